@@ -1,0 +1,1 @@
+"""What every layer stands on: pytrees, array arithmetic and argument checks."""

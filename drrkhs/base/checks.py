@@ -1,0 +1,177 @@
+"""Checks of arguments. Shapes are always checked; values whenever they are not being traced."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+
+class FitWarning(RuntimeWarning):
+    """A solve failed, or the data give a reason to distrust the estimate."""
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any value is unknown, because a transformation is tracing it."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def real_array(name: str, value: Any) -> Any:
+    """`value` as an array of real numbers. It stays on its device, if it is on one."""
+    if is_traced(value):
+        value = jax.numpy.asarray(value)
+    elif not isinstance(value, jax.Array):
+        value = _host_array(name, value)
+    if np.issubdtype(value.dtype, np.complexfloating):
+        raise TypeError(
+            f"{name} holds complex numbers. Pass the real and imaginary parts as separate columns."
+        )
+    return value
+
+
+def _host_array(name: str, value: Any) -> np.ndarray:
+    if value is None:
+        raise TypeError(f"{name} is None. Pass an array of numbers.")
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} is a sparse matrix. Pass {name}.toarray().")
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "USMm":
+            raise TypeError(f"its dtype is {array.dtype}")
+        if array.dtype.kind == "O":
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"{name} is not a rectangular array of numbers ({error}). Convert it to one."
+        ) from error
+    return np.where(value.mask, np.nan, array) if np.ma.is_masked(value) else array
+
+
+def matrix(name: str, value: Any) -> Any:
+    """Points as an array of shape (rows, columns). A flat array is one column."""
+    array = real_array(name, value)
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but must have shape (rows,) or (rows, columns). "
+            "Reshape it so that each row is one point."
+        )
+    return array[:, None] if array.ndim == 1 else array
+
+
+def points(name: str, value: Any, columns: int) -> Any:
+    """Points at which to evaluate something that was fitted on `columns` columns."""
+    array = real_array(name, value)
+    if array.shape == (0,):
+        return array.reshape(0, columns)
+    if array.ndim == 0 or matrix(name, array).shape[1] != columns:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but the fit has shape (rows, {columns}). "
+            f"Pass the same columns; a single point has shape (1, {columns})."
+        )
+    return matrix(name, array)
+
+
+def finite(name: str, x: Any, weights: Any = None, columns: Sequence[Any] | None = None) -> None:
+    """Refuse NaN and infinity, except in rows that a weight of 0 removes."""
+    if is_traced((x, weights)):
+        return
+    with jax.ensure_compile_time_eval():
+        bad = ~x.__array_namespace__().isfinite(x)
+        if weights is not None:
+            bad = bad & (weights > 0)[:, None]
+        if not bad.any():
+            return
+        row = int(bad.any(axis=1).argmax())
+        column = int(bad[row].argmax())
+        count = int(bad[:, column].sum())
+    raise ValueError(
+        f"{name} has {count} missing or infinite value{'s' * (count > 1)} in column "
+        f"{column if columns is None else columns[column]!r} (first at row {row}). "
+        "Drop or impute them."
+    )
+
+
+def weights(name: str, value: Any, rows: int) -> Any:
+    """Sample weights: one for each row, none negative and not all 0. None stays None."""
+    if value is None:
+        return None
+    array = real_array(name, value)
+    if array.shape not in ((rows,), (rows, 1)):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but its sample has {rows} rows. "
+            "Pass one weight for each row."
+        )
+    if is_traced(array):
+        return array.reshape(rows)
+    with jax.ensure_compile_time_eval():
+        array = array.reshape(rows)
+        bad = ~((array >= 0) & (array < np.inf))
+        if bad.any():
+            row = int(bad.argmax())
+            raise ValueError(
+                f"{name} is {array[row]} at row {row}. Weights must be finite and not negative; "
+                "a weight of 0 removes a row."
+            )
+        if not array.any():
+            raise ValueError(f"{name} is 0 everywhere. Give some rows a positive weight.")
+    return array
+
+
+def samples(x_p: Any, x_q: Any, weights_p: Any, weights_q: Any) -> tuple[Any, Any, Any, Any]:
+    """Two finite, non-empty samples with the same columns, and their weights."""
+    x_p, x_q = matrix("x_p", x_p), matrix("x_q", x_q)
+    for name, x in (("x_p", x_p), ("x_q", x_q)):
+        if len(x) == 0:
+            raise ValueError(f"{name} is empty. Pass a sample with some rows.")
+    if x_p.shape[1] != x_q.shape[1]:
+        raise ValueError(
+            f"x_p has {x_p.shape[1]} columns and x_q has {x_q.shape[1]} (shapes {x_p.shape} and "
+            f"{x_q.shape}). Pass the same columns in both, with one point in each row."
+        )
+    weights_p = weights("weights_p", weights_p, len(x_p))
+    weights_q = weights("weights_q", weights_q, len(x_q))
+    finite("x_p", x_p, weights_p)
+    finite("x_q", x_q, weights_q)
+    return x_p, x_q, weights_p, weights_q
+
+
+def positive(name: str, value: Any, *, max_ndim: int = 0, or_zero: bool = False) -> Any:
+    """A finite positive number, or with `max_ndim=1` several, as floats."""
+    array = real_array(name, value)
+    if array.ndim > max_ndim or array.size == 0:
+        wanted = "a number or a flat, non-empty array" if max_ndim else "one number"
+        raise ValueError(f"{name} has shape {array.shape}. Pass {wanted}.")
+    if is_traced(array):
+        return array * 1.0
+    known = np.asarray(array, dtype=float)
+    if not np.all(np.isfinite(known) & ((known >= 0) if or_zero else (known > 0))):
+        wanted = "not negative" if or_zero else "greater than 0"
+        raise ValueError(f"{name} is {known}, but must be finite and {wanted}.")
+    return known if known.ndim else float(known)
+
+
+def count(name: str, value: Any, *, minimum: int = 1) -> int:
+    """A whole number that sets a shape, and so cannot be traced."""
+    if is_traced(value):
+        raise TypeError(
+            f"{name} is traced, but it sets the shape of the computation. "
+            "Fix it with functools.partial or static_argnames."
+        )
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1:
+        raise TypeError(f"{name} is {value!r}, but must be a whole number.")
+    if value < minimum:
+        raise ValueError(f"{name} is {value}, but must be at least {minimum}.")
+    return int(float(value))
+
+
+def instance(name: str, value: Any, kind: type, example: str) -> Any:
+    """An object of the given kind, and not its class or its name."""
+    if not isinstance(value, kind):
+        raise TypeError(
+            f"{name} is {value!r}, which is not a {kind.__name__} object. "
+            f"Pass one such as drrkhs.{example}."
+        )
+    return value

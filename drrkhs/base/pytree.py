@@ -1,0 +1,94 @@
+"""Small immutable objects that JAX can trace, differentiate and batch."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+
+T = TypeVar("T")
+
+
+def static(**options: Any) -> Any:
+    """Declare a field that is part of the compiled program, and not an input to it."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(static, dataclasses.field))
+class Pytree:
+    """Subclasses are dataclasses and pytrees. Attributes are set once."""
+
+    def __init_subclass__(cls) -> None:
+        inherits_init = "__init__" in vars(cls) or not cls.__annotations__
+        fields = dataclasses.fields(dataclasses.dataclass(eq=False, init=not inherits_init)(cls))  # type: ignore[arg-type]
+        declared = {field.name for field in fields if field.metadata.get("static")}
+
+        def flatten(node: Pytree) -> tuple[list[Any], Any]:
+            items = sorted(vars(node).items())
+            fixed = {key: v for key, v in items if key in declared or isinstance(v, str)}
+            children = [(jax.tree_util.GetAttrKey(key), v) for key, v in items if key not in fixed]
+            return children, (tuple(key.name for key, _ in children), tuple(fixed.items()))
+
+        def unflatten(layout: Any, children: Iterable[Any]) -> Pytree:
+            node = object.__new__(cls)  # JAX passes placeholders, which no check should see
+            vars(node).update(zip(layout[0], children, strict=True))
+            vars(node).update(layout[1])
+            return node
+
+        # register_dataclass would let classes with equal fields collide in the jit cache.
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise AttributeError(f"{type(self).__name__} is immutable: build a new one.")
+        vars(self)[name] = value
+
+
+def replace(node: T, **changes: Any) -> T:
+    """A copy of a pytree with some attributes changed."""
+    copy = object.__new__(type(node))
+    vars(copy).update(vars(node), **changes)
+    return copy
+
+
+class Function(Pytree):
+    """A user's callable. Its arrays, such as a network's weights, are traced; the rest is not."""
+
+    arrays: list[Any]
+    others: tuple[Any, ...] = static()
+    structure: Any = static()
+
+    @classmethod
+    def wrap(cls, function: Callable[..., Any]) -> Self:
+        if isinstance(function, cls):
+            return function
+        leaves, structure = jax.tree.flatten(function)
+        traced = [isinstance(leaf, jax.Array | np.ndarray | np.floating | float) for leaf in leaves]
+        pairs = list(zip(leaves, traced, strict=True))
+        arrays = [leaf if is_traced else None for leaf, is_traced in pairs]
+        others = tuple(None if is_traced else leaf for leaf, is_traced in pairs)
+        return cls(arrays, others, structure)
+
+    def unwrap(self) -> Callable[..., Any]:
+        pairs = zip(self.arrays, self.others, strict=True)
+        return self.structure.unflatten(array if other is None else other for array, other in pairs)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.unwrap()(*args)
+
+    def __repr__(self) -> str:
+        function = self.unwrap()
+        return getattr(function, "__name__", type(function).__name__)
+
+
+def cast(tree: T, dtype: DTypeLike) -> T:
+    """Give every float leaf one dtype, so that no parameter promotes the samples."""
+
+    def cast_leaf(leaf: Any) -> Any:
+        is_float = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        return jnp.asarray(leaf, dtype) if is_float else leaf
+
+    return jax.tree.map(cast_leaf, tree)

@@ -1,0 +1,1 @@
+"""One fit, or a path of fits, from two samples."""

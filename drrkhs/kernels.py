@@ -1,0 +1,259 @@
+"""Positive-definite kernels. Compose them as `k1 + k2`, `k1 * k2` and `2.0 * k`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from scipy.special import bernoulli
+
+from drrkhs.base import checks
+from drrkhs.base.arrays import matmul, nan_unless
+from drrkhs.base.distances import squared_distances
+from drrkhs.base.pytree import Function, Pytree, static
+
+__all__ = [
+    "Constant",
+    "Gaussian",
+    "Kernel",
+    "Linear",
+    "Matern",
+    "PeriodicSpline",
+    "Polynomial",
+    "Warped",
+]
+
+
+class Kernel(Pytree):
+    """Base class of kernels. A subclass defines `pair` or, if that is faster, `gram`."""
+
+    __array_ufunc__ = None  # so that a NumPy number times a kernel reaches __rmul__
+
+    def pair(self, x: Array, y: Array) -> Array:
+        """k(x, y) for two points of shape (columns,)."""
+        raise NotImplementedError(f"{type(self).__name__} must define pair(x, y) or gram(xs, ys).")
+
+    def gram(self, xs: Array, ys: Array) -> Array:
+        """The Gram matrix of two float arrays of shape (rows, columns)."""
+        return jax.vmap(lambda x: jax.vmap(lambda y: self.pair(x, y))(ys))(xs)
+
+    def __call__(self, xs: ArrayLike, ys: ArrayLike) -> Array:
+        """The Gram matrix, of shape (len(xs), len(ys)). A flat array is one column."""
+        left, right = checks.matrix("xs", xs), checks.matrix("ys", ys)
+        if left.shape[1] != right.shape[1]:
+            raise ValueError(
+                f"xs has shape {left.shape} and ys has shape {right.shape}. "
+                "Pass the same columns in both."
+            )
+        dtype = jnp.result_type(left, right, float)
+        return self.gram(jnp.asarray(left, dtype), jnp.asarray(right, dtype))
+
+    def __add__(self, other: Any) -> "Kernel":
+        return Sum(self, _operand(other))
+
+    def __mul__(self, other: Any) -> "Kernel":
+        return Product(self, _operand(other))
+
+    def __radd__(self, other: Any) -> "Kernel":
+        return Sum(_operand(other), self)
+
+    def __rmul__(self, other: Any) -> "Kernel":
+        return Product(_operand(other), self)
+
+
+class Constant(Kernel):
+    """k = value. Adding it lets a fit shift its score as a whole."""
+
+    value: ArrayLike
+
+    def __init__(self, value: ArrayLike = 1.0) -> None:
+        self.value = checks.positive("a kernel's constant", value, or_zero=True)
+
+    def gram(self, xs: Array, ys: Array) -> Array:
+        value = jnp.asarray(self.value, xs.dtype)
+        return jnp.full((len(xs), len(ys)), nan_unless(value >= 0, value))
+
+
+class Linear(Kernel):
+    """k = ⟨x/scale, y/scale⟩. The scale is a number, or one for each column."""
+
+    scale: ArrayLike
+
+    def __init__(self, scale: ArrayLike = 1.0) -> None:
+        self.scale = checks.positive("scale", scale, max_ndim=1)
+
+    def gram(self, xs: Array, ys: Array) -> Array:
+        return matmul(_scaled(xs, self.scale), _scaled(ys, self.scale).T)
+
+
+class Polynomial(Kernel):
+    """k = (1 + ⟨x/scale, y/scale⟩)^degree."""
+
+    degree: int = static()
+    scale: ArrayLike
+
+    def __init__(self, degree: int = 2, scale: ArrayLike = 1.0) -> None:
+        self.degree = checks.count("degree", degree)
+        self.scale = checks.positive("scale", scale, max_ndim=1)
+
+    def gram(self, xs: Array, ys: Array) -> Array:
+        return (1 + matmul(_scaled(xs, self.scale), _scaled(ys, self.scale).T)) ** self.degree
+
+
+class Gaussian(Kernel):
+    """k = exp(−‖(x − y)/scale‖²/2). The scale is a number, or one for each column."""
+
+    scale: ArrayLike
+
+    def __init__(self, scale: ArrayLike = 1.0) -> None:
+        self.scale = checks.positive("scale", scale, max_ndim=1)
+
+    def gram(self, xs: Array, ys: Array) -> Array:
+        return jnp.exp(-_scaled_squared_distances(xs, ys, self.scale) / 2)
+
+
+class Matern(Kernel):
+    """The Matérn kernel of smoothness `nu`, which is 0.5, 1.5 or 2.5.
+
+    With r = √(2 nu) ‖(x − y)/scale‖, it is exp(−r) times 1, 1 + r or 1 + r + r²/3.
+    """
+
+    scale: ArrayLike
+    nu: float = static()
+
+    def __init__(self, scale: ArrayLike = 1.0, nu: float = 2.5) -> None:
+        if nu not in _MATERN:
+            raise ValueError(f"nu is {nu!r}. Pass 0.5, 1.5 or 2.5, or use Gaussian for the limit.")
+        self.scale = checks.positive("scale", scale, max_ndim=1)
+        self.nu = float(nu)
+
+    def gram(self, xs: Array, ys: Array) -> Array:
+        factor, series = (jnp.array(part, xs.dtype) for part in _MATERN[self.nu])
+        square = 2 * self.nu * _scaled_squared_distances(xs, ys, self.scale)
+        # The root has no derivative at 0; the series in r² gives the kernel's own.
+        coincide = square <= jnp.finfo(xs.dtype).eps ** (2 if self.nu == 0.5 else 1)
+        r = jnp.sqrt(jnp.where(coincide, 1, jnp.minimum(square, 1e6)))
+        near = jnp.polyval(series, jnp.where(coincide, square, 0))
+        return jnp.where(coincide, near, jnp.polyval(factor, r) * jnp.exp(-r))
+
+
+# For each nu: the polynomial in r, and the kernel's series in r², highest power first.
+_MATERN = {
+    0.5: ([1], [1]),
+    1.5: ([1, 1], [-1 / 2, 1]),
+    2.5: ([1 / 3, 1, 1], [1 / 24, -1 / 6, 1]),
+}
+
+
+class PeriodicSpline(Kernel):
+    """k = 1 + 2 Σ_j cos(2πj(x − y))/j^(2 order), of period 1; a product over the columns.
+
+    Its eigenvalues are known, and its capacity exponent is α = 2 · order.
+    """
+
+    order: int = static()
+
+    def __init__(self, order: int = 1) -> None:
+        self.order = checks.count("order", order)
+
+    def pair(self, x: Array, y: Array) -> Array:
+        degree = 2 * self.order  # the series sums to the Bernoulli polynomial of this degree
+        polynomial = bernoulli(degree) * [math.comb(degree, k) for k in range(degree + 1)]
+        factor = (-1) ** (self.order + 1) * (2 * np.pi) ** degree / math.factorial(degree)
+        gap = (x - y) % 1
+        # The mean of both sides of the kink keeps the gradient symmetric at x = y.
+        sides = jnp.polyval(jnp.asarray(factor * polynomial, x.dtype), jnp.stack([gap, (y - x) % 1]))
+        return jnp.prod(1 + sides.mean(axis=0))
+
+
+class Warped(Kernel):
+    """k(fn(x), fn(y)), where `fn` maps an array of shape (rows, columns) to (rows, features).
+
+    For a network, pass `jax.tree_util.Partial(apply, parameters)` or any other callable pytree:
+    its arrays are then parameters of the kernel, and new values do not compile again.
+    """
+
+    kernel: Kernel
+    fn: Function
+
+    def __init__(self, kernel: Kernel, fn: Callable[[Array], Array]) -> None:
+        if not callable(fn):
+            raise TypeError(f"fn is {fn!r}. Pass a function from rows to their features.")
+        self.kernel = as_kernel(kernel)
+        self.fn = Function.wrap(fn)
+
+    def gram(self, xs: Array, ys: Array) -> Array:
+        return self.kernel(self._features(xs), self._features(ys))
+
+    def _features(self, xs: Array) -> Array:
+        features = jnp.asarray(self.fn(xs), xs.dtype)
+        if features.shape[:1] != xs.shape[:1]:
+            raise ValueError(
+                f"fn maps shape {xs.shape} to {features.shape}, but must keep the rows. "
+                "Wrap a function of one point in jax.vmap."
+            )
+        return features
+
+
+class Sum(Kernel):
+    """`left + right`."""
+
+    left: Kernel
+    right: Kernel
+
+    def gram(self, xs: Array, ys: Array) -> Array:
+        return self.left(xs, ys) + self.right(xs, ys)
+
+
+class Product(Kernel):
+    """`left * right`."""
+
+    left: Kernel
+    right: Kernel
+
+    def gram(self, xs: Array, ys: Array) -> Array:
+        return self.left(xs, ys) * self.right(xs, ys)
+
+
+class FunctionKernel(Kernel):
+    """A kernel that a user gave as a function from two sets of rows to their Gram matrix."""
+
+    function: Function
+
+    def gram(self, xs: Array, ys: Array) -> Array:
+        gram = jnp.asarray(self.function(xs, ys), xs.dtype)
+        if gram.shape != (len(xs), len(ys)):
+            raise ValueError(
+                f"kernel gave shape {gram.shape} for {len(xs)} and {len(ys)} rows, not their Gram "
+                "matrix. For a formula on two points, subclass Kernel and define pair(x, y)."
+            )
+        return gram
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    """A `Kernel`, from one or from a function that returns Gram matrices."""
+    if callable(kernel) and not isinstance(kernel, Kernel | type):
+        return FunctionKernel(Function.wrap(kernel))
+    return checks.instance("kernel", kernel, Kernel, "kernels.Gaussian(1.0)")
+
+
+def _operand(other: Any) -> Kernel:
+    return as_kernel(other) if callable(other) else Constant(other)
+
+
+def _scaled(xs: Array, scale: ArrayLike) -> Array:
+    scale = jnp.asarray(scale, xs.dtype)
+    if scale.shape not in ((), (1,), xs.shape[1:]):
+        raise ValueError(
+            f"scale has {scale.size} entries, but the points have {xs.shape[1]} columns. "
+            "Pass one number, or one for each column."
+        )
+    return xs / nan_unless(scale > 0, scale)
+
+
+def _scaled_squared_distances(xs: Array, ys: Array, scale: ArrayLike) -> Array:
+    return squared_distances(_scaled(xs, scale), _scaled(ys, scale))

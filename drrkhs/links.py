@@ -1,0 +1,128 @@
+"""Links: increasing maps g from a score f(x) to a ratio."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from drrkhs.base import checks
+from drrkhs.base.pytree import Function, Pytree, static
+
+__all__ = ["CAP", "FLOOR", "Exp", "Identity", "Link", "Odds", "Softplus"]
+
+FLOOR = 1e-12  # every reported ratio lies between these two, so that its logarithm is finite
+CAP = 1e12
+
+
+class Link(Pytree):
+    """Base class of links. A subclass needs only `__call__`, which acts on each entry."""
+
+    def __call__(self, score: Array) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__(score).")
+
+    def inverse(self, ratio: Array) -> Array:
+        """The score at which the link gives `ratio`."""
+        return lax.custom_root(
+            lambda score: self(score) - ratio,
+            jnp.zeros_like(ratio * 1.0),
+            _increasing_root,
+            lambda slope, change: change / slope(jnp.ones_like(change)),
+        )
+
+    def ratio(self, score: Array) -> Array:
+        """The ratio as it is reported: g(score), kept between `FLOOR` and `CAP`."""
+        return jnp.clip(self(score), FLOOR, CAP)
+
+    def log_ratio(self, score: Array) -> Array:
+        """The logarithm of `ratio`."""
+        return jnp.log(self.ratio(score))
+
+
+class Identity(Link):
+    """g(v) = v: the score is the ratio."""
+
+    def __call__(self, score: Array) -> Array:
+        return score
+
+    def inverse(self, ratio: Array) -> Array:
+        return ratio
+
+
+class Exp(Link):
+    """g(v) = exp(rate · v)."""
+
+    rate: float = static(default=1.0)
+
+    def __init__(self, rate: float = 1.0) -> None:
+        self.rate = float(checks.positive("rate", rate))
+
+    def __call__(self, score: Array) -> Array:
+        return jnp.exp(self.rate * score)
+
+    def inverse(self, ratio: Array) -> Array:
+        return jnp.log(ratio) / self.rate
+
+    def ratio(self, score: Array) -> Array:
+        return jnp.exp(self.log_ratio(score))
+
+    def log_ratio(self, score: Array) -> Array:
+        return jnp.clip(self.rate * score, math.log(FLOOR), math.log(CAP))
+
+
+class Softplus(Link):
+    """g(v) = log(1 + exp v): positive, and linear for large scores."""
+
+    def __call__(self, score: Array) -> Array:
+        return jax.nn.softplus(score)
+
+    def inverse(self, ratio: Array) -> Array:
+        return ratio + jnp.log(-jnp.expm1(-ratio))
+
+
+class Odds(Link):
+    """g(v) = (1 + v)/(1 − v): the odds of P, when the score is the expected label.
+
+    Fitted scores can pass the pole at 1, so the reported ratio is capped at 10,000.
+    """
+
+    def __call__(self, score: Array) -> Array:
+        return (1 + score) / (1 - score)
+
+    def inverse(self, ratio: Array) -> Array:
+        return (ratio - 1) / (ratio + 1)
+
+    def ratio(self, score: Array) -> Array:
+        return super().ratio(jnp.minimum(score, 9_999 / 10_001))
+
+
+class FunctionLink(Link):
+    """A link that a user gave as a function of one score."""
+
+    function: Function
+
+    def __call__(self, score: Array) -> Array:
+        return jnp.vectorize(self.function)(score)
+
+
+def as_link(link: Any) -> Link:
+    """A `Link`, from one or from a plain function."""
+    if callable(link) and not isinstance(link, Link | type):
+        return FunctionLink(Function.wrap(link))
+    return checks.instance("link", link, Link, "links.Exp()")
+
+
+def _increasing_root(function: Callable[[Array], Array], start: Array) -> Array:
+    """Walk from `start` toward the root, with a stride that grows until it oversteps."""
+    direction = -jnp.sign(function(start))
+
+    def walk(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        point, stride = state
+        trial = point + direction * stride
+        before, after = direction * function(point), direction * function(trial)
+        advances = (before <= after) & (after <= 0)  # the first test stops it at a pole
+        return jnp.where(advances, trial, point), stride * jnp.where(advances, 2, 0.5)
+
+    return lax.fori_loop(0, 250, walk, (start, jnp.full_like(start, 0.25)))[0]

@@ -1,0 +1,200 @@
+"""Losses ℓ(label, score), with label +1 for the numerator P and −1 for the denominator Q.
+
+Each has a link g and a generator F, for which B_F(β, g(f)) = 2 (R(f) − R*).
+See Menon and Ong, "Linking losses for density ratio and class-probability estimation", 2016.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import xlogy
+
+from drrkhs import links
+from drrkhs.base import checks
+from drrkhs.base.arrays import elementwise_grad
+from drrkhs.base.pytree import Function, Pytree
+
+__all__ = ["Bregman", "Exponential", "KuLSIF", "Logistic", "Loss", "Square"]
+
+
+class _DefaultLink:
+    """Unlike a property, this gives way to an attribute that a subclass sets."""
+
+    def __get__(self, loss: Any, owner: type) -> Any:
+        return self if loss is None else ImpliedLink(loss)
+
+
+class Loss(Pytree):
+    """Base class of losses. A subclass needs only `__call__`, which acts on each entry.
+
+    Its link and its generator then follow by autodiff. `convex = True` promises that the loss is
+    convex in the score, which saves the solvers a safeguard.
+    """
+
+    link: ClassVar[Any] = _DefaultLink()
+    convex: ClassVar[bool] = False
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__(label, score).")
+
+    def generator(self, ratio: Array) -> Array:
+        """The convex function F whose Bregman divergence this loss minimises."""
+        score, one = self.link.inverse(ratio), jnp.ones_like(ratio)
+        return -ratio * self(one, score) - self(-one, score)
+
+    def slope(self, label: Any, score: Array) -> Array:
+        """ℓ′, the derivative in the score."""
+        return elementwise_grad(partial(self, label * jnp.ones_like(score)))(score)
+
+    def curvature(self, label: Any, score: Array) -> Array:
+        """ℓ″, the second derivative in the score."""
+        return elementwise_grad(partial(self.slope, label))(score)
+
+
+class KuLSIF(Loss):
+    """Least squares on the ratio itself: −v on P and v²/2 on Q."""
+
+    link = links.Identity()
+    convex = True
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        return jnp.where(label > 0, -score, score**2 / 2)
+
+    def generator(self, ratio: Array) -> Array:
+        return (ratio - 1) ** 2 / 2
+
+
+class Logistic(Loss):
+    """The logistic loss log(1 + exp(−y v)). Its score is the log-ratio."""
+
+    link = links.Exp()
+    convex = True
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        return _softplus(-label * score)
+
+    def generator(self, ratio: Array) -> Array:
+        return xlogy(ratio, ratio) - (1 + ratio) * jnp.log1p(ratio)
+
+
+class Exponential(Loss):
+    """The boosting loss exp(−y v). Its score is half the log-ratio."""
+
+    link = links.Exp(rate=2.0)
+    convex = True
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        return jnp.exp(-label * score)
+
+    def generator(self, ratio: Array) -> Array:
+        return -2 * jnp.sqrt(ratio)
+
+
+class Square(Loss):
+    """Least squares on the label, (1 − y v)². Its score is the expected label."""
+
+    link = links.Odds()
+    convex = True
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        return (1 - label * score) ** 2
+
+    def generator(self, ratio: Array) -> Array:
+        return 4 / (1 + ratio)
+
+
+class Bregman(Loss):
+    """The loss of any convex generator F and increasing link g.
+
+    With h = g(v), it is −F′(h) on P and F′(h) h − F(h) on Q. KLIEP's objective is
+    `Bregman(lambda h: h * jnp.log(h) - h, links.Exp())`.
+    """
+
+    function: Function
+    link: links.Link = dataclasses.field()  # type: ignore[misc]
+
+    def __init__(self, generator: Callable[[Array], Array], link: Any) -> None:
+        if not callable(generator):
+            raise TypeError(f"generator is {generator!r}. Pass a convex function of one ratio.")
+        self.function = Function.wrap(generator)
+        self.link = links.as_link(link)
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        ratio = self.link(score)
+        slope = elementwise_grad(self.generator)(ratio)
+        return jnp.where(label > 0, -slope, slope * ratio - self.generator(ratio))
+
+    def generator(self, ratio: Array) -> Array:
+        return jnp.vectorize(self.function)(ratio)
+
+
+class Relinked(Loss):
+    """A loss's generator, recomposed with another link."""
+
+    loss: Loss
+    link: links.Link = dataclasses.field()  # type: ignore[misc]
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        return self.loss(label, self.loss.link.inverse(self.link(score)))
+
+    def generator(self, ratio: Array) -> Array:
+        return self.loss.generator(ratio)
+
+
+class FunctionLoss(Loss):
+    """A loss that a user gave as a function of one label and one score."""
+
+    function: Function
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        return jnp.vectorize(self.function)(label, score)
+
+
+class ImpliedLink(links.Link):
+    """g(v) = −ℓ′(−1, v)/ℓ′(+1, v), the ratio at which v minimises the risk."""
+
+    loss: Loss
+
+    def __call__(self, score: Array) -> Array:
+        return -self.loss.slope(-1, score) / self.loss.slope(1, score)
+
+
+def as_loss(loss: Any, link: Any = None) -> Loss:
+    """The `Loss` that the arguments `loss=` and `link=` stand for."""
+    if loss is None:
+        loss = Logistic()
+    elif callable(loss) and not isinstance(loss, Loss | type):
+        loss = FunctionLoss(Function.wrap(loss))
+    checks.instance("loss", loss, Loss, "losses.Logistic()")
+    if link is None or same_link(links.as_link(link), loss.link):
+        return loss
+    return Relinked(loss, links.as_link(link))
+
+
+def same_link(first: links.Link, second: links.Link) -> bool:
+    """Whether two links are known to be equal, without looking at any traced value."""
+    leaves, structure = jax.tree.flatten(first)
+    return first is second or (not leaves and structure == jax.tree.structure(second))
+
+
+@jax.custom_jvp
+def _softplus(x: Array) -> Array:
+    return jnp.logaddexp(x, 0)
+
+
+# The slope costs one exponential and no logarithm, and the solvers need little else.
+_softplus.defjvps(lambda tangent, _, x: tangent * _sigmoid(x))
+
+
+@jax.custom_jvp
+def _sigmoid(x: Array) -> Array:
+    return jax.nn.sigmoid(x)
+
+
+# Not s (1 − s), which rounds to 0 in float32 from x = 17.
+_sigmoid.defjvps(lambda tangent, value, x: tangent * value * _sigmoid(-x))

@@ -1,0 +1,1 @@
+"""Measuring fits, and choosing one from a path."""

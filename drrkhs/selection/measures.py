@@ -1,0 +1,125 @@
+"""The risk, the Bregman divergence, the Hessian norm and the effective dimension."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from drrkhs.base import checks
+from drrkhs.base.arrays import matmul, nan_unless, safe_sqrt, sum_blocks
+from drrkhs.base.arrays import elementwise_grad as derivative
+from drrkhs.fitting.features import penalty_matrix, whiten
+from drrkhs.fitting.model import Model
+from drrkhs.fitting.results import Fit
+from drrkhs.fitting.samples import float_dtype, normalized, pool
+from drrkhs.losses import Loss, as_loss, same_link
+
+
+def risk(
+    model: Model,
+    x_p: ArrayLike,
+    x_q: ArrayLike,
+    *,
+    loss: Loss | None = None,
+    weights_p: ArrayLike | None = None,
+    weights_q: ArrayLike | None = None,
+) -> Array:
+    """R̂ = ½ [mean_P ℓ(+1, f) + mean_Q ℓ(−1, f)], with no penalty.
+
+    `loss` is by default the model's own. A loss with another link is applied to the model's ratio,
+    so that models fitted with different losses can be compared.
+    """
+    checks.instance("model", model, Model, "fit(...).model")
+    loss = model.loss if loss is None else as_loss(loss)
+    x, empirical = pool(*checks.samples(x_p, x_q, weights_p, weights_q), loss)
+    if same_link(loss.link, model.link) or jax.tree.structure(loss) == jax.tree.structure(model.loss):
+        return empirical(model.score(x))
+    return empirical(loss.link.inverse(model(x)))
+
+
+def bregman_divergence(
+    ratio: ArrayLike, estimate: ArrayLike, *, loss: Loss, weights: ArrayLike | None = None
+) -> Array:
+    """B_F(β, β̂) = E_Q[F(β) − F(β̂) − F′(β̂)(β − β̂)], which is twice the excess risk.
+
+    Args:
+        ratio: The values of β on points from Q.
+        estimate: The values of β̂ on the same points.
+        loss: The loss whose generator is F.
+        weights: Weights of the points, such as those of a quadrature.
+    """
+    true, fitted = checks.real_array("ratio", ratio), checks.real_array("estimate", estimate)
+    if true.shape != fitted.shape or true.ndim > 1:
+        raise ValueError(
+            f"ratio has shape {true.shape} and estimate has shape {fitted.shape}. "
+            "Pass two flat arrays of values on the same points."
+        )
+    dtype, generator = float_dtype(true, fitted), as_loss(loss).generator
+    shares = normalized(checks.weights("weights", weights, true.size), true.size, dtype)
+    true, fitted = (jnp.where(shares == 0, 1, jnp.asarray(a, dtype)) for a in (true, fitted))
+    tangent = generator(fitted) + derivative(generator)(fitted) * (true - fitted)
+    return jnp.sum(shares * (generator(true) - tangent))
+
+
+def hessian_norm(fit: Fit, other: Any) -> Array:
+    """‖d‖ for d = other − fit, where ‖d‖² = Σ_n w_n ℓ″(y_n, f(x_n)) d(x_n)² + λ‖d‖²_k.
+
+    The score f, λ and the samples are those of `fit`. `other` is a fit or a model with the same
+    kernel; its centres may differ.
+    """
+    checks.instance("fit", fit, Fit, "fit(...), or path[i]")
+    model = checks.instance("other", getattr(other, "model", other), Model, "fit(...)")
+    kernels = fit.model.kernel, model.kernel
+    same = jax.tree.structure(kernels[0]) == jax.tree.structure(kernels[1])
+    if same:
+        same = jnp.all(jnp.array([True, *jax.tree.leaves(jax.tree.map(_close, *kernels))]))
+    if not checks.is_traced(same) and not same:
+        raise ValueError("fit and other have different kernels. Fit both with the same `kernel`.")
+    return nan_unless(same, _hessian_norm(fit, model))
+
+
+def _close(first: Array, second: Array) -> Array:
+    return jnp.allclose(first, second, rtol=1e-5, atol=0)
+
+
+@jax.jit
+def _hessian_norm(fit: Fit, other: Model) -> Array:
+    problem, own = fit._problem, fit.model
+    scores = own.score(problem.x)
+    on_rows = jnp.sum(problem.risk.curvatures(scores) * (other.score(problem.x) - scores) ** 2)
+
+    centers = jnp.concatenate([own.centers, other.centers])
+    mine, theirs = own.coefficients, other.coefficients
+    if own.centers.shape == other.centers.shape:
+        # On a shared centre, subtract first: the two functions' norms would cancel.
+        shared = jnp.all(own.centers == other.centers, axis=1)
+        mine, theirs = mine - shared * lax.stop_gradient(mine), theirs - shared * lax.stop_gradient(mine)
+    difference = jnp.concatenate([-mine, theirs])
+    in_rkhs = matmul(difference, matmul(own.kernel(centers, centers), difference))
+    return safe_sqrt(on_rows + fit.lam * in_rkhs)
+
+
+def effective_dimension(fit: Fit) -> Array:
+    """df = Σ_n w_n ‖(Ĥ + λ)^(−½) ∇ℓ(y_n, f(x_n))‖², with the Hessian Ĥ at the fit."""
+    return _effective_dimension(checks.instance("fit", fit, Fit, "fit(...), or path[i]"))
+
+
+@jax.jit
+def _effective_dimension(fit: Fit) -> Array:
+    problem, whitening = fit._problem, whiten(fit._problem)
+    basis, scores, empirical = whitening.matrix, fit.model.score(problem.x), problem.risk
+    squared_slopes = empirical.weights * empirical.loss.slope(empirical.labels, scores) ** 2
+
+    def grams(x: Array, *weightings: Array) -> list[Array]:
+        features = matmul(problem.kernel(x, problem.centers), basis)
+        return [matmul(features.T, weights[:, None] * features) for weights in weightings]
+
+    rows = problem.x, empirical.curvatures(scores), squared_slopes
+    hessian, covariance = sum_blocks(grams, *rows, block=problem.block)
+    # In this basis the penalty is the identity, but it has a derivative.
+    penalty = penalty_matrix(problem, whitening.jitter)
+    change = matmul(basis.T, matmul(penalty - lax.stop_gradient(penalty), basis))
+    hessian += fit.lam * (jnp.eye(len(basis), dtype=basis.dtype) + change)
+    return jnp.trace(jnp.linalg.solve(hessian, covariance))

@@ -1,0 +1,54 @@
+"""The minimum along a direction. It needs only the direction's scores, and so no pass over Φ."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from drrkhs.solvers.objective import Objective
+
+FLAT_ENOUGH = 0.05  # of the slope at the start
+MAX_TRIALS = 60
+
+
+def step_length(
+    objective: Objective, theta: Array, scores: Array, direction: Array, change: Array
+) -> Array:
+    """Newton's method in one variable, inside a bracket. `change` is Φ · `direction`."""
+    risk, lam = objective.risk, objective.lam
+    squared_length = jnp.sum(direction**2)
+    outward = jnp.sum((theta - objective.anchor) * direction)
+
+    def derivatives(step: Array) -> tuple[Array, Array]:
+        moved = scores + step * change
+        slope = jnp.sum(risk.slopes(moved) * change) + lam * (outward + step * squared_length)
+        return slope, jnp.sum(risk.signed_curvatures(moved) * change**2) + lam * squared_length
+
+    def climbs(step: Array) -> Array:
+        if risk.loss.convex:  # then the slope tells all
+            return jnp.array(False)
+        before = objective.value(theta, scores)
+        after = objective.value(theta + step * direction, scores + step * change)
+        return ~(after <= before + 100 * jnp.finfo(theta.dtype).eps * (1 + jnp.abs(before)))
+
+    def trial(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        step, low, high, _, count = state
+        slope, curvature = derivatives(step)
+        climbed = climbs(step)
+        done = (jnp.abs(slope) <= FLAT_ENOUGH * jnp.abs(first_slope)) & ~climbed
+        too_far = ~(slope < 0) | climbed  # NaN counts as too far
+        low, high = jnp.where(too_far, low, step), jnp.where(too_far, step, high)
+        newton = step - slope / curvature
+        bisection = jnp.where(high < jnp.inf, jnp.where(low > 0, (low + high) / 2, high / 8), 4 * low)
+        # Newton creeps down an exponential wall, so later trials alternate with bisection.
+        trusted = (low < newton) & (newton < high) & ((count < 2) | (count % 2 == 1))
+        return jnp.where(done, step, jnp.where(trusted, newton, bisection)), low, high, done, count + 1
+
+    zero = jnp.zeros((), theta.dtype)
+    first_slope, first_curvature = derivatives(zero)
+    first = jnp.where(first_curvature > 0, -first_slope / first_curvature, 1)
+    descends = first_slope < 0
+    step, low, _, done, _ = lax.while_loop(
+        lambda state: ~state[3] & (state[4] < MAX_TRIALS),
+        trial,
+        (jnp.where(descends, first, 0), zero, zero + jnp.inf, ~descends, jnp.array(0)),
+    )
+    return jnp.where(done, step, low)

@@ -1,0 +1,37 @@
+"""One diagonalised Hessian, which preconditions every λ."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from drrkhs.base.arrays import matmul
+from drrkhs.base.pytree import Pytree, replace
+from drrkhs.solvers.objective import Features
+
+# Batched LAPACK calls can deadlock on a CPU, so under a caller's vmap this one loops.
+_eigh = jax.custom_batching.sequential_vmap(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
+
+
+class Preconditioner(Pytree):
+    """The Hessian of R̂ at a reference fit, as `basis` diag(`spectrum`) `basis`ᵀ."""
+
+    basis: Array
+    spectrum: Array
+    mass: Array  # the sum of the reference fit's curvatures
+
+    @classmethod
+    def at(cls, features: Features, curvatures: Array) -> Self:
+        spectrum, basis = _eigh(lax.stop_gradient(features.gram(curvatures)))
+        return cls(basis, jnp.abs(spectrum), jnp.sum(curvatures))
+
+    def matched(self, curvatures: Array) -> Self:
+        """Rescaled for a fit with other curvatures: a sharper fit has a flatter risk."""
+        mass = jnp.sum(jnp.abs(curvatures))
+        factor = jnp.where(self.mass > 0, mass / self.mass, 1)
+        return replace(self, spectrum=self.spectrum * factor, mass=mass)
+
+    def solve(self, lam: Array, vector: Array) -> Array:
+        """(H + λ)⁻¹ vector."""
+        return matmul(matmul(vector, self.basis) / (self.spectrum + lam), self.basis.T)
