@@ -151,6 +151,14 @@ def positive(name: str, value: Any, *, max_ndim: int = 0, or_zero: bool = False)
     return known if known.ndim else float(known)
 
 
+def probability(name: str, value: Any) -> Any:
+    """A number strictly between 0 and 1."""
+    number = positive(name, value)
+    if not is_traced(number) and number >= 1:
+        raise ValueError(f"{name} is {number}, but must lie between 0 and 1, such as 0.05.")
+    return number
+
+
 def count(name: str, value: Any, *, minimum: int = 1) -> int:
     """A whole number that sets a shape, and so cannot be traced."""
     if is_traced(value):

@@ -8,7 +8,7 @@ from jax import Array, lax
 from drrkhs.base.arrays import matmul, nan_unless, sum_blocks
 from drrkhs.fitting.features import Whitening, penalty_matrix
 from drrkhs.fitting.problem import Problem
-from drrkhs.solvers.objective import Features, Risk
+from drrkhs.solvers.objective import Features
 from drrkhs.solvers.preconditioner import Preconditioner
 
 MAX_LINEAR_STEPS = 5000
@@ -35,7 +35,7 @@ def differentiable_coefficients(
             def of_block(x: Array, labels: Array, weights: Array) -> Array:
                 gram = problem.kernel(x, problem.centers)
                 scores = problem.offset + matmul(problem.active * coefficients, gram.T)
-                return matmul(Risk(problem.risk.loss, labels, weights).slopes(scores), gram)
+                return matmul(problem.risk.part(labels, weights).slopes(scores), gram)
 
             rows = problem.x, problem.risk.labels, problem.risk.weights
             penalty = matmul(coefficients - previous, penalty_matrix(problem, whitening.jitter))

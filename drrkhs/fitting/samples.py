@@ -41,7 +41,7 @@ def pool(
 
     both = prepared(x_p, weights_p, 1), prepared(x_q, weights_q, -1)
     x, labels, weights = map(jnp.concatenate, zip(*both, strict=True))
-    return x, Risk(loss, labels, weights)
+    return x, Risk.of(loss, labels, weights)
 
 
 def draw_rows(risk: Risk, count: int, key: Array) -> Array:
@@ -62,3 +62,12 @@ def draw_rows(risk: Risk, count: int, key: Array) -> Array:
     indices, turns = map(jnp.concatenate, zip(queue(1), queue(-1), strict=True))
     order = jnp.argsort(turns)[:count]
     return jnp.where(turns[order] < count, indices[order], jnp.argmin(risk.weights))
+
+
+def assign_folds(risk: Risk, folds: int) -> Array:
+    """A fold for each row, which divides each sample evenly whatever the order of its rows."""
+    present = risk.weights > 0
+    rank_p, rank_q = (jnp.cumsum(present & (risk.labels == label)) - 1 for label in (1, -1))
+    rank = jnp.where(risk.labels > 0, rank_p, rank_q)
+    rotations = jax.random.randint(jax.random.key(0), (len(rank),), 0, folds, jnp.int32)
+    return (rank + rotations[rank // folds]) % folds

@@ -65,7 +65,7 @@ def solve(
 def _automatic_grid(problem: Problem, flat: Preconditioner) -> Array:
     """From a λ that overfits to one that leaves the fit flat, in units of the Hessian's trace."""
     trace = jnp.sum(flat.spectrum) * problem.iterations
-    m, n = problem.risk.sizes()
+    m, n = problem.risk.sizes
     lowest = jnp.maximum(1e-3 * (1 / m + 1 / n) / 4, jnp.finfo(trace.dtype).eps / 4)
     ends = jnp.log10(jnp.where(trace == 0, 1, trace) * jnp.array([lowest, 100]))
     ends = jnp.round(4 * ends) / 4  # so that the grid is locally constant in the data

@@ -91,13 +91,14 @@ def _hessian_norm(fit: Fit, other: Model) -> Array:
     on_rows = jnp.sum(problem.risk.curvatures(scores) * (other.score(problem.x) - scores) ** 2)
 
     centers = jnp.concatenate([own.centers, other.centers])
-    mine, theirs = own.coefficients, other.coefficients
-    if own.centers.shape == other.centers.shape:
-        # On a shared centre, subtract first: the two functions' norms would cancel.
-        shared = jnp.all(own.centers == other.centers, axis=1)
-        mine, theirs = mine - shared * lax.stop_gradient(mine), theirs - shared * lax.stop_gradient(mine)
-    difference = jnp.concatenate([-mine, theirs])
+    difference = jnp.concatenate([-own.coefficients, other.coefficients])
     in_rkhs = matmul(difference, matmul(own.kernel(centers, centers), difference))
+    if own.centers.shape == other.centers.shape:
+        # On shared centres subtract first, since the two functions' norms nearly cancel.
+        difference = other.coefficients - own.coefficients
+        penalty = penalty_matrix(problem, whiten(problem).jitter)
+        shared = jnp.all(own.centers == other.centers)
+        in_rkhs = jnp.where(shared, matmul(difference, matmul(penalty, difference)), in_rkhs)
     return safe_sqrt(on_rows + fit.lam * in_rkhs)
 
 

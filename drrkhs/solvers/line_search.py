@@ -11,8 +11,11 @@ MAX_TRIALS = 60
 
 def step_length(
     objective: Objective, theta: Array, scores: Array, direction: Array, change: Array
-) -> Array:
-    """Newton's method in one variable, inside a bracket. `change` is Φ · `direction`."""
+) -> tuple[Array, Array]:
+    """The length of the step, and the slope before it. `change` is Φ · `direction`.
+
+    This is Newton's method in one variable, inside a bracket.
+    """
     risk, lam = objective.risk, objective.lam
     squared_length = jnp.sum(direction**2)
     outward = jnp.sum((theta - objective.anchor) * direction)
@@ -51,4 +54,4 @@ def step_length(
         trial,
         (jnp.where(descends, first, 0), zero, zero + jnp.inf, ~descends, jnp.array(0)),
     )
-    return jnp.where(done, step, low)
+    return jnp.where(done, step, low), first_slope

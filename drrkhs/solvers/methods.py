@@ -16,6 +16,8 @@ from drrkhs.solvers.line_search import step_length
 from drrkhs.solvers.objective import Objective
 from drrkhs.solvers.preconditioner import Preconditioner
 
+ROUNDING_ALLOWANCE = 1e-4  # the gradient's own residual may be 100 times the tolerance
+
 
 class Progress(NamedTuple):
     """Where a solve stands."""
@@ -86,9 +88,11 @@ def _descend(
 ) -> tuple[Array, Array, Array]:
     """Move to the minimum along `direction`; return θ, its scores, and the residual before."""
     change = objective.features.push(direction)
-    length = step_length(objective, theta, scores, direction, change)
-    # A step longer than 1 shows that the preconditioner understated the distance left.
-    residual = objective.residual(decrement * jnp.maximum(length, 1), theta, scores)
+    length, slope = step_length(objective, theta, scores, direction, change)
+    # The slope is the decrement, without the rounding of the gradient's long sums. A step longer
+    # than 1 shows that the preconditioner understated it.
+    decrement = jnp.maximum(-slope * jnp.maximum(length, 1), ROUNDING_ALLOWANCE * decrement)
+    residual = objective.residual(decrement, theta, scores)
     return theta + length * direction, scores + length * change, residual
 
 

@@ -1,14 +1,14 @@
 """What a solver minimises: R̂(offset + Φθ) + (λ/2)‖θ − anchor‖²."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from drrkhs.base.arrays import matmul
-from drrkhs.base.pytree import Pytree
+from drrkhs.base.pytree import Pytree, replace
 from drrkhs.losses import Loss
 
 
@@ -18,6 +18,16 @@ class Risk(Pytree):
     loss: Loss
     labels: Array
     weights: Array
+    sizes: Array  # the effective numbers of rows of P and of Q, (Σw)²/Σw²
+
+    @classmethod
+    def of(cls, loss: Loss, labels: Array, weights: Array) -> Self:
+        sizes = [1 / jnp.sum(4 * weights**2 * (labels == label)) for label in (1, -1)]
+        return cls(loss, labels, weights, jnp.stack(sizes))
+
+    def part(self, labels: Array, weights: Array) -> Self:
+        """The terms of some of the rows."""
+        return replace(self, labels=labels, weights=weights)
 
     def __call__(self, scores: Array) -> Array:
         return jnp.sum(self.weights * self.loss(self.labels, scores))
@@ -47,14 +57,9 @@ class Risk(Pytree):
         """The squared slopes, with each label drawn from the fitted model."""
         return self._over_labels(lambda y, w: (w * self.loss.slope(y, scores)) ** 2, scores)
 
-    def sizes(self) -> tuple[Array, Array]:
-        """The effective number of rows of P and of Q, (Σw)²/Σw²."""
-        squares = 4 * self.weights**2
-        return 1 / jnp.sum(squares * (self.labels > 0)), 1 / jnp.sum(squares * (self.labels < 0))
-
     def _over_labels(self, term: Callable[[int, Array], Array], scores: Array) -> Array:
         """E term(label, the weight that the row would have with that label)."""
-        m, n = self.sizes()
+        m, n = self.sizes
         relative = self.weights * jnp.where(self.labels > 0, m, n)
         log_odds = self.loss.link.log_ratio(scores) + jnp.log(m / n)
         as_p, as_q = term(1, relative / m), term(-1, relative / n)
