@@ -241,6 +241,13 @@ def as_kernel(kernel: Any) -> Kernel:
     return checks.instance("kernel", kernel, Kernel, "kernels.Gaussian(1.0)")
 
 
+def is_stationary(kernel: Kernel) -> bool:
+    """Whether the kernel is known to depend on x − y alone."""
+    if isinstance(kernel, Sum | Product):
+        return is_stationary(kernel.left) and is_stationary(kernel.right)
+    return type(kernel) in (Constant, Gaussian, Matern, PeriodicSpline)
+
+
 def _operand(other: Any) -> Kernel:
     return as_kernel(other) if callable(other) else Constant(other)
 

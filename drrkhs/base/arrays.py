@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
@@ -40,6 +41,23 @@ def rows_per_block(rows: int, width: int, dtype: DTypeLike, memory: int | None) 
     if rows * row_bytes <= budget:
         return None
     return max(1, min(budget, BLOCK_BYTES) // row_bytes)
+
+
+def bucket(rows: int) -> int:
+    """A row count to pad to, so that similar counts share a compiled program.
+
+    The steps avoid round numbers, and get finer where padding would cost more than compiling.
+    """
+    size = 35
+    while size < rows:
+        size += size if size < 2000 else size // 4 if size < 30_000 else size // 12
+    return size
+
+
+def padded(array: np.ndarray, mode: Any = "constant") -> np.ndarray:
+    """`array`, with rows added up to the next bucket."""
+    widths = [(0, bucket(len(array)) - len(array))] + [(0, 0)] * (array.ndim - 1)
+    return np.pad(array, widths, mode)
 
 
 def _split(rows: Any, block: int) -> tuple[Any, Any | None]:

@@ -1,7 +1,10 @@
 """Checks of arguments. Shapes are always checked; values whenever they are not being traced."""
 
 import numbers
-from collections.abc import Sequence
+import sys
+import traceback
+import warnings
+from itertools import takewhile
 from typing import Any
 
 import jax
@@ -72,7 +75,7 @@ def points(name: str, value: Any, columns: int) -> Any:
     return matrix(name, array)
 
 
-def finite(name: str, x: Any, weights: Any = None, columns: Sequence[Any] | None = None) -> None:
+def finite(name: str, x: Any, weights: Any = None) -> None:
     """Refuse NaN and infinity, except in rows that a weight of 0 removes."""
     if is_traced((x, weights)):
         return
@@ -85,10 +88,14 @@ def finite(name: str, x: Any, weights: Any = None, columns: Sequence[Any] | None
         row = int(bad.any(axis=1).argmax())
         column = int(bad[row].argmax())
         count = int(bad[:, column].sum())
-    raise ValueError(
-        f"{name} has {count} missing or infinite value{'s' * (count > 1)} in column "
-        f"{column if columns is None else columns[column]!r} (first at row {row}). "
-        "Drop or impute them."
+    raise missing_values(name, column, count, row)
+
+
+def missing_values(name: str, column: Any, count: int, first_row: int) -> ValueError:
+    """The error for cells that hold no finite number."""
+    return ValueError(
+        f"{name} has {count} missing or infinite value{'s' * (count > 1)} in column {column!r} "
+        f"(first at row {first_row}). Drop or impute them."
     )
 
 
@@ -173,6 +180,13 @@ def count(name: str, value: Any, *, minimum: int = 1) -> int:
     if value < minimum:
         raise ValueError(f"{name} is {value}, but must be at least {minimum}.")
     return int(float(value))
+
+
+def warn(message: str) -> None:
+    """Issue a `FitWarning` that points at the user's own line."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    inside = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("drrkhs."), frames)
+    warnings.warn(message, FitWarning, stacklevel=1 + len(list(inside)))
 
 
 def instance(name: str, value: Any, kind: type, example: str) -> Any:

@@ -1,6 +1,5 @@
 """`fit` and `fit_path`."""
 
-import warnings
 from typing import Any
 
 import jax.numpy as jnp
@@ -146,5 +145,4 @@ def warn_of_failures(lams: Array, info: Info) -> None:
             "max_steps; with a loss that is not convex there may be no minimum"
         )
     values = ", ".join(f"{lam:.3g}" for lam in np.asarray(lams)[failed])
-    message = f"The fit at λ = {values} did not converge and predicts NaN: {cause}."
-    warnings.warn(message, checks.FitWarning, stacklevel=3)
+    checks.warn(f"The fit at λ = {values} did not converge and predicts NaN: {cause}.")

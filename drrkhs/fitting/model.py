@@ -2,11 +2,12 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from drrkhs.base import checks
-from drrkhs.base.arrays import BLOCK_BYTES, map_blocks, matmul, nan_unless, rows_per_block
+from drrkhs.base.arrays import BLOCK_BYTES, map_blocks, matmul, nan_unless, padded, rows_per_block
 from drrkhs.base.pytree import Pytree, cast
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link
@@ -41,7 +42,10 @@ class Model(Pytree):
 
     def score(self, x: ArrayLike) -> Array:
         """The raw score f(x)."""
-        return _score(self, checks.points("x", x, self.centers.shape[-1]))
+        points = checks.points("x", x, self.centers.shape[-1])
+        if isinstance(points, np.ndarray):  # padding is free on the host, and saves compiling
+            return _score(self, padded(points))[: len(points)]
+        return _score(self, points)
 
 
 @jax.jit

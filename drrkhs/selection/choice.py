@@ -1,6 +1,5 @@
 """`select`."""
 
-import warnings
 from typing import Any
 
 import jax
@@ -61,8 +60,7 @@ def select(path: Path, *, rule: Rule | None = None) -> Selection:
     """
     chosen = _select(checks.instance("path", path, Path, "fit_path(...)"), as_rule(rule))
     if not checks.is_traced(chosen.index) and chosen.index < 0:
-        message = "The rule found no valid fit on the path, so the model predicts NaN."
-        warnings.warn(f"{message} See path.info, and try larger λ.", checks.FitWarning, stacklevel=2)
+        checks.warn("The rule found no valid fit, so the model predicts NaN. See path.info.")
     return chosen
 
 

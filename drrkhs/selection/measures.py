@@ -1,6 +1,6 @@
 """The risk, the Bregman divergence, the Hessian norm and the effective dimension."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -109,18 +109,29 @@ def effective_dimension(fit: Fit) -> Array:
 
 @jax.jit
 def _effective_dimension(fit: Fit) -> Array:
-    problem, whitening = fit._problem, whiten(fit._problem)
-    basis, scores, empirical = whitening.matrix, fit.model.score(problem.x), problem.risk
+    empirical, scores = fit._problem.risk, fit.model.score(fit._problem.x)
     squared_slopes = empirical.weights * empirical.loss.slope(empirical.labels, scores) ** 2
+    matrices = WhitenedMatrices.of(fit, empirical.curvatures(scores), squared_slopes)
+    curvature, covariance = matrices.grams
+    return jnp.trace(jnp.linalg.solve(curvature + fit.lam * matrices.penalty, covariance))
 
-    def grams(x: Array, *weightings: Array) -> list[Array]:
-        features = matmul(problem.kernel(x, problem.centers), basis)
-        return [matmul(features.T, weights[:, None] * features) for weights in weightings]
 
-    rows = problem.x, empirical.curvatures(scores), squared_slopes
-    hessian, covariance = sum_blocks(grams, *rows, block=problem.block)
-    # In this basis the penalty is the identity, but it has a derivative.
-    penalty = penalty_matrix(problem, whitening.jitter)
-    change = matmul(basis.T, matmul(penalty - lax.stop_gradient(penalty), basis))
-    hessian += fit.lam * (jnp.eye(len(basis), dtype=basis.dtype) + change)
-    return jnp.trace(jnp.linalg.solve(hessian, covariance))
+class WhitenedMatrices(NamedTuple):
+    """Matrices in a fit's whitened coordinates, with their derivatives."""
+
+    basis: Array  # coefficients are basis · θ
+    penalty: Array  # the identity, but with a derivative
+    grams: list[Array]  # Φᵀ diag(w) Φ for each of some weightings w of the rows
+
+    @classmethod
+    def of(cls, fit: Fit, *weightings: Array) -> "WhitenedMatrices":
+        problem, whitening = fit._problem, whiten(fit._problem)
+        basis, penalty = whitening.matrix, penalty_matrix(problem, whitening.jitter)
+
+        def grams(x: Array, *parts: Array) -> list[Array]:
+            features = matmul(problem.kernel(x, problem.centers), basis)
+            return [matmul(features.T, weights[:, None] * features) for weights in parts]
+
+        change = matmul(basis.T, matmul(penalty - lax.stop_gradient(penalty), basis))
+        identity = jnp.eye(len(basis), dtype=basis.dtype) + change
+        return cls(basis, identity, sum_blocks(grams, problem.x, *weightings, block=problem.block))

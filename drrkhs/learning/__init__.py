@@ -1,0 +1,1 @@
+"""Learning a kernel from a subsample, by the Laplace evidence."""

@@ -1,0 +1,86 @@
+"""One kernel whose fit imitates the average of the fits of all plausible structures.
+
+Committing to the best structure is noisy. At a fit's mode, a term's weights are its variances
+times the gradient of the likelihood. So the amplitude that reproduces the average weights is their
+regression on the average gradient, which for a doubtful term is far below its average amplitude.
+"""
+
+import numpy as np
+from scipy.special import softmax
+
+from drrkhs.learning.gaussian import GaussianFeatures
+from drrkhs.learning.laplace import best_amplitude
+from drrkhs.learning.search import Quadratic, Search, Structure
+from drrkhs.learning.terms import Term
+
+# Set with benchmarks/accuracy.py.
+END_TEMPER = 0.7  # each end stands for many nearby structures, so their merits overstate the odds
+VACANCY_BONUS = 0.7  # nats, for the many ways in which one more term could enter
+RIVALS = 8
+
+
+def averaged(search: Search, ends: list[Structure]) -> tuple[np.ndarray, GaussianFeatures | None, float]:
+    """The variances of the dictionary's features, the Gaussian, and its amplitude."""
+    unique = {(frozenset(end.amplitudes), end.gaussian is None): end for end in reversed(ends)}
+    ends = [end for end in unique.values() if end.merit > ends[0].merit - 6]
+    chances = softmax([END_TEMPER * end.merit for end in ends])
+    slopes = np.array([end.fit.slopes for end in ends], np.float32)
+    gradients = slopes @ search.features.T
+    mean = chances @ gradients
+
+    variances = search.variances({})
+    for end, chance, gradient in zip(ends, chances, gradients, strict=True):
+        amplitudes = _with_rivals(search, end) if chance > 0.15 else end.amplitudes
+        for term, amplitude in amplitudes.items():
+            share = chance * (_agreement(term, gradient, mean) if term in end.amplitudes else 1)
+            variances[term.features] += share * amplitude * term.shape
+
+    gaussians = [i for i, end in enumerate(ends) if end.gaussian is not None]
+    if not gaussians:
+        return variances, None, 0.0
+    gaussian = ends[max(gaussians, key=lambda i: chances[i])].gaussian
+    assert gaussian is not None
+    gradients = slopes @ gaussian.features.T
+    mean = chances @ gradients
+    shares = chances * np.clip(gradients @ mean / (mean @ mean + 1e-12), 0, 1)
+    return variances, gaussian, shares @ [end.gaussian_amplitude for end in ends]
+
+
+def _agreement(term: Term, gradient: np.ndarray, mean: np.ndarray) -> float:
+    weighted = term.shape * mean[term.features]
+    return np.clip(weighted @ gradient[term.features] / (weighted @ mean[term.features] + 1e-12), 0, 1)
+
+
+def _with_rivals(search: Search, end: Structure) -> dict[Term, float]:
+    """The amplitudes after each term, and one empty place, is shared with its rivals."""
+    quadratic, total = Quadratic(search, end), {}
+    for holder in [*end.amplitudes, None]:
+        others = {term: a for term, a in end.amplitudes.items() if term is not holder}
+        for term, amplitude in _share_place(quadratic, others, holder).items():
+            total[term] = total.get(term, 0.0) + amplitude
+    return total
+
+
+def _share_place(quadratic: Quadratic, others: dict[Term, float], holder: Term | None) -> dict[Term, float]:
+    search = quadratic.search
+    indices = np.array([i for i, term in enumerate(search.terms) if term not in others], int)
+    terms = [search.terms[index] for index in indices]
+    gram, gradient = quadratic.unexplained(others, quadratic.around.gaussian_amplitude, quadratic.explicit)
+    gains = quadratic.screen(indices, gram, gradient, quadratic.explicit)
+    costs = quadratic.costs(indices, others)
+    order = np.argsort(costs - gains)[: RIVALS]
+    rivals = list({*order, *([terms.index(holder)] if holder else [])})
+    amplitudes, gradients = [], []
+    for i in rivals:
+        at, roots = terms[i].features, np.sqrt(terms[i].shape)
+        own = gram[at][:, at] * roots * roots[:, None]
+        gains[i], amplitude = best_amplitude(own, gradient[at] * roots, search.largest[terms[i]])
+        weights = roots * np.linalg.solve(own + np.eye(len(at)) / amplitude, gradient[at] * roots)
+        amplitudes.append(amplitude)
+        gradients.append(gradient - weights @ gram[at])
+    chances = softmax(np.append(gains[rivals] - costs[rivals] + VACANCY_BONUS * (holder is None), 0))
+    mean = chances @ np.array([*gradients, gradient])
+    return {
+        terms[i]: chance * amplitude * _agreement(terms[i], own, mean)
+        for i, chance, amplitude, own in zip(rivals, chances, amplitudes, gradients, strict=False)
+    }

@@ -1,0 +1,42 @@
+"""The rows on which a kernel is learnt."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Subsample:
+    """Rows of both samples, in an order that depends only on their values."""
+
+    x: np.ndarray
+    labels: np.ndarray
+    counts: np.ndarray  # weights that sum to the effective size of each side
+    share: float  # of the full samples' information
+
+    @classmethod
+    def of(
+        cls, samples: list[np.ndarray], weights: list[np.ndarray], limit: int, seed: int
+    ) -> "Subsample":
+        """At most `limit` rows, half from each sample where it has as many."""
+        rows, counts = [], []
+        for x, w, other in zip(samples, weights, reversed(samples), strict=True):
+            size = min(len(x), max(limit // 2, limit - len(other)))
+            taken = np.random.default_rng(seed).choice(len(x), size, replace=False)
+            rows.append(x[taken])
+            counts.append(w[taken] * (w[taken].sum() / np.sum(w[taken] ** 2)))
+        x, labels = np.concatenate(rows).astype(float), np.repeat([1.0, -1.0], list(map(len, rows)))
+        order = np.lexsort(x.T[:8][::-1])
+        order = order[np.random.default_rng(seed).permutation(len(x))]
+        share = noise_level(weights) / noise_level(counts)
+        return cls(x[order], labels[order], np.concatenate(counts)[order], min(share, 1.0))
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """Kish's effective sample size, (Σw)²/Σw²."""
+    return float(np.sum(weights) ** 2 / np.sum(weights**2))
+
+
+def noise_level(weights: list[np.ndarray]) -> float:
+    """(1/m + 1/n)/4: the λ at which a kernel is the prior covariance of the log-ratio."""
+    return sum(1 / effective_size(w) for w in weights) / 4

@@ -1,0 +1,40 @@
+"""The uncertainty of a fit's score, from its Hessian."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+
+from drrkhs.base.arrays import BLOCK_BYTES, map_blocks, matmul, rows_per_block
+from drrkhs.fitting.model import Model
+from drrkhs.fitting.results import Fit
+from drrkhs.selection.measures import WhitenedMatrices
+
+
+@jax.jit
+def covariance_root(fit: Fit) -> Array:
+    """A matrix S for which S Sᵀ is the covariance of the coefficients.
+
+    The covariance is a sandwich H⁻¹ (noise + bias) H⁻¹, with the bias that the penalty would cause
+    if λ were right. For the logistic loss on equal samples it is the Laplace posterior's.
+    """
+    risk, scores = fit._problem.risk, fit.model.score(fit._problem.x)
+    curvatures, noises = risk.expected_curvatures(scores), risk.expected_squared_slopes(scores)
+    matrices = WhitenedMatrices.of(fit, jnp.abs(curvatures), noises)
+    curvature, noise = matrices.grams
+    rounding = 100 * jnp.finfo(scores.dtype).eps * jnp.diag(jnp.diag(curvature))
+    penalty = fit.lam / fit._problem.iterations * matrices.penalty + rounding
+    dispersion = jnp.sum(noises) / jnp.sum(curvatures)
+    factor = jnp.linalg.cholesky(curvature + penalty)
+    half = solve_triangular(factor, jnp.linalg.cholesky(noise + dispersion * penalty), lower=True)
+    return matmul(matrices.basis, solve_triangular(factor.T, half))
+
+
+@jax.jit
+def score_errors(model: Model, root: Array, x: Array) -> Array:
+    """The standard error of the score at each point."""
+
+    def of_block(rows: Array) -> Array:
+        return jnp.linalg.norm(matmul(model.kernel(rows, model.centers), root), axis=1)
+
+    return map_blocks(of_block, x, block=rows_per_block(len(x), len(root), x.dtype, BLOCK_BYTES))

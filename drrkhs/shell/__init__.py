@@ -1,0 +1,1 @@
+"""One eager call from raw samples to a tuned estimate."""

@@ -1,0 +1,58 @@
+"""The options of `estimate`, checked before any work is done."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from drrkhs.base import checks
+from drrkhs.kernels import Kernel, as_kernel
+from drrkhs.losses import Loss, as_loss
+from drrkhs.selection.choice import as_rule
+
+ITERATIONS = 1  # benchmarks/accuracy.py finds no gain from more, once the kernel is learnt
+
+
+@dataclass(frozen=True)
+class Options:
+    loss: Loss
+    kernel: Kernel | None
+    lams: np.ndarray | None
+    rule: Any
+    iterations: int
+    centers: Any
+    learn_kernel: bool
+    memory: int | None
+    seed: int
+    progress: bool | None
+
+
+def checked_options(
+    *,
+    loss: Any = None,
+    link: Any = None,
+    kernel: Any = None,
+    lams: Any = None,
+    rule: Any = None,
+    iterations: Any = None,
+    centers: Any = None,
+    learn_kernel: Any = None,
+    memory: Any = None,
+    seed: Any = 0,
+    progress: Any = None,
+) -> Options:
+    for name, flag in (("learn_kernel", learn_kernel), ("progress", progress)):
+        if flag is not None and not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{name} is {flag!r}. Pass True, False, or None for automatic.")
+    return Options(
+        loss=as_loss(loss, link),
+        kernel=None if kernel is None else as_kernel(kernel),
+        lams=None if lams is None else np.unique(checks.positive("lams", lams, max_ndim=1)),
+        rule=as_rule(rule),
+        iterations=ITERATIONS if iterations is None else checks.count("iterations", iterations),
+        centers=centers,
+        learn_kernel=kernel is None if learn_kernel is None else bool(learn_kernel),
+        memory=None if memory is None else checks.count("memory", memory),
+        seed=checks.count("seed", seed, minimum=0),
+        progress=progress,
+    )

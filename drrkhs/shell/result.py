@@ -1,0 +1,112 @@
+"""What `estimate` returns."""
+
+import textwrap
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from drrkhs.base import checks
+from drrkhs.base.arrays import padded
+from drrkhs.fitting.model import Model
+from drrkhs.fitting.results import Path
+from drrkhs.learning.kernel import LearntKernel
+from drrkhs.losses import Relinked
+from drrkhs.selection.bands import covariance_root, score_errors
+from drrkhs.selection.choice import Selection
+from drrkhs.shell.diagnostics import Diagnostics, diagnose
+from drrkhs.shell.encoding import Encoding
+from drrkhs.shell.samples import Samples
+from drrkhs.shell.summary import Summary, summarize
+
+
+class Estimate:
+    """A tuned estimate of dP/dQ. Its methods take the kind of input that it was fitted on.
+
+    Attributes:
+        path: The fits on the whole λ grid.
+        selection: The rule's choice from the path, with its reasons.
+    """
+
+    def __init__(
+        self, path: Path, selection: Selection, rule: str, encoding: Encoding, samples: Samples | None
+    ) -> None:
+        self.path, self.selection = path, selection
+        self._rule, self._encoding, self._samples = rule, encoding, samples
+
+    @property
+    def model(self) -> Model:
+        """The chosen model, a pytree that acts on points from `transform`."""
+        return self.selection.model
+
+    @property
+    def lam(self) -> float:
+        """The chosen λ."""
+        return float(self.selection.lam)
+
+    def transform(self, x: Any) -> np.ndarray:
+        """`x` as the model takes it: encoded, centred and scaled in float64, and then cast."""
+        return self._encoding("x", x)
+
+    def __call__(self, x: Any) -> np.ndarray:
+        """The ratio at each row of `x`."""
+        return np.array(self.model(self.transform(x)))
+
+    def log_ratio(self, x: Any) -> np.ndarray:
+        """The logarithm of the ratio at each row of `x`."""
+        return np.array(self.model.log_ratio(self.transform(x)))
+
+    def band(self, x: Any, *, confidence: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """Pointwise lower and upper limits for the log-ratio, given the kernel and λ."""
+        z = ndtri((1 + checks.probability("confidence", confidence)) / 2)
+        points, model = self.transform(x), self.model
+        errors = np.asarray(score_errors(model, self._covariance_root, padded(points)))[: len(points)]
+        scores = np.asarray(model.score(points))
+        low, high = (np.array(model.link.log_ratio(scores + s * z * errors)) for s in (-1, 1))
+        return low, high
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """The figures of `summary()`, as numbers."""
+        assert self._samples is not None  # a loaded estimate comes with its diagnostics
+        return diagnose(self._samples, self._encoded_log_ratio)
+
+    def summary(self) -> Summary:
+        """What was fitted and how far to trust it. A notebook shows it as HTML."""
+        return summarize(self._settings(), self.diagnostics)
+
+    def __repr__(self) -> str:
+        return f"<Estimate of dP/dQ: λ = {self.lam:.3g}, {len(self.model.centers)} centres>"
+
+    @cached_property
+    def _covariance_root(self) -> Any:
+        return covariance_root(self.selection.fit)
+
+    def _encoded_log_ratio(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(self.model.log_ratio(x), float)
+
+    def _settings(self) -> dict[str, str]:
+        loss, kernel, path = self.model.loss, self.model.kernel, self.path
+        name = type(loss.loss if isinstance(loss, Relinked) else loss).__name__
+        iterations = path._problem.iterations
+        described = "learnt from the data" if isinstance(kernel, LearntKernel) else repr(kernel)
+        lams, index = np.asarray(path.lams)[np.asarray(path.valid)], int(self.selection.index)
+        why = f"{self.lam:.3g}, by {self._rule} from {len(lams)} values in [{lams[0]:.2g}, {lams[-1]:.2g}]"
+        if self.selection.at_boundary and len(lams) > 1:
+            is_top = self.lam == lams[-1]
+            why += "; at the grid's " + ("upper edge: no sign of a shift" if is_top else "lower edge")
+        elif self.selection.distances is not None and len(lams) > 1:
+            ratios = np.asarray(self.selection.distances) / np.asarray(self.selection.thresholds)
+            following = index + 1 + np.argmax(np.asarray(path.valid)[index + 1 :])
+            why += (
+                "; the largest whose fit agrees with all less penalised ones (the next is "
+                f"{np.nanmax(ratios[following]):.2f} times its threshold away)"
+            )
+        elif self.selection.criterion is not None:
+            why += "; it has the lowest criterion"
+        return {
+            "loss": f"{name}, link {type(loss.link).__name__}, {iterations} iteration" + "s" * (iterations > 1),
+            "kernel": f"{textwrap.shorten(described, 160)}; {len(self.model.centers):,} centres",
+            "λ": why,
+        }

@@ -1,0 +1,109 @@
+"""Decide the kernel, the centres and the grid; fit the path; choose λ."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from drrkhs.base.arrays import padded
+from drrkhs.fitting.api import fit_path
+from drrkhs.fitting.problem import checked_centers
+from drrkhs.fitting.results import Path
+from drrkhs.learning import automatic, parameters
+from drrkhs.learning.centers import FEWEST_CENTERS
+from drrkhs.learning.subsample import Subsample, noise_level
+from drrkhs.links import Exp
+from drrkhs.selection.choice import Selection, select
+from drrkhs.selection.measures import effective_dimension
+from drrkhs.shell.options import Options
+from drrkhs.shell.samples import Samples
+
+MOST_CENTERS = 2048
+MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
+CENTERS_PER_DIMENSION = 4
+STAGES = "learning the kernel", "fitting the path", "choosing λ", "done"
+GRID = dict(low=-1.0)
+
+
+def tune(samples: Samples, options: Options, report: Callable[[int], None]) -> tuple[Path, Selection]:
+    """`report` is told the index of each of the `STAGES` as it starts."""
+    xs, weights = [samples.p.x, samples.q.x], [samples.p.weights, samples.q.weights]
+    rows, dtype = sum(map(len, xs)), samples.encoding.dtype
+    kernel, lams, centers = options.kernel, options.lams, _given_centers(samples, options.centers)
+    most = FEWEST_CENTERS
+    while most < min(rows, MOST_CENTERS) and (rows * (2 * most) ** 2 <= MOST_WORK or most < xs[0].shape[1]):
+        most *= 2
+
+    report(0)
+    if options.learn_kernel and kernel is None:
+        subsample = Subsample.of(xs, weights, automatic.MAX_ROWS, options.seed)
+        learnt = automatic.learn(subsample, options.loss, most)
+        kernel, centers = learnt.kernel, learnt.centers if centers is None else centers
+        if lams is None:
+            lams = _grid(learnt, noise_level(weights) * options.iterations, subsample.share)
+    elif options.learn_kernel and kernel is not None:
+        subsample = Subsample.of(xs, weights, parameters.MAX_ROWS, options.seed)
+        kernel = parameters.learn_parameters(kernel, subsample, dtype)
+
+    def fitted(centers: Any) -> tuple[Path, Selection]:
+        report(1)
+        path = fit_path(
+            *map(padded, xs),
+            weights_p=padded(weights[0]).astype(dtype),
+            weights_q=padded(weights[1]).astype(dtype),
+            lams=lams,
+            kernel=kernel,
+            loss=options.loss,
+            iterations=options.iterations,
+            centers=centers,
+            offset=_neutral_score(options.loss.link),
+            memory=options.memory,
+            key=np.array([0, options.seed % 2**32], np.uint32),
+        )
+        report(2)
+        chosen = select(path, rule=options.rule)
+        if chosen.index < 0:
+            raise ValueError(
+                "No fit on the grid converged, or the rule accepted none. Pass larger `lams`, and "
+                "check that the kernel is positive definite and the loss has a minimum."
+            )
+        return path, chosen
+
+    if centers is not None:
+        return fitted(centers)
+    count = min(2 * FEWEST_CENTERS, most)
+    path, chosen = fitted(count)
+    while count < most and CENTERS_PER_DIMENSION * effective_dimension(chosen.fit) > count:
+        count *= 2
+        path, chosen = fitted(count)
+    return path, chosen
+
+
+def _given_centers(samples: Samples, centers: Any) -> Any:
+    """The user's count or points, encoded; refused now if they are too many."""
+    if centers is None:
+        return None
+    if np.ndim(centers) > 0 or isinstance(centers, dict):
+        centers = samples.encoding("centers", centers)
+    rows = len(samples.p) + len(samples.q)
+    count, points = checked_centers(centers, rows, samples.p.x.shape[1])
+    return count if points is None else points
+
+
+def _neutral_score(link: Any) -> Any:
+    """The score of the ratio 1, toward which the penalty pulls."""
+    return 0.0 if isinstance(link, Exp) else jax.jit(type(link).inverse)(link, 1.0)
+
+
+def _grid(learnt: automatic.Learnt, level: float, share: float) -> np.ndarray:
+    """Fine steps around the λ for which the kernel was learnt, then long ones up to a flat fit.
+
+    The kernel has already been adapted to the subsample's noise, and a rule would take that noise
+    for signal. So the grid reaches far below only if most rows were not in the subsample.
+    """
+    natural = level * learnt.dispersion
+    near = natural * np.geomspace(2 ** GRID["low"] * max(share, 1 / 16), 4, 7)
+    kernel = learnt.kernel
+    flat = 100 * natural / level * (np.sum(kernel.feature_variance) + kernel.amplitude)
+    return np.r_[near, np.geomspace(near[-1], max(flat, 1000 * near[-1]), 6)[1:]]
