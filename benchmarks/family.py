@@ -20,7 +20,14 @@ def _noise(columns):
 def _population(rng, columns):
     """Correlated columns, of which some are skewed, bounded, counts or flags."""
     latent = rng.multivariate_normal(np.zeros(columns), _covariance(rng, columns, 0.4), POPULATION)
-    shapes = [lambda z: z, lambda z: z, np.exp, np.tanh, lambda z: z > 0.5, lambda z: np.exp(z) // 1]
+    shapes = [
+        lambda z: z,
+        lambda z: z,
+        np.exp,
+        np.tanh,
+        lambda z: z > 0.5,
+        lambda z: np.exp(z) // 1,
+    ]
     return np.column_stack([shapes[rng.integers(len(shapes))](z) for z in latent.T]).astype(float)
 
 
@@ -72,7 +79,10 @@ def covariances(rng):
 def clusters(rng, noise=0):
     columns = rng.choice([1, 2, 2, 3]) if noise == 0 else 2
     parts = [
-        [stats.multivariate_normal(rng.normal(0, 1.1, columns), rng.uniform(0.15, 0.6)), *_noise(noise)]
+        [
+            stats.multivariate_normal(rng.normal(0, 1.1, columns), rng.uniform(0.15, 0.6)),
+            *_noise(noise),
+        ]
         for _ in range(rng.integers(2, 6))
     ]
     wide = [stats.multivariate_normal(np.zeros(columns), rng.uniform(1.5, 2.5)), *_noise(noise)]
@@ -85,7 +95,10 @@ def hidden_clusters(rng):
 
 def heavy_tails(rng):
     columns = rng.choice([1, 2, 5])
-    p = [stats.t(rng.uniform(3, 8), rng.normal(0, 0.6), rng.uniform(0.7, 1.2)) for _ in range(columns)]
+    p = [
+        stats.t(rng.uniform(3, 8), rng.normal(0, 0.6), rng.uniform(0.7, 1.2))
+        for _ in range(columns)
+    ]
     return datasets.from_distributions(p, [stats.t(rng.uniform(2, 4), 0, 1.2)] * columns)
 
 
@@ -131,7 +144,9 @@ def smooth_surface(rng):
     frequencies = rng.normal(size=(columns, 30)) * rng.uniform(0.4, 1.5, (columns, 1))
     phases = rng.uniform(0, 2 * np.pi, 30)
     table = rng.normal(size=(POPULATION, columns))
-    return _split(table, lambda x: np.cos(x @ frequencies + phases).sum(axis=1), rng.uniform(0.8, 1.5))
+    return _split(
+        table, lambda x: np.cos(x @ frequencies + phases).sum(axis=1), rng.uniform(0.8, 1.5)
+    )
 
 
 def table_linear(rng):

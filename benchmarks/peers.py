@@ -40,7 +40,9 @@ def nystroem(x_p, x_q):
 
 
 def _trees(**options):
-    return HistGradientBoostingClassifier(max_iter=500, early_stopping=True, random_state=0, **options)
+    return HistGradientBoostingClassifier(
+        max_iter=500, early_stopping=True, random_state=0, **options
+    )
 
 
 def boosting(x_p, x_q):

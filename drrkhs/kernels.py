@@ -166,7 +166,9 @@ class PeriodicSpline(Kernel):
         factor = (-1) ** (self.order + 1) * (2 * np.pi) ** degree / math.factorial(degree)
         gap = (x - y) % 1
         # The mean of both sides of the kink keeps the gradient symmetric at x = y.
-        sides = jnp.polyval(jnp.asarray(factor * polynomial, x.dtype), jnp.stack([gap, (y - x) % 1]))
+        sides = jnp.polyval(
+            jnp.asarray(factor * polynomial, x.dtype), jnp.stack([gap, (y - x) % 1])
+        )
         return jnp.prod(1 + sides.mean(axis=0))
 
 

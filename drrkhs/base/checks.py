@@ -185,7 +185,9 @@ def count(name: str, value: Any, *, minimum: int = 1) -> int:
 def warn(message: str) -> None:
     """Issue a `FitWarning` that points at the user's own line."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    inside = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("drrkhs."), frames)
+    inside = takewhile(
+        lambda frame: frame.f_globals.get("__name__", "").startswith("drrkhs."), frames
+    )
     warnings.warn(message, FitWarning, stacklevel=1 + len(list(inside)))
 
 

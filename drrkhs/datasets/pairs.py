@@ -108,7 +108,9 @@ class _Blocks:
         self.edges = np.cumsum([getattr(block, "dim", 1) for block in self.blocks])
 
     def draw(self, rng: np.random.Generator, rows: int) -> np.ndarray:
-        return np.hstack([np.reshape(b.rvs(rows, random_state=rng), (rows, -1)) for b in self.blocks])
+        return np.hstack(
+            [np.reshape(b.rvs(rows, random_state=rng), (rows, -1)) for b in self.blocks]
+        )
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         parts = zip(self.blocks, np.split(x, self.edges[:-1], axis=1), strict=True)

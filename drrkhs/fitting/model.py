@@ -1,5 +1,7 @@
 """A fitted density ratio."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -34,22 +36,26 @@ class Model(Pytree):
 
     def __call__(self, x: ArrayLike) -> Array:
         """The ratio dP/dQ, between `links.FLOOR` and `links.CAP`."""
-        return self.link.ratio(self.score(x))
+        return self._evaluate(x, "ratio")
 
     def log_ratio(self, x: ArrayLike) -> Array:
         """The logarithm of the ratio."""
-        return self.link.log_ratio(self.score(x))
+        return self._evaluate(x, "log_ratio")
 
     def score(self, x: ArrayLike) -> Array:
         """The raw score f(x)."""
+        return self._evaluate(x, None)
+
+    def _evaluate(self, x: ArrayLike, method: str | None) -> Array:
         points = checks.points("x", x, self.centers.shape[-1])
         if isinstance(points, np.ndarray):  # padding is free on the host, and saves compiling
-            return _score(self, padded(points))[: len(points)]
-        return _score(self, points)
+            return _evaluate(self, padded(points), method)[: len(points)]
+        return _evaluate(self, points, method)
 
 
-@jax.jit
-def _score(model: Model, x: Array) -> Array:
+@partial(jax.jit, static_argnames="method")
+def _evaluate(model: Model, x: Array, method: str | None) -> Array:
+    """The scores, or that method of the link applied to them."""
     dtype = jnp.result_type(model.centers, model.coefficients)
     x, model = jnp.asarray(x, dtype), cast(model, dtype)
 
@@ -58,4 +64,5 @@ def _score(model: Model, x: Array) -> Array:
 
     block = rows_per_block(len(x), len(model.centers), dtype, 4 * BLOCK_BYTES)
     scores = model.offset + map_blocks(of_block, x, block=block)
-    return nan_unless(jnp.all(jnp.isfinite(x), axis=1), scores)
+    scores = nan_unless(jnp.all(jnp.isfinite(x), axis=1), scores)
+    return scores if method is None else getattr(model.link, method)(scores)

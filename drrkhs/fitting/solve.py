@@ -77,7 +77,9 @@ def _inherited(preconditioner: Preconditioner) -> Preconditioner:
     basis, spectrum = preconditioner.basis, preconditioner.spectrum
     usable = jnp.isfinite(jnp.sum(basis) + jnp.sum(spectrum)) & jnp.any(basis != 0)
     basis = jnp.where(usable, basis, jnp.eye(len(basis), dtype=basis.dtype))
-    return Preconditioner(basis, *(jnp.where(usable, a, 0) for a in (spectrum, preconditioner.mass)))
+    return Preconditioner(
+        basis, *(jnp.where(usable, a, 0) for a in (spectrum, preconditioner.mass))
+    )
 
 
 def _guesses(problem: Problem, whitening: Array, init: Fit) -> Array:

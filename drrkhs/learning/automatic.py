@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from drrkhs.base.arrays import padded
 from drrkhs.learning.averaging import averaged
 from drrkhs.learning.centers import choose_centers
-from drrkhs.learning.kernel import LearntKernel
+from drrkhs.learning.kernel import LearntKernel, radial_profile
 from drrkhs.learning.laplace import Likelihood, logistic
 from drrkhs.learning.search import Search
 from drrkhs.learning.subsample import Subsample
@@ -57,7 +57,7 @@ def learn(rows: Subsample, loss: Loss, most_centers: int) -> Learnt:
         search = Search(features, terms, both, bent, likelihood)
         ends = search.run()
     units = loss.link.rate**-2 if isinstance(loss.link, Exp) else 1.0
-    variances, gaussian, amplitude = averaged(search, ends)
+    variances, radial, amplitude = averaged(search, ends)
     fit = ends[0].fit
     variances[0] = 4 * np.mean(fit.scores) ** 2 + np.var(fit.scores) + 0.01
 
@@ -65,17 +65,19 @@ def learn(rows: Subsample, loss: Loss, most_centers: int) -> Learnt:
     background = BACKGROUND * (1 - rows.share) / (np.sum(fit.curvatures) + 1)
     variances += background * search.broad_prior()
     varying = np.r_[np.zeros_like(bent), search.varying]
-    scales = varying / np.sqrt(max(varying.sum(), 1)) if gaussian is None else gaussian.inverse_scales
+    scales = varying / np.sqrt(max(varying.sum(), 1)) if radial is None else radial.inverse_scales
     amplitude += 10 * background
 
     pool = slice(CENTER_POOL)
-    explicit = features[variances > 0, pool] * np.sqrt(variances[variances > 0, None], dtype=np.float32)
+    explicit = features[variances > 0, pool] * np.sqrt(
+        variances[variances > 0, None], dtype=np.float32
+    )
     points = (both[pool] * scales.astype(np.float32))[:, scales > 0]
     halves = np.sum(points**2, axis=1) / 2
 
     def column(row: int) -> np.ndarray:
-        closeness = np.clip(points @ points[row] - halves - halves[row], -40, 0)
-        return explicit[:, row] @ explicit + np.float32(amplitude) * np.exp(closeness)
+        closeness = radial_profile(halves + halves[row] - points @ points[row])
+        return explicit[:, row] @ explicit + np.float32(amplitude) * closeness
 
     precisions = fit.curvatures[pool] * len(rows.x) / len(points) / rows.share
     diagonal = np.sum(explicit**2, axis=0, dtype=float) + amplitude
@@ -89,7 +91,9 @@ def _expanded(loss: Loss, rows: Subsample, log_ratios: np.ndarray) -> tuple[Like
     totals = np.where(rows.labels > 0, *(rows.counts[rows.labels == y].sum() for y in (1, -1)))
     ratios = np.exp(np.clip(log_ratios, -PILOT_LOG_CLIP, PILOT_LOG_CLIP))
     weights = padded(rows.counts / totals / 2)
-    *parts, noise, level = _expansion(loss, padded(rows.labels, "edge"), weights, padded(ratios, "edge"))
+    *parts, noise, level = _expansion(
+        loss, padded(rows.labels, "edge"), weights, padded(ratios, "edge")
+    )
     pilot, slopes, curvatures = (np.asarray(part, float)[: len(ratios)] for part in parts)
     temperature = float(noise) / curvatures.sum()
     slopes, curvatures = slopes / temperature, np.maximum(curvatures, 0) / temperature

@@ -8,7 +8,7 @@ regression on the average gradient, which for a doubtful term is far below its a
 import numpy as np
 from scipy.special import softmax
 
-from drrkhs.learning.gaussian import GaussianFeatures
+from drrkhs.learning.radial import RadialFeatures
 from drrkhs.learning.laplace import best_amplitude
 from drrkhs.learning.search import Quadratic, Search, Structure
 from drrkhs.learning.terms import Term
@@ -17,12 +17,19 @@ from drrkhs.learning.terms import Term
 END_TEMPER = 0.7  # each end stands for many nearby structures, so their merits overstate the odds
 VACANCY_BONUS = 0.7  # nats, for the many ways in which one more term could enter
 RIVALS = 8
+CLEAR_SHIFT = 2.5  # nats over no shift; chance alone reaches it in about 2 % of draws
+RESTRAINED_SIZE = 0.5  # until then, a fit's squared size in units of one parameter's variance
+RESTRAINED_INFORMATION = 500  # that of 1000 + 1000 rows. In fewer, doubtful shifts are often large
 
 
-def averaged(search: Search, ends: list[Structure]) -> tuple[np.ndarray, GaussianFeatures | None, float]:
-    """The variances of the dictionary's features, the Gaussian, and its amplitude."""
-    unique = {(frozenset(end.amplitudes), end.gaussian is None): end for end in reversed(ends)}
-    ends = [end for end in unique.values() if end.merit > ends[0].merit - 6]
+def averaged(
+    search: Search, ends: list[Structure]
+) -> tuple[np.ndarray, RadialFeatures | None, float]:
+    """The variances of the dictionary's features, the radial kernel, and its amplitude."""
+    unique = {(frozenset(end.amplitudes), end.radial is None): end for end in reversed(ends)}
+    ends = [
+        end for end in ends if end.merit > ends[0].merit - 6 and id(end) in map(id, unique.values())
+    ]
     chances = softmax([END_TEMPER * end.merit for end in ends])
     slopes = np.array([end.fit.slopes for end in ends], np.float32)
     gradients = slopes @ search.features.T
@@ -35,20 +42,35 @@ def averaged(search: Search, ends: list[Structure]) -> tuple[np.ndarray, Gaussia
             share = chance * (_agreement(term, gradient, mean) if term in end.amplitudes else 1)
             variances[term.features] += share * amplitude * term.shape
 
-    gaussians = [i for i, end in enumerate(ends) if end.gaussian is not None]
-    if not gaussians:
-        return variances, None, 0.0
-    gaussian = ends[max(gaussians, key=lambda i: chances[i])].gaussian
-    assert gaussian is not None
-    gradients = slopes @ gaussian.features.T
-    mean = chances @ gradients
-    shares = chances * np.clip(gradients @ mean / (mean @ mean + 1e-12), 0, 1)
-    return variances, gaussian, shares @ [end.gaussian_amplitude for end in ends]
+    radial, amplitude = next((end.radial for end in ends if end.radial), None), 0.0
+    if radial is not None:
+        gradients = slopes @ radial.features.T
+        mean = chances @ gradients
+        shares = chances * np.clip(gradients @ mean / (mean @ mean + 1e-12), 0, 1)
+        amplitude = shares @ [end.radial_amplitude for end in ends]
+    factor = _restraint(search, ends[0], search.design(variances, radial, amplitude)[1:])
+    return factor * variances, radial, factor * amplitude
+
+
+def _restraint(search: Search, best: Structure, design: np.ndarray) -> float:
+    """A factor on the variances that keeps a fit within the noise, unless the shift is clear."""
+    flat = search.empty.fit
+    surplus = best.merit - search.empty.merit - CLEAR_SHIFT
+    if surplus > 5 or len(design) == 0:
+        return 1.0
+    smallness = max(RESTRAINED_INFORMATION / np.sum(flat.curvatures), 1)
+    allowed = RESTRAINED_SIZE * np.exp(2 * max(surplus, 0)) * smallness**1.5
+    spectrum, axes = np.linalg.eigh(design * flat.curvatures @ design.T)
+    factors = 2.0 ** -np.arange(0, 20, 0.25)[:, None]
+    weights = factors * (design @ flat.slopes @ axes) / (1 + factors * np.abs(spectrum))
+    return factors[np.argmax(weights**2 @ spectrum <= allowed), 0]
 
 
 def _agreement(term: Term, gradient: np.ndarray, mean: np.ndarray) -> float:
     weighted = term.shape * mean[term.features]
-    return np.clip(weighted @ gradient[term.features] / (weighted @ mean[term.features] + 1e-12), 0, 1)
+    return np.clip(
+        weighted @ gradient[term.features] / (weighted @ mean[term.features] + 1e-12), 0, 1
+    )
 
 
 def _with_rivals(search: Search, end: Structure) -> dict[Term, float]:
@@ -61,14 +83,18 @@ def _with_rivals(search: Search, end: Structure) -> dict[Term, float]:
     return total
 
 
-def _share_place(quadratic: Quadratic, others: dict[Term, float], holder: Term | None) -> dict[Term, float]:
+def _share_place(
+    quadratic: Quadratic, others: dict[Term, float], holder: Term | None
+) -> dict[Term, float]:
     search = quadratic.search
     indices = np.array([i for i, term in enumerate(search.terms) if term not in others], int)
     terms = [search.terms[index] for index in indices]
-    gram, gradient = quadratic.unexplained(others, quadratic.around.gaussian_amplitude, quadratic.explicit)
+    gram, gradient = quadratic.unexplained(
+        others, quadratic.around.radial_amplitude, quadratic.explicit
+    )
     gains = quadratic.screen(indices, gram, gradient, quadratic.explicit)
     costs = quadratic.costs(indices, others)
-    order = np.argsort(costs - gains)[: RIVALS]
+    order = np.argsort(costs - gains)[:RIVALS]
     rivals = list({*order, *([terms.index(holder)] if holder else [])})
     amplitudes, gradients = [], []
     for i in rivals:
@@ -78,7 +104,9 @@ def _share_place(quadratic: Quadratic, others: dict[Term, float], holder: Term |
         weights = roots * np.linalg.solve(own + np.eye(len(at)) / amplitude, gradient[at] * roots)
         amplitudes.append(amplitude)
         gradients.append(gradient - weights @ gram[at])
-    chances = softmax(np.append(gains[rivals] - costs[rivals] + VACANCY_BONUS * (holder is None), 0))
+    chances = softmax(
+        np.append(gains[rivals] - costs[rivals] + VACANCY_BONUS * (holder is None), 0)
+    )
     mean = chances @ np.array([*gradients, gradient])
     return {
         terms[i]: chance * amplitude * _agreement(terms[i], own, mean)

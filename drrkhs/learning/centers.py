@@ -40,7 +40,9 @@ def choose_centers(
             count *= 2
         totals = np.cumsum(attention * residual)
         pivot = int(np.searchsorted(totals, rng.random() * totals[-1]))
-        factor[done] = (column(pivot) - factor[:done, pivot] @ factor[:done]) / np.sqrt(residual[pivot])
+        factor[done] = (column(pivot) - factor[:done, pivot] @ factor[:done]) / np.sqrt(
+            residual[pivot]
+        )
         residual -= factor[done] ** 2
         residual[residual < 1e-4 * diagonal] = 0
         residual[pivot] = 0

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from drrkhs.learning.gaussian import GaussianFeatures, spread_out
+from drrkhs.learning.radial import RadialFeatures, spread_out
 from drrkhs.learning.laplace import Likelihood, Posterior, best_amplitude, inverse_root, posterior
 from drrkhs.learning.terms import Term, Tier
 
 CONSTANT_VARIANCE = 25.0
 MAX_VARIANCE = 1024.0  # of one term's values
 MAX_TERMS = 40
-GAUSSIAN_COST = 3.0
+RADIAL_COST = 3.0
 SCALE_COST = 1.0
 
 
@@ -22,8 +22,8 @@ class Structure:
     """A kernel, and the fit that it gives."""
 
     amplitudes: dict[Term, float]
-    gaussian: GaussianFeatures | None
-    gaussian_amplitude: float
+    radial: RadialFeatures | None
+    radial_amplitude: float
     fit: Posterior
     merit: float
 
@@ -32,7 +32,12 @@ class Search:
     """Greedy additions, exchanges and removals of terms, from several starts."""
 
     def __init__(
-        self, features: np.ndarray, terms: list[Term], views: np.ndarray, bent: np.ndarray, likelihood: Likelihood
+        self,
+        features: np.ndarray,
+        terms: list[Term],
+        views: np.ndarray,
+        bent: np.ndarray,
+        likelihood: Likelihood,
     ) -> None:
         """`features` has shape (features, rows); the first is constant and the rest are centred."""
         self.features, self.terms, self.likelihood = features, terms, likelihood
@@ -54,11 +59,11 @@ class Search:
         self.siblings: dict[frozenset[int], list[int]] = {}
         for index, term in enumerate(terms):
             self.siblings.setdefault(term.columns, []).append(index)
+        self.empty = self.evaluate({}, None, 0.0, np.zeros(features.shape[1]))
 
     def run(self) -> list[Structure]:
         """The structures at which the starts end, the best first."""
-        empty = self.evaluate({}, None, 0.0, np.zeros(self.features.shape[1]))
-        flat = Quadratic(self, empty)
+        empty, flat = self.empty, Quadratic(self, self.empty)
         tiers = np.array([term.tier for term in self.terms])
         warped = np.array([term.warped for term in self.terms], bool)
         openings = [(tiers == tier) & ~warped for tier in (Tier.SPARSE, Tier.DENSE)]
@@ -80,9 +85,9 @@ class Search:
             used = self.columns(best.amplitudes, None)
             lines = {t: a for t, a in best.amplitudes.items() if t.name == "linear"}
             bases = [best]
-            if len(lines) < len(best.amplitudes):
+            if sum(len(t.features) for t in best.amplitudes if t not in lines) > 4:
                 bases.append(self.evaluate(lines, None, 0.0, best.fit.scores))
-            trials = [t for base in bases if (t := self.with_gaussian(base, used, best.merit))]
+            trials = [t for base in bases if (t := self.with_radial(base, used, best.merit))]
             ends += [self.improve(t) for t in trials if t.merit > best.merit - 10]
         return sorted(ends, key=lambda s: -s.merit)
 
@@ -98,63 +103,72 @@ class Search:
         broad = [len(self.varying) == 1 or not term.columns for term in self.terms]
         return np.array(broad, float) @ self.shapes
 
-    def columns(self, terms: Iterable[Term], gaussian: GaussianFeatures | None) -> set[int]:
+    def columns(self, terms: Iterable[Term], radial: RadialFeatures | None) -> set[int]:
         """The columns that are singled out."""
         used = set().union(*(term.columns for term in terms))
-        if gaussian is not None and np.count_nonzero(gaussian.inverse_scales) < np.sum(self.varying):
-            used |= set(np.flatnonzero(gaussian.inverse_scales) % len(self.varying))
+        if radial is not None and np.count_nonzero(radial.inverse_scales) < np.sum(self.varying):
+            used |= set(np.flatnonzero(radial.inverse_scales) % len(self.varying))
         return used
 
     def design(
-        self, amplitudes: dict[Term, float], gaussian: GaussianFeatures | None, amplitude: float
+        self, variances: np.ndarray, radial: RadialFeatures | None, amplitude: float
     ) -> np.ndarray:
         """The features in use, scaled to a standard normal prior."""
-        roots = np.sqrt(self.variances(amplitudes), dtype=np.float32)
+        roots = np.sqrt(variances, dtype=np.float32)
         design = self.features[roots > 0] * roots[roots > 0, None]
-        if gaussian is None:
+        if radial is None:
             return design
-        return np.vstack([design, np.float32(np.sqrt(amplitude)) * gaussian.features])
+        return np.vstack([design, np.float32(np.sqrt(amplitude)) * radial.features])
 
     def evaluate(
         self,
         amplitudes: dict[Term, float],
-        gaussian: GaussianFeatures | None,
+        radial: RadialFeatures | None,
         amplitude: float,
         scores: np.ndarray,
     ) -> Structure:
-        fit = posterior(self.design(amplitudes, gaussian, amplitude), self.likelihood, scores)
+        fit = posterior(
+            self.design(self.variances(amplitudes), radial, amplitude), self.likelihood, scores
+        )
         cost = sum(term.cost for term in amplitudes)
-        cost += self.column_costs[len(self.columns(amplitudes, gaussian))]
-        if gaussian is not None:
-            scales = gaussian.inverse_scales[gaussian.inverse_scales > 0]
-            cost += GAUSSIAN_COST + SCALE_COST * (len(scales) - 1) * (np.ptp(scales) > 0)
-        return Structure(amplitudes, gaussian, amplitude, fit, fit.evidence - cost)
+        cost += self.column_costs[len(self.columns(amplitudes, radial))]
+        if radial is not None:
+            scales = radial.inverse_scales[radial.inverse_scales > 0]
+            cost += RADIAL_COST + SCALE_COST * (len(scales) - 1) * (np.ptp(scales) > 0)
+        return Structure(amplitudes, radial, amplitude, fit, fit.evidence - cost)
 
     def improve(
-        self, best: Structure, allowed: np.ndarray | None = None, quadratic: "Quadratic | None" = None
+        self,
+        best: Structure,
+        allowed: np.ndarray | None = None,
+        quadratic: "Quadratic | None" = None,
     ) -> Structure:
         """Change terms on a quadratic model of the likelihood, for as long as the real one agrees."""
         allowed = np.ones(len(self.terms), bool) if allowed is None else allowed
         for _ in range(8):
             quadratic = quadratic or Quadratic(self, best)
             amplitudes, amplitude = quadratic.revised(allowed)
-            gaussian = best.gaussian if amplitude else None
-            trial = self.evaluate(amplitudes, gaussian, amplitude, best.fit.scores)
+            radial = best.radial if amplitude else None
+            trial = self.evaluate(amplitudes, radial, amplitude, best.fit.scores)
             gain, quadratic = trial.merit - best.merit, None
             best = trial if gain > 0 else best
             if gain < 1:
                 break
         return best
 
-    def with_gaussian(self, base: Structure, used: set[int], to_beat: float) -> Structure | None:
-        """`base` plus a Gaussian, on all columns or on `used`, if one is promising."""
+    def with_radial(self, base: Structure, used: set[int], to_beat: float) -> Structure | None:
+        """`base` plus a radial kernel, on all columns or on `used`, if one is promising."""
         rows, width = len(self.views), len(self.varying)
-        count = min(rows // 2 + 1, 64 + rows // 64, 160)
+        count = min(rows // 2 + 1, 80 + rows // 128, 160)
         subsets = [self.varying]
         if 1 < len(used) < np.sum(self.varying):
             subsets.append(np.isin(np.arange(width), list(used)))
-        subsets = [np.r_[columns & ~bent, columns & bent] for columns in subsets for bent in (self.bent, self.bent & False)]
-        design = self.design(base.amplitudes, None, 0.0)
+        subsets = [
+            np.r_[columns & ~bent, columns & bent]
+            for columns in subsets
+            for bent in (self.bent, self.bent & False)
+        ]
+        design = self.design(self.variances(base.amplitudes), None, 0.0)
         roots = np.sqrt(base.fit.curvatures, dtype=np.float32)
         explained = base.fit.root.astype(np.float32) @ design * roots
         options = []
@@ -162,35 +176,37 @@ class Search:
             centers = spread_out(self.views[:, subset], count, np.random.default_rng(0))
             size = np.sum(subset)
             for sharpness in (0.7, 1.4, 2.8) if size <= 4 else (1.0, 2.0):
-                gaussian = GaussianFeatures.of(self.views, centers, subset * sharpness / size**0.5)
-                weighted = gaussian.features * roots
+                radial = RadialFeatures.of(self.views, centers, subset * sharpness / size**0.5)
+                weighted = radial.features * roots
                 overlap = weighted @ explained.T
                 gram = (weighted @ weighted.T - overlap @ overlap.T).astype(float)
-                gradient = gaussian.features @ base.fit.slopes.astype(np.float32)
-                options.append((*best_amplitude(gram, gradient, MAX_VARIANCE), gaussian))
-        gain, amplitude, gaussian = max(options, key=lambda option: option[0])
+                gradient = radial.features @ base.fit.slopes.astype(np.float32)
+                options.append((*best_amplitude(gram, gradient, MAX_VARIANCE), radial))
+        gain, amplitude, radial = max(options, key=lambda option: option[0])
         if gain < 1.5 or base.merit + 2.5 * gain < to_beat:
             return None
-        return self.tune_scales(self.evaluate(base.amplitudes, gaussian, amplitude, base.fit.scores))
+        return self.tune_scales(self.evaluate(base.amplitudes, radial, amplitude, base.fit.scores))
 
     def tune_scales(self, best: Structure) -> Structure:
-        """Sign steps on the Gaussian's log-parameters, each with a stride of its own (Rprop)."""
+        """Sign steps on the radial kernel's log-parameters, each with a stride of its own (Rprop)."""
         current, strides = best, np.full(self.views.shape[1] + 1, 0.3)
         last = np.zeros_like(strides)
         for _ in range(10):
-            gaussian, amplitude = current.gaussian, current.gaussian_amplitude
-            assert gaussian is not None
-            design = self.design(current.amplitudes, gaussian, amplitude)
-            gradient = np.append(*gaussian.evidence_gradient(design, current.fit))
-            strides = np.minimum(strides * np.select([gradient * last > 0, gradient * last < 0], [1.3, 0.5], 1), 1)
+            radial, amplitude = current.radial, current.radial_amplitude
+            assert radial is not None
+            design = self.design(self.variances(current.amplitudes), radial, amplitude)
+            gradient = np.append(*radial.evidence_gradient(design, current.fit))
+            strides = np.minimum(
+                strides * np.select([gradient * last > 0, gradient * last < 0], [1.3, 0.5], 1), 1
+            )
             if np.abs(gradient) @ strides < 0.5:
                 break
             factors, last = np.exp(np.sign(gradient) * strides), gradient
-            scales = gaussian.inverse_scales * factors[:-1]
+            scales = radial.inverse_scales * factors[:-1]
             scales[scales < 0.12 * scales.max()] = 0
-            gaussian = GaussianFeatures.of(self.views, gaussian.centers, scales)
+            radial = RadialFeatures.of(self.views, radial.centers, scales)
             amplitude = min(amplitude * factors[-1] ** 2, MAX_VARIANCE)
-            current = self.evaluate(current.amplitudes, gaussian, amplitude, current.fit.scores)
+            current = self.evaluate(current.amplitudes, radial, amplitude, current.fit.scores)
             best = max(best, current, key=lambda s: s.merit)
         return best
 
@@ -201,19 +217,21 @@ class Quadratic:
     def __init__(self, search: Search, around: Structure) -> None:
         self.search, self.around = search, around
         fit, features = around.fit, search.features
-        if around.gaussian is not None:
-            features = np.vstack([features, around.gaussian.features])
+        if around.radial is not None:
+            features = np.vstack([features, around.radial.features])
         weighted = features * np.sqrt(fit.curvatures, dtype=np.float32)
         self.gram = (weighted @ weighted.T).astype(float)
-        self.target = (features @ (fit.slopes + fit.curvatures * fit.scores).astype(np.float32)).astype(float)
+        self.target = (
+            features @ (fit.slopes + fit.curvatures * fit.scores).astype(np.float32)
+        ).astype(float)
         self.explicit = np.arange(len(search.features))
-        self.gaussian = np.arange(len(search.features), len(features))
+        self.radial = np.arange(len(search.features), len(features))
 
     def unexplained(
         self, amplitudes: dict[Term, float], amplitude: float, features: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The Gram matrix and the gradient of `features`, after what a structure explains."""
-        variances = np.r_[self.search.variances(amplitudes), np.full(len(self.gaussian), amplitude)]
+        variances = np.r_[self.search.variances(amplitudes), np.full(len(self.radial), amplitude)]
         used = np.flatnonzero(variances)
         roots = np.sqrt(variances[used])
         rows = self.gram[used] * roots[:, None]
@@ -222,7 +240,9 @@ class Quadratic:
         gram = self.gram[features][:, features] - overlap.T @ overlap
         return gram, self.target[features] - root @ (roots * self.target[used]) @ overlap
 
-    def screen(self, indices: np.ndarray, gram: np.ndarray, gradient: np.ndarray, features: np.ndarray) -> np.ndarray:
+    def screen(
+        self, indices: np.ndarray, gram: np.ndarray, gradient: np.ndarray, features: np.ndarray
+    ) -> np.ndarray:
         """Rough gains of terms, as if each had equal eigenvalues (Satterthwaite's approximation)."""
         shapes = self.search.shapes[indices][:, features]
         noise = np.maximum(shapes @ np.diag(gram), 0) + 1e-3
@@ -231,13 +251,17 @@ class Quadratic:
         return noise / eigenvalue * (excess - 1 - np.log(excess)) / 2
 
     def costs(self, indices: np.ndarray, others: dict[Term, float]) -> np.ndarray:
-        used, costs = self.search.columns(others, self.around.gaussian), self.search.column_costs
+        used, costs = self.search.columns(others, self.around.radial), self.search.column_costs
         terms = [self.search.terms[index] for index in indices]
         totals = [term.cost + costs[len(used) + len(term.columns - used)] for term in terms]
         return np.array(totals) - costs[len(used)]
 
     def best_term(
-        self, indices: np.ndarray, others: dict[Term, float], amplitude: float, keep: Term | None = None
+        self,
+        indices: np.ndarray,
+        others: dict[Term, float],
+        amplitude: float,
+        keep: Term | None = None,
     ) -> dict[Term, float]:
         """The term among `indices` that adds most to `others`, if any pays for itself."""
         terms = self.search.terms
@@ -249,7 +273,9 @@ class Quadratic:
         costs = self.costs(indices, others)
         rough = self.screen(indices, gram, gradient, features)
         finalists = [i for i in np.argsort(costs - rough)[:4] if rough[i] > costs[i] / 3]
-        finalists += [i for i, index in enumerate(indices) if terms[index] is keep and i not in finalists]
+        finalists += [
+            i for i, index in enumerate(indices) if terms[index] is keep and i not in finalists
+        ]
         best, choice = 0.0, {}
         for finalist in finalists:
             term = terms[indices[finalist]]
@@ -262,7 +288,7 @@ class Quadratic:
 
     def revised(self, allowed: np.ndarray) -> tuple[dict[Term, float], float]:
         """Add terms while any helps; then offer each term's place to its siblings, or drop it."""
-        amplitudes, amplitude = dict(self.around.amplitudes), self.around.gaussian_amplitude
+        amplitudes, amplitude = dict(self.around.amplitudes), self.around.radial_amplitude
         room = min(MAX_TERMS - len(amplitudes), 12)
         for _ in range(room):
             if not (addition := self.best_term(np.flatnonzero(allowed), amplitudes, amplitude)):
@@ -273,6 +299,8 @@ class Quadratic:
             siblings = np.array(self.search.siblings[term.columns])
             amplitudes |= self.best_term(siblings[allowed[siblings]], amplitudes, amplitude, term)
         if amplitude:
-            gain, amplitude = best_amplitude(*self.unexplained(amplitudes, 0, self.gaussian), MAX_VARIANCE)
-            amplitude *= gain > GAUSSIAN_COST
+            gain, amplitude = best_amplitude(
+                *self.unexplained(amplitudes, 0, self.radial), MAX_VARIANCE
+            )
+            amplitude *= gain > RADIAL_COST
         return amplitudes, amplitude

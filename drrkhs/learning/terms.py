@@ -1,5 +1,6 @@
 """The terms from which a kernel is built. Each is a prior variance on some dictionary features."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -15,7 +16,14 @@ SQUARED_COLUMNS = 50
 SMOOTH_COLUMNS = 14
 
 # The evidence, in nats, that a term must add. Set with benchmarks/accuracy.py.
-COSTS = {"linear": 1.0, "square": 2.0, "quadratic": 2.0, "product": 3.0, "smooth": 3.0, "shared": 2.0}
+COSTS = {
+    "linear": 1.0,
+    "square": 2.0,
+    "quadratic": 2.0,
+    "product": 3.0,
+    "smooth": 3.0,
+    "shared": 2.0,
+}
 NEGLIGIBLE = 1e-4  # of a term's largest variance
 
 
@@ -48,7 +56,8 @@ def build_terms(
     varies = np.ptp(plain, axis=0) > 0
     ranked = _ranked_columns(warped, residuals)
     linear, squared, smooth = (
-        np.sort(ranked[:count]).tolist() for count in (LINEAR_COLUMNS, SQUARED_COLUMNS, SMOOTH_COLUMNS)
+        np.sort(ranked[:count]).tolist()
+        for count in (LINEAR_COLUMNS, SQUARED_COLUMNS, SMOOTH_COLUMNS)
     )
     decorrelation = _decorrelation(plain) if width <= SQUARED_COLUMNS else np.zeros((width, 0))
     totals, decorrelated = 1 + 2 * width, 5 + 2 * width + np.arange(decorrelation.shape[1])
@@ -59,11 +68,26 @@ def build_terms(
     def monomials(inputs: Iterable[tuple[int, int]]) -> list[int]:
         return [pairs.setdefault(pair, len(pairs)) for pair in inputs]
 
-    def offer(kind: str, features: list[int], columns: Iterable[int] = (), shape: object = 1.0, extra: float = 0.0) -> None:
-        columns, shapes = frozenset(columns), np.broadcast_to(np.asarray(shape, float), len(features))
+    def screening(chosen: list[int]) -> float:
+        """Columns that were picked for their shift look shifted together, by about this much."""
+        return 0.4 * math.log(math.comb(width, len(chosen)))
+
+    def offer(
+        kind: str,
+        features: list[int],
+        columns: Iterable[int] = (),
+        shape: object = 1.0,
+        extra: float = 0.0,
+    ) -> None:
+        columns, shapes = (
+            frozenset(columns),
+            np.broadcast_to(np.asarray(shape, float), len(features)),
+        )
         if features and all(varies[column] for column in columns):
             tier = Tier.SMOOTH if kind == "smooth" else Tier.SPARSE if columns else Tier.DENSE
-            term = Term(kind, np.array(features), shapes, columns, COSTS[kind] + extra, tier, bool(view))
+            term = Term(
+                kind, np.array(features), shapes, columns, COSTS[kind] + extra, tier, bool(view)
+            )
             terms.setdefault((*features, *shapes), term)  # an unbent column gives the same twice
 
     for view in (0, 1):
@@ -82,13 +106,18 @@ def build_terms(
         if width == 1:
             continue
         line, square, product = (sum(group.values(), []) for group in (lines, squares, products))  # noqa: RUF017
-        offer("linear", line)
+        offer("linear", line, extra=screening(linear))
         offer("linear", monomials((0, i) for i in decorrelated), extra=1.0)
-        offer("square", square)
-        offer("product", product)
-        for second in (square, square + product):
+        offer("square", square, extra=screening(squared))
+        offer("product", product, extra=screening(smooth) / 2)
+        for second, extra in ((square, 0), (square + product, screening(smooth) / 2)):
             for share in (0.05, 0.4):
-                offer("quadratic", line + second, shape=[1] * len(line) + [share] * len(second))
+                offer(
+                    "quadratic",
+                    line + second,
+                    shape=[1] * len(line) + [share] * len(second),
+                    extra=screening(squared) + extra,
+                )
         if view == 0 or bent.any():  # every column may have moved in the same way
             total, total_square = monomials([(0, totals + view), (0, totals + 2 + view)])
             offer("shared", [total])
@@ -109,13 +138,19 @@ def build_terms(
         for column, features in own.items():
             offer("smooth", features, [column], spectrum)
         shared = spectrum[: 160 // max(len(own), 1)]
-        offer("smooth", [f for fs in own.values() for f in fs[: len(shared)]], (), np.tile(shared, len(own)))
+        offer(
+            "smooth",
+            [f for fs in own.values() for f in fs[: len(shared)]],
+            (),
+            np.tile(shared, len(own)),
+            screening(smooth),
+        )
     dictionary = Dictionary(
         decorrelation,
         left,
         right,
         wave_input=np.repeat(1.0 + width + np.array(smooth), count),
-        frequency=np.outer(np.pi / (1.2 * span), 1 + np.arange(count)).ravel(),
+        frequency=np.outer(0.5 / (1.2 * span), 1 + np.arange(count)).ravel(),
         wave_start=np.repeat(low - 0.1 * span, count),
     )
     return dictionary, list(terms.values())

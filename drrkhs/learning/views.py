@@ -8,7 +8,8 @@ from drrkhs.learning.kernel import Views
 
 FENCE_TAIL = 0.005
 STRAIGHT_WIDTH = 1e3  # in units of a column's range: the warp is then the identity
-WARP_GAIN = 3.0  # how many times closer to normal a warp must bring a column
+WARP_GAIN = 3.0  # how far a warp must straighten a column, in units of the sampling noise
+QUANTILES = 64
 
 
 def fit_views(x: np.ndarray, labels: np.ndarray) -> tuple[Views, np.ndarray]:
@@ -16,7 +17,8 @@ def fit_views(x: np.ndarray, labels: np.ndarray) -> tuple[Views, np.ndarray]:
     lows, highs = zip(*(_fences(x[labels == label]) for label in (1, -1)), strict=True)
     low, high = np.minimum(*lows), np.maximum(*highs)
     x = np.clip(x, low, high)
-    *origins, width, bent = np.transpose([_warp(column) for column in np.sort(x, axis=0).T])
+    sides = [np.sort(x[labels == label], axis=0).T for label in (1, -1)]
+    *origins, width, bent = np.transpose([_warp(columns) for columns in zip(*sides, strict=True)])
     raw = Views(low, high, np.array(origins), width, np.zeros((2, 1)), np.ones((2, 1)))
     both = np.stack(raw(x))
     spread = np.where(np.ptp(x, axis=0) > 0, both.std(axis=1), 1)
@@ -30,33 +32,42 @@ def _fences(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, high = ordered[tail], ordered[-1 - tail]
     margin = (high - low) / 2
     is_rare_flag = margin == 0
-    return np.where(is_rare_flag, ordered[0], low - margin), np.where(is_rare_flag, ordered[-1], high + margin)
+    return np.where(is_rare_flag, ordered[0], low - margin), np.where(
+        is_rare_flag, ordered[-1], high + margin
+    )
 
 
-def _warp(ordered: np.ndarray) -> tuple[float, float, float, bool]:
-    """The origins and width that make a sorted column's normal quantile plot straightest."""
-    levels = (np.arange(min(len(ordered), 100)) + 0.5) / min(len(ordered), 100)
-    quantiles = np.interp(levels * len(ordered) - 0.5, np.arange(len(ordered)), ordered)
+def _warp(sides: tuple[np.ndarray, ...]) -> tuple[float, float, float, bool]:
+    """The origins and width that make the normal quantile plots of both sorted sides straightest."""
+    levels = (np.arange(QUANTILES) + 0.5) / QUANTILES
+    ranks = [(levels * len(side)).astype(int) for side in sides]
+    quantiles = np.array([side[rank] for side, rank in zip(sides, ranks, strict=True)])
+    normal = np.array(
+        [ndtri((rank + 0.5) / len(side)) for side, rank in zip(sides, ranks, strict=True)]
+    )
     distinct = np.unique(quantiles)
-    straight = quantiles.mean(), quantiles.mean(), STRAIGHT_WIDTH * (np.ptp(ordered) or 1.0), False
+    ends = min(side[0] for side in sides), max(side[-1] for side in sides)
+    straight = distinct.mean(), distinct.mean(), STRAIGHT_WIDTH * (ends[1] - ends[0] or 1.0), False
     if len(distinct) < 4:
         return straight
+
     low, *inner, high = np.quantile(distinct, [0, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 1])
-    # Beyond an end of the data the warp is a logarithm.
-    beyond = np.array([0, 0.1, 0.3, 1, 3])
+    # With its origins beyond an end the warp is a logarithm; with one at each end, a logit.
+    beyond = np.array([0, 0.1, 0.3, 1])
     origins = np.r_[low - beyond * (inner[0] - low), inner, high + beyond * (high - inner[-1])]
-    finest = max(min(inner[0] - low, high - inner[-1], inner[4] - inner[2]) / 10, 1e-5 * (inner[5] - inner[1]))
-    # With an origin at each end it is a logit, which suits a bounded column.
-    pairs = np.vstack([np.c_[origins, origins], [ordered[0], ordered[-1]]])
-    widths = np.geomspace(finest, high - low, 14)
+    pairs = np.vstack([np.c_[origins, origins], ends])
+    gap = min(inner[0] - low, high - inner[-1], inner[4] - inner[2])
+    widths = np.geomspace(max(gap / 10, 1e-5 * (inner[5] - inner[1])), high - low, 12)
     pairs, widths = np.repeat(pairs, len(widths), axis=0), np.tile(widths, len(pairs))
-    warps = np.arcsinh((quantiles - pairs[..., None]) / widths[:, None, None]).sum(axis=1)
-    warps = np.vstack([quantiles, warps])
-    warps = warps - warps.mean(axis=1, keepdims=True)
-    normal = ndtri(levels)
-    misfit = 1 - (warps @ normal) ** 2 / (np.sum(warps**2, axis=1) * np.sum(normal**2))
-    best = np.argmin(np.round(misfit[1:], 9))
-    sampling_noise = 2 / len(ordered) + 2e-3
-    if misfit[0] - misfit[1 + best] < max(WARP_GAIN * sampling_noise, 0.2 * misfit[0]):
+    scaled = (quantiles - pairs[..., None, None]) / widths[:, None, None, None]
+    warps = np.concatenate([quantiles[None], np.arcsinh(scaled).sum(axis=1)])
+    warps -= warps.mean(axis=2, keepdims=True)
+    fits = np.sum(warps * normal, axis=2) ** 2 / (
+        np.sum(warps**2, axis=2) * np.sum(normal**2, axis=1) + 1e-300
+    )
+    straight_misfit, *misfits = np.round(1 - fits.mean(axis=1), 9)
+    best = np.argmin(misfits)
+    noise = 1e-3 + sum(0.5 / len(side) for side in sides)
+    if straight_misfit - misfits[best] < max(WARP_GAIN * noise, 0.2 * straight_misfit):
         return straight
     return *pairs[best], widths[best], True

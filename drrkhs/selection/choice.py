@@ -59,7 +59,7 @@ def select(path: Path, *, rule: Rule | None = None) -> Selection:
             compiled, so it must be written in JAX.
     """
     chosen = _select(checks.instance("path", path, Path, "fit_path(...)"), as_rule(rule))
-    if not checks.is_traced(chosen.index) and chosen.index < 0:
+    if not checks.is_traced(chosen.index) and int(chosen.index) < 0:
         checks.warn("The rule found no valid fit, so the model predicts NaN. See path.info.")
     return chosen
 

@@ -29,7 +29,9 @@ class Evidence(Rule):
         def criterion(entry: tuple[Array, Array]) -> Array:
             lam, scores = entry
             hessian = survey.hessian(scores)
-            rows = jnp.stack([risk.expected_squared_slopes(scores), risk.expected_curvatures(scores)], 1)
+            rows = jnp.stack(
+                [risk.expected_squared_slopes(scores), risk.expected_curvatures(scores)], 1
+            )
             noise, curvature = survey.features.total(
                 lambda phi, part: matmul(part.T, matmul(phi, hessian.basis) ** 2), rows
             )
@@ -39,7 +41,6 @@ class Evidence(Rule):
             penalty = -jnp.sum(risk.slopes(scores) * (scores - survey.problem.offset))
             return risk(scores) + (penalty + complexity) / 2
 
-        _ = survey.features  # built once, outside the loop
         return lowest(lax.map(criterion, (path.lams, survey.scores)), path.valid)
 
 
@@ -61,7 +62,9 @@ class LeaveOneOut(Rule):
             # echoes[k] = λ^k φᵀ(H + λ)^(−k−1) φ: how a row's pull moves its score k steps later.
             shifted = hessian.spectrum[:, None] + lam
             filters = (lam / shifted) ** jnp.arange(t) / shifted
-            echoes = features.rowwise(lambda phi: matmul(matmul(phi, hessian.basis) ** 2, filters)).T
+            echoes = features.rowwise(
+                lambda phi: matmul(matmul(phi, hessian.basis) ** 2, filters)
+            ).T
             slack = jnp.maximum(1 - curvatures * echoes[0], jnp.finfo(lam.dtype).eps)
 
             def iteration(pulls: Array, slopes: Array) -> tuple[Array, Array]:
@@ -71,7 +74,7 @@ class LeaveOneOut(Rule):
             moves = lax.scan(iteration, jnp.zeros_like(scores), jax.vmap(risk.slopes)(scores))[1]
             return risk(scores[-1] + moves[-1])
 
-        return lowest(lax.map(criterion, (path.lams, path._iterates)), path.valid)
+        return lowest(lax.map(criterion, (path.lams, survey.iterates)), path.valid)
 
 
 class CrossValidation(Rule):

@@ -34,7 +34,9 @@ def risk(
     checks.instance("model", model, Model, "fit(...).model")
     loss = model.loss if loss is None else as_loss(loss)
     x, empirical = pool(*checks.samples(x_p, x_q, weights_p, weights_q), loss)
-    if same_link(loss.link, model.link) or jax.tree.structure(loss) == jax.tree.structure(model.loss):
+    if same_link(loss.link, model.link) or jax.tree.structure(loss) == jax.tree.structure(
+        model.loss
+    ):
         return empirical(model.score(x))
     return empirical(loss.link.inverse(model(x)))
 

@@ -1,41 +1,27 @@
 """The quantities of a path that rules are made of."""
 
-from functools import cached_property
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs.base.arrays import map_blocks, matmul
-from drrkhs.fitting.features import Streamed, features_of
+from drrkhs.base.arrays import matmul
+from drrkhs.fitting.features import features_of
 from drrkhs.fitting.results import Path
-from drrkhs.solvers.objective import Features
 from drrkhs.solvers.preconditioner import Preconditioner
 
 
 class Survey:
-    """Each is computed when first used. The first axis runs over the grid."""
+    """The features in the path's shared eigenbasis, and `scores[j, n]` = f_j(x_n)."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.problem, self.risk = path, path._problem, path._problem.risk
-
-    @cached_property
-    def features(self) -> Features:
-        return features_of(self.problem, self.path._whitening)
-
-    @cached_property
-    def scores(self) -> Array:
-        """f_j(x_n)."""
-        problem, coefficients = self.problem, self.path._coefficients
-
-        def of_block(x: Array) -> Array:
-            return matmul(problem.kernel(x, problem.centers), coefficients.T)
-
-        return problem.offset + map_blocks(of_block, problem.x, block=problem.block).T
+        self.problem, self.risk = path._problem, path._problem.risk
+        self.features = features_of(self.problem, matmul(path._whitening, path._eigenbasis))
+        self.iterates = matmul(path._iterates, path._eigenbasis)
+        self.scores = self.problem.offset + jax.vmap(self.features.push)(self.iterates[:, -1])
 
     def distances(self, penalties: Array) -> Array:
         """Entry [i, j] is ‖f_i − f_j‖² in the Hessian norm at f_j, with λ = penalties[j]."""
-        scores, thetas = self.scores, self.path._iterates[:, -1]
+        scores, thetas = self.scores, self.iterates[:, -1]
 
         def to_fit(j: Array) -> Array:
             on_rows = jnp.sum(self.risk.curvatures(scores[j]) * (scores - scores[j]) ** 2, axis=1)
@@ -56,8 +42,7 @@ class Survey:
             terms = part.curvatures, part.expected_curvatures, part.expected_squared_slopes
             return tuple(jnp.abs(matmul(jax.vmap(term)(scores.T), squares)) for term in terms)
 
-        rotated = Streamed(self.problem, matmul(self.path._whitening, self.path._eigenbasis))
-        return rotated.total(of_block, self.risk.labels, self.risk.weights, self.scores.T)
+        return self.features.total(of_block, self.risk.labels, self.risk.weights, self.scores.T)
 
     def hessian(self, scores: Array) -> Preconditioner:
         """The eigendecomposition of the Hessian of R̂ at one fit."""

@@ -127,7 +127,9 @@ def tail_index(values: np.ndarray) -> float:
     if count < 5 or len(np.unique(excess)) < 5 or excess[count // 4] <= 0:
         return float("nan")
     steps = 30 + int(np.sqrt(count))
-    rates = 1 / excess[-1] + (1 - np.sqrt(steps / (np.arange(steps) + 0.5))) / (3 * excess[count // 4])
+    rates = 1 / excess[-1] + (1 - np.sqrt(steps / (np.arange(steps) + 0.5))) / (
+        3 * excess[count // 4]
+    )
     shapes = np.log1p(-np.outer(rates, excess)).mean(axis=1)
     profile = count * (np.log(-rates / shapes) - shapes)
     rate = np.average(rates, weights=np.exp(profile - profile.max()))
@@ -144,7 +146,9 @@ def _drivers(
     samples: Samples, log_ratio: Callable[[np.ndarray], np.ndarray], imbalance: np.ndarray
 ) -> dict[str, float]:
     rng, encoding = np.random.default_rng(0), samples.encoding
-    sides = (rng.choice(s.x, DRIVER_ROWS, p=s.weights / s.weights.sum()) for s in (samples.p, samples.q))
+    sides = (
+        rng.choice(s.x, DRIVER_ROWS, p=s.weights / s.weights.sum()) for s in (samples.p, samples.q)
+    )
     x = np.concatenate(list(sides))
     donors, reference = rng.permutation(x), np.clip(log_ratio(x), -7, 7)
     fields = zip(encoding.names, encoding.slices, strict=True)
@@ -154,4 +158,6 @@ def _drivers(
         shuffled[:, place] = donors[:, place]
         changes[name] = np.mean((np.clip(log_ratio(shuffled), -7, 7) - reference) ** 2)
     total = max(sum(changes.values()), 1e-2)  # a nearly flat ratio has no drivers
-    return {name: float(changes[name] / total) for name in sorted(changes, key=lambda n: -changes[n])}
+    return {
+        name: float(changes[name] / total) for name in sorted(changes, key=lambda n: -changes[n])
+    }

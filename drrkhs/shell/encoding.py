@@ -134,7 +134,9 @@ def fit_encoding(
                     )
             continue
         middle, spread = _middle_and_spread(sides)
-        fields.append(Field(name, column_p.kind, middle if center else 0.0, spread if scale else 1.0))
+        fields.append(
+            Field(name, column_p.kind, middle if center else 0.0, spread if scale else 1.0)
+        )
         if not center and abs(middle) * np.finfo(dtype).eps > 1e-3 * spread:
             notes.append(
                 f"Column {name!r} lies near {middle:.3g}, where {np.dtype(dtype)} loses its detail, "

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from drrkhs.base import checks
@@ -69,7 +70,8 @@ def estimate(
     samples = prepare(x_p, x_q, weights_p, weights_q, options.kernel)
     result = estimate_prepared(samples, options)
     p, q = (s.take(slice(None, None, 1 + len(s) // OVERLAP_ROWS)) for s in (samples.p, samples.q))
-    uncovered = uncovered_share(p, result._encoded_log_ratio(p.x), result._encoded_log_ratio(q.x))
+    log_ratios = result._encoded_log_ratio(np.concatenate([p.x, q.x]))
+    uncovered = uncovered_share(p, log_ratios[: len(p)], log_ratios[len(p) :])
     for message in overlap_warnings(uncovered, len(q)):
         checks.warn(message)
     return result

@@ -30,7 +30,12 @@ class Estimate:
     """
 
     def __init__(
-        self, path: Path, selection: Selection, rule: str, encoding: Encoding, samples: Samples | None
+        self,
+        path: Path,
+        selection: Selection,
+        rule: str,
+        encoding: Encoding,
+        samples: Samples | None,
     ) -> None:
         self.path, self.selection = path, selection
         self._rule, self._encoding, self._samples = rule, encoding, samples
@@ -61,7 +66,9 @@ class Estimate:
         """Pointwise lower and upper limits for the log-ratio, given the kernel and λ."""
         z = ndtri((1 + checks.probability("confidence", confidence)) / 2)
         points, model = self.transform(x), self.model
-        errors = np.asarray(score_errors(model, self._covariance_root, padded(points)))[: len(points)]
+        errors = np.asarray(score_errors(model, self._covariance_root, padded(points)))[
+            : len(points)
+        ]
         scores = np.asarray(model.score(points))
         low, high = (np.array(model.link.log_ratio(scores + s * z * errors)) for s in (-1, 1))
         return low, high
@@ -95,7 +102,9 @@ class Estimate:
         why = f"{self.lam:.3g}, by {self._rule} from {len(lams)} values in [{lams[0]:.2g}, {lams[-1]:.2g}]"
         if self.selection.at_boundary and len(lams) > 1:
             is_top = self.lam == lams[-1]
-            why += "; at the grid's " + ("upper edge: no sign of a shift" if is_top else "lower edge")
+            why += "; at the grid's " + (
+                "upper edge: no sign of a shift" if is_top else "lower edge"
+            )
         elif self.selection.distances is not None and len(lams) > 1:
             ratios = np.asarray(self.selection.distances) / np.asarray(self.selection.thresholds)
             following = index + 1 + np.argmax(np.asarray(path.valid)[index + 1 :])
@@ -106,7 +115,8 @@ class Estimate:
         elif self.selection.criterion is not None:
             why += "; it has the lowest criterion"
         return {
-            "loss": f"{name}, link {type(loss.link).__name__}, {iterations} iteration" + "s" * (iterations > 1),
+            "loss": f"{name}, link {type(loss.link).__name__}, {iterations} iteration"
+            + "s" * (iterations > 1),
             "kernel": f"{textwrap.shorten(described, 160)}; {len(self.model.centers):,} centres",
             "λ": why,
         }

@@ -53,7 +53,9 @@ def prepare(
     """Columns keep their units for a user's `kernel`, and their origin unless it is stationary."""
     tables = read("x_p", x_p), read("x_q", x_q)
     weights = []
-    for table, name, given in zip(tables, ("weights_p", "weights_q"), (weights_p, weights_q), strict=True):
+    for table, name, given in zip(
+        tables, ("weights_p", "weights_q"), (weights_p, weights_q), strict=True
+    ):
         checked = checks.weights(name, given, len(table))
         weights.append(np.ones(len(table)) if checked is None else np.asarray(checked, float))
         rows = np.count_nonzero(weights[-1])
@@ -70,7 +72,9 @@ def prepare(
         *tables, used, center=center, scale=kernel is None, dtype=jnp.result_type(float)
     )
     samples = [
-        Sample(encoding.encode(table, kept), w[kept] / w.max(), np.where(kept, np.cumsum(kept) - 1, -1))
+        Sample(
+            encoding.encode(table, kept), w[kept] / w.max(), np.where(kept, np.cumsum(kept) - 1, -1)
+        )
         for table, w, kept in zip(tables, weights, used, strict=True)
     ]
     keys = [_row_keys(sample.x) for sample in samples]
@@ -113,6 +117,8 @@ def _merge_copies(sample: Sample, keys: np.ndarray, other_keys: np.ndarray) -> S
         return None
     # A value that is very common in this sample alone is a point mass, and no copy.
     is_copy = (~shared & (counts <= 5 * np.median(counts[repeated])))[group]
-    kept, row = np.unique(np.where(is_copy, first[group], np.arange(len(keys))), return_inverse=True)
+    kept, row = np.unique(
+        np.where(is_copy, first[group], np.arange(len(keys))), return_inverse=True
+    )
     source = np.where(sample.source < 0, -1, row[sample.source])
     return Sample(sample.x[kept], np.bincount(row, sample.weights), source)

@@ -35,7 +35,9 @@ def summarize(settings: dict[str, str], figures: Diagnostics) -> Summary:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [TITLE, ""]
     for name, value in facts.items():
-        lines += textwrap.wrap(value, 98, initial_indent=f"  {name:<18}", subsequent_indent=" " * 20)
+        lines += textwrap.wrap(
+            value, 98, initial_indent=f"  {name:<18}", subsequent_indent=" " * 20
+        )
     lines.append("")
     for name, *cells in table:
         lines.append("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
@@ -80,7 +82,11 @@ def _balance(figures: Diagnostics) -> list[list[str]]:
     for i in np.sort(np.argsort(-worst)[:BALANCE_ROWS]):
         means = [figures.mean_p[i], figures.mean_q[i], figures.mean_weighted[i]]
         # Enough digits to tell the means apart, also far from the origin.
-        digits = int(np.clip(2 + np.log10(1 + max(map(abs, means)) / (np.ptp(means) + 1e-300)), 4, 10))
+        digits = int(
+            np.clip(2 + np.log10(1 + max(map(abs, means)) / (np.ptp(means) + 1e-300)), 4, 10)
+        )
         gaps = figures.imbalance_before[i], figures.imbalance_after[i]
-        table.append([figures.columns[i], *(f"{m:.{digits}g}" for m in means), *(f"{g:+.3f}" for g in gaps)])
+        table.append(
+            [figures.columns[i], *(f"{m:.{digits}g}" for m in means), *(f"{g:+.3f}" for g in gaps)]
+        )
     return table

@@ -68,7 +68,9 @@ def read(argument: str, data: Any, wanted: list[Any] | None = None) -> Table:
 def _is_flat_and_not_numeric(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.ndim == 1 and data.dtype.kind in "UOMm"
-    return isinstance(data, list | tuple) and len(data) > 0 and all(isinstance(v, str) for v in data)
+    return (
+        isinstance(data, list | tuple) and len(data) > 0 and all(isinstance(v, str) for v in data)
+    )
 
 
 def _from_mapping(argument: str, data: Mapping[Any, Any], wanted: list[Any] | None) -> Table:

@@ -23,16 +23,19 @@ MOST_CENTERS = 2048
 MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
 CENTERS_PER_DIMENSION = 4
 STAGES = "learning the kernel", "fitting the path", "choosing λ", "done"
-GRID = dict(low=-1.0)
 
 
-def tune(samples: Samples, options: Options, report: Callable[[int], None]) -> tuple[Path, Selection]:
+def tune(
+    samples: Samples, options: Options, report: Callable[[int], None]
+) -> tuple[Path, Selection]:
     """`report` is told the index of each of the `STAGES` as it starts."""
     xs, weights = [samples.p.x, samples.q.x], [samples.p.weights, samples.q.weights]
     rows, dtype = sum(map(len, xs)), samples.encoding.dtype
     kernel, lams, centers = options.kernel, options.lams, _given_centers(samples, options.centers)
     most = FEWEST_CENTERS
-    while most < min(rows, MOST_CENTERS) and (rows * (2 * most) ** 2 <= MOST_WORK or most < xs[0].shape[1]):
+    while most < min(rows, MOST_CENTERS) and (
+        rows * (2 * most) ** 2 <= MOST_WORK or most < xs[0].shape[1]
+    ):
         most *= 2
 
     report(0)
@@ -63,7 +66,7 @@ def tune(samples: Samples, options: Options, report: Callable[[int], None]) -> t
         )
         report(2)
         chosen = select(path, rule=options.rule)
-        if chosen.index < 0:
+        if int(chosen.index) < 0:
             raise ValueError(
                 "No fit on the grid converged, or the rule accepted none. Pass larger `lams`, and "
                 "check that the kernel is positive definite and the loss has a minimum."
@@ -97,13 +100,12 @@ def _neutral_score(link: Any) -> Any:
 
 
 def _grid(learnt: automatic.Learnt, level: float, share: float) -> np.ndarray:
-    """Fine steps around the λ for which the kernel was learnt, then long ones up to a flat fit.
+    """From just below the λ for which the kernel was learnt, up to a flat fit.
 
-    The kernel has already been adapted to the subsample's noise, and a rule would take that noise
-    for signal. So the grid reaches far below only if most rows were not in the subsample.
+    The kernel has been adapted to the subsample's noise, which a rule would take for signal. So
+    the grid reaches further down only if most rows were outside the subsample.
     """
-    natural = level * learnt.dispersion
-    near = natural * np.geomspace(2 ** GRID["low"] * max(share, 1 / 16), 4, 7)
-    kernel = learnt.kernel
-    flat = 100 * natural / level * (np.sum(kernel.feature_variance) + kernel.amplitude)
-    return np.r_[near, np.geomspace(near[-1], max(flat, 1000 * near[-1]), 6)[1:]]
+    prior_variance = np.sum(learnt.kernel.feature_variance) + learnt.kernel.amplitude
+    below = np.geomspace(0.7 * max(share, 1 / 16), 1, 3)
+    far = np.geomspace(100, max(100 * prior_variance / level, 1e4), 3)
+    return level * learnt.dispersion * np.r_[below, 2.5, 6, 15, 40, far]

@@ -40,10 +40,18 @@ def step_length(
         too_far = ~(slope < 0) | climbed  # NaN counts as too far
         low, high = jnp.where(too_far, low, step), jnp.where(too_far, step, high)
         newton = step - slope / curvature
-        bisection = jnp.where(high < jnp.inf, jnp.where(low > 0, (low + high) / 2, high / 8), 4 * low)
+        bisection = jnp.where(
+            high < jnp.inf, jnp.where(low > 0, (low + high) / 2, high / 8), 4 * low
+        )
         # Newton creeps down an exponential wall, so later trials alternate with bisection.
         trusted = (low < newton) & (newton < high) & ((count < 2) | (count % 2 == 1))
-        return jnp.where(done, step, jnp.where(trusted, newton, bisection)), low, high, done, count + 1
+        return (
+            jnp.where(done, step, jnp.where(trusted, newton, bisection)),
+            low,
+            high,
+            done,
+            count + 1,
+        )
 
     zero = jnp.zeros((), theta.dtype)
     first_slope, first_curvature = derivatives(zero)

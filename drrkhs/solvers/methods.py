@@ -43,7 +43,9 @@ class Solver(Pytree):
     batched: ClassVar[bool] = True  # whether a path runs it under vmap
 
     def __init__(self, *, tolerance: float | None = None, max_steps: int = 1000) -> None:
-        self.tolerance = None if tolerance is None else float(checks.positive("tolerance", tolerance))
+        self.tolerance = (
+            None if tolerance is None else float(checks.positive("tolerance", tolerance))
+        )
         self.max_steps = checks.count("max_steps", max_steps)
 
     def target(self, dtype: DTypeLike) -> float:

@@ -1,16 +1,17 @@
-"""The Gaussian part of a learnt kernel, as Nyström features with one length scale per column."""
+"""The radial part of a learnt kernel, as Nyström features with one length scale per column."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
 
+from drrkhs.learning.kernel import radial_profile
 from drrkhs.learning.laplace import Posterior
 
 
 @dataclass(frozen=True)
-class GaussianFeatures:
-    """Features, of shape (centres, rows), of exp(−‖(x − y) · inverse_scales‖²/2)."""
+class RadialFeatures:
+    """Features, of shape (centres, rows), of the radial kernel on x · inverse_scales."""
 
     inverse_scales: np.ndarray
     features: np.ndarray
@@ -20,16 +21,16 @@ class GaussianFeatures:
     whitening: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray, centers: np.ndarray, inverse_scales: np.ndarray) -> "GaussianFeatures":
+    def of(cls, x: np.ndarray, centers: np.ndarray, inverse_scales: np.ndarray) -> "RadialFeatures":
         points = (x * inverse_scales.astype(np.float32))[:, inverse_scales > 0]
         halves = np.sum(points**2, axis=1) / 2
-        gram = points[centers] @ points.T
-        gram -= halves
-        gram -= halves[centers, None]
-        np.exp(np.clip(gram, -40, 0, out=gram), out=gram)  # subnormal numbers are slow
+        ones = np.ones_like(halves)  # with these, one product gives half the squared distances
+        gram = radial_profile(np.c_[-points, halves, ones][centers] @ np.c_[points, ones, halves].T)
         chosen = points[centers].astype(float)
         norms = np.sum(chosen**2, axis=1) / 2
-        among = np.exp(chosen @ chosen.T - norms - norms[:, None]) + 1e-4 * np.eye(len(centers))
+        among = radial_profile(norms + norms[:, None] - chosen @ chosen.T) + 1e-4 * np.eye(
+            len(centers)
+        )
         whitening = lapack.dtrtri(np.linalg.cholesky(among), lower=True)[0].astype(np.float32)
         whitening[np.abs(whitening) < 1e-8] = 0
         return cls(inverse_scales, whitening @ gram, points, centers, gram, whitening)
@@ -49,7 +50,7 @@ class GaussianFeatures:
         root = np.linalg.norm(own[0]) / np.linalg.norm(self.features[0])
         in_gram = root * self.whitening.T @ in_features
         in_gram[:, self.centers] -= self.whitening.T @ overlap @ self.whitening / 2
-        in_gram *= self.gram
+        in_gram *= self.gram * np.sqrt(self.gram)  # minus the profile's derivative
         points, chosen = self.points, self.points[self.centers]
         squares = in_gram.sum(axis=0) @ points**2 + in_gram.sum(axis=1) @ chosen**2
         gradient = np.zeros_like(self.inverse_scales)
