@@ -173,7 +173,7 @@ def as_loss(loss: Any, link: Any = None) -> Loss:
     checks.instance("loss", loss, Loss, "losses.Logistic()")
     if link is None or same_link(links.as_link(link), loss.link):
         return loss
-    return Relinked(loss, links.as_link(link))
+    return Relinked(loss=loss, link=links.as_link(link))
 
 
 def same_link(first: links.Link, second: links.Link) -> bool:

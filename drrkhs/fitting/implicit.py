@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -55,12 +56,27 @@ def differentiable_coefficients(
             return lax.custom_linear_solve(hessian, vector, inverse_hessian, symmetric=True)
 
         solved = matmul(theta, basis.T)
-        return lax.custom_root(gradient, solved, lambda _, root: root, tangent_solve), None
+        # JAX drops custom rules when it differentiates a `scan` for the second time. So the root
+        # takes a Newton step of length zero, which has the right first derivative by itself.
+        # Its Hessian is constant, so only the inverse is used, and any operator can stand in.
+        residual = gradient(solved)
+        step = tangent_solve(lambda v: v, residual - lax.stop_gradient(residual))
+        root = _when_differentiated(solved - step, solved)
+        return lax.custom_root(gradient, root, lambda _, root: root, tangent_solve), None
 
     start = jnp.zeros_like(iterates[0])
     if len(iterates) == 1:
         return iteration(start, iterates[0])[0]
     return lax.scan(iteration, start, iterates)[0]
+
+
+@jax.custom_jvp
+def _when_differentiated(value: Array, otherwise: Array) -> Array:
+    """Of two equal arrays, the one to compute. Without a derivative `value` is dead code."""
+    return otherwise
+
+
+_when_differentiated.defjvp(lambda values, tangents: (values[0], tangents[0]))
 
 
 def _conjugate_gradients(

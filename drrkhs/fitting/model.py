@@ -48,9 +48,13 @@ class Model(Pytree):
 
     def _evaluate(self, x: ArrayLike, method: str | None) -> Array:
         points = checks.points("x", x, self.centers.shape[-1])
-        if isinstance(points, np.ndarray):  # padding is free on the host, and saves compiling
-            return _evaluate(self, padded(points), method)[: len(points)]
-        return _evaluate(self, points, method)
+        if not isinstance(points, np.ndarray) or checks.is_traced(self):
+            return _evaluate(self, points, method)
+        # On the host, padding and cutting are free, and save compiling for each row count.
+        values = _evaluate(self, padded(points), method)
+        if checks.is_traced(values):
+            return values[: len(points)]
+        return jax.device_put(np.asarray(values)[: len(points)])
 
 
 @partial(jax.jit, static_argnames="method")

@@ -52,8 +52,8 @@ class Diagnostics:
 
 
 def uncovered_share(p: Sample, log_ratios_p: np.ndarray, log_ratios_q: np.ndarray) -> float:
-    """The share of P whose ratio is higher than any in Q."""
-    return float(np.average(log_ratios_p > log_ratios_q.max() + 1e-3, weights=p.weights))
+    """The share of P whose ratio is higher than any in Q, and more than the fit's own noise."""
+    return float(np.average(log_ratios_p > max(log_ratios_q.max() + 1e-3, 1), weights=p.weights))
 
 
 def overlap_warnings(uncovered: float, rows_q: int) -> list[str]:

@@ -58,7 +58,7 @@ def prepare(
     ):
         checked = checks.weights(name, given, len(table))
         weights.append(np.ones(len(table)) if checked is None else np.asarray(checked, float))
-        rows = np.count_nonzero(weights[-1])
+        rows = int(np.count_nonzero(weights[-1]))
         if rows < fewest:
             state = f"has only {rows} row{'s' * (rows > 1)}" if rows else "is empty"
             raise ValueError(

@@ -1,0 +1,40 @@
+"""Timing and tables, for all benchmarks."""
+
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    """The seconds that one call takes, and its result."""
+    start = time.perf_counter()
+    result = jax.block_until_ready(work())
+    return time.perf_counter() - start, result
+
+
+def best_time(work: Callable[[], Any], repeats: int = 5) -> float:
+    """The fastest of several calls, which leaves out compilation and other processes."""
+    return min(timed(work)[0] for _ in range(repeats))
+
+
+def geometric_mean(values: Any) -> float:
+    return float(np.exp(np.mean(np.log(values))))
+
+
+def table(*headings: str) -> Callable[..., None]:
+    """Start a Markdown table, and return the function that prints a row."""
+
+    def line(cells: Iterable[Any]) -> None:
+        texts = (f"{c:.3g}" if isinstance(c, float | np.floating) else str(c) for c in cells)
+        print("| " + " | ".join(texts) + " |", flush=True)
+
+    print()
+    line(headings)
+    line(["---"] * len(headings))
+    return lambda *cells: line(cells)

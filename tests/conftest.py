@@ -1,0 +1,40 @@
+import os
+
+import jax
+import jax.extend
+import numpy as np
+import pytest
+from hypothesis import settings
+
+# The tests spend their time compiling, and these flags make that four times as fast.
+QUICK_COMPILATION = [
+    "--xla_backend_optimization_level=0",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_cpu_parallel_codegen_split_count=1",
+    *["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11)),
+]
+os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(params=[np.float32, np.float64])
+def dtype(request):
+    with jax.enable_x64(request.param == np.float64):
+        yield request.param
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _release_compiled_programs():
+    """Thousands of them would exhaust the process's memory maps."""
+    yield
+    if len(jax.extend.backend.get_backend().live_executables()) > 600:
+        jax.clear_caches()
