@@ -1,4 +1,4 @@
-"""A wide family of random tasks with a known ratio. The constants of drrkhs are calibrated on it."""
+"""A wide family of random tasks with a known ratio, on which the constants are calibrated."""
 
 import numpy as np
 from scipy import stats

@@ -17,7 +17,7 @@ from jax.scipy.special import xlogy
 from drrkhs import links
 from drrkhs.base import checks
 from drrkhs.base.arrays import elementwise_grad
-from drrkhs.base.pytree import Function, Pytree
+from drrkhs.base.pytree import Function, Pytree, same_structure
 
 __all__ = ["Bregman", "Exponential", "KuLSIF", "Logistic", "Loss", "Square"]
 
@@ -178,17 +178,7 @@ def as_loss(loss: Any, link: Any = None) -> Loss:
 
 def same_link(first: links.Link, second: links.Link) -> bool:
     """Whether two links are known to be equal, without looking at any traced value."""
-    leaves, structure = jax.tree.flatten(first)
-    return first is second or (not leaves and structure == jax.tree.structure(second))
-
-
-@jax.custom_jvp
-def _softplus(x: Array) -> Array:
-    return jnp.logaddexp(x, 0)
-
-
-# The slope costs one exponential and no logarithm, and the solvers need little else.
-_softplus.defjvps(lambda tangent, _, x: tangent * _sigmoid(x))
+    return first is second or (not jax.tree.leaves(first) and same_structure(first, second))
 
 
 @jax.custom_jvp
@@ -196,5 +186,12 @@ def _sigmoid(x: Array) -> Array:
     return jax.nn.sigmoid(x)
 
 
+@jax.custom_jvp
+def _softplus(x: Array) -> Array:
+    return jnp.logaddexp(x, 0)
+
+
 # Not s (1 − s), which rounds to 0 in float32 from x = 17.
 _sigmoid.defjvps(lambda tangent, value, x: tangent * value * _sigmoid(-x))
+# The slope costs one exponential and no logarithm, and the solvers need little else.
+_softplus.defjvps(lambda tangent, _, x: tangent * _sigmoid(x))

@@ -13,8 +13,8 @@ MAX_UNROLLED_COLUMNS = 24  # past this, a matrix product is several times faster
 def squared_distances(xs: Array, ys: Array) -> Array:
     """‖x − y‖² for every row x of `xs` and y of `ys`."""
     if xs.shape[1] <= MAX_UNROLLED_COLUMNS:
-        squares = ((x[:, None] - y) ** 2 for x, y in zip(xs.T, ys.T, strict=True))
-        return sum(squares, start=jnp.zeros((), xs.dtype))
+        terms = ((x[:, None] - y) ** 2 for x, y in zip(xs.T, ys.T, strict=True))
+        return sum(terms, start=jnp.zeros((), xs.dtype))
     xs, ys = _centred(xs, ys)
     norms = jnp.sum(xs**2, axis=1)[:, None] + jnp.sum(ys**2, axis=1)
     squares = norms - 2 * matmul(xs, ys.T)

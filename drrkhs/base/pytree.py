@@ -54,6 +54,11 @@ def replace(node: T, **changes: Any) -> T:
     return copy
 
 
+def same_structure(first: Any, second: Any) -> bool:
+    """Whether two pytrees differ in nothing but the values of their leaves."""
+    return len({jax.tree.structure(first), jax.tree.structure(second)}) == 1
+
+
 class Function(Pytree):
     """A user's callable. Its arrays, such as a network's weights, are traced; the rest is not."""
 

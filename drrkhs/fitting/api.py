@@ -33,7 +33,7 @@ def fit(
     offset: ArrayLike = 0.0,
     init: Fit | None = None,
     memory: int | None = None,
-    key: Array | None = None,
+    key: ArrayLike | None = None,
 ) -> Fit:
     """Fit the ratio dP/dQ = g(offset + h), where h minimises R̂ + (λ/2)‖h‖².
 
@@ -91,7 +91,7 @@ def fit_path(
     offset: ArrayLike = 0.0,
     init: Fit | None = None,
     memory: int | None = None,
-    key: Array | None = None,
+    key: ArrayLike | None = None,
 ) -> Path:
     """Fit at every λ of a grid, as one `vmap` over shared features.
 

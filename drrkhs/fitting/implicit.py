@@ -93,7 +93,7 @@ def _conjugate_gradients(
     first = jnp.sum(residual * direction)
     enough = tolerance**2 * first
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: tuple) -> tuple:
         solution, residual, direction, error, steps = state
         image = multiply(direction)
         length = error / jnp.sum(direction * image)

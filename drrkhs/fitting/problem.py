@@ -100,14 +100,15 @@ def checked_centers(centers: Any, rows: int, columns: int) -> tuple[int, Any]:
     if count > MAX_CENTERS:
         raise ValueError(
             f"centers asks for {count:,} centres, and the limit is {MAX_CENTERS:,}: the cost grows "
-            f"with their cube. Pass centers={DEFAULT_CENTERS} or leave it out; every row is still used."
+            f"with their cube. Pass centers={DEFAULT_CENTERS} or leave it out; every row is "
+            "still used."
         )
     return count, points
 
 
 @partial(jax.jit, static_argnames=("count", "iterations", "memory"))
 def _assemble(
-    samples: Any,
+    samples: tuple[Any, Any, Any, Any],
     kernel: Kernel | None,
     loss: Any,
     centers: Any,

@@ -47,7 +47,7 @@ def solve(
         progress, preconditioner = sweep(fixed.solver, anchored, starts, preconditioner, batch_size)
         return (progress.theta, preconditioner), progress
 
-    swept = lax.scan(iteration, (zeros, first), guesses, length=fixed.iterations)
+    swept: tuple = lax.scan(iteration, (zeros, first), guesses, length=fixed.iterations)
     (_, last), progress = lax.stop_gradient(swept)
     residual = nan_unless(usable, jnp.max(progress.residual, axis=0))
     converged = residual <= fixed.solver.target(fixed.x.dtype)

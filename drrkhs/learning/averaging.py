@@ -8,8 +8,8 @@ regression on the average gradient, which for a doubtful term is far below its a
 import numpy as np
 from scipy.special import softmax
 
-from drrkhs.learning.radial import RadialFeatures
 from drrkhs.learning.laplace import best_amplitude
+from drrkhs.learning.radial import RadialFeatures
 from drrkhs.learning.search import Quadratic, Search, Structure
 from drrkhs.learning.terms import Term
 
@@ -77,7 +77,8 @@ def _agreement(term: Term, gradient: np.ndarray, mean: np.ndarray) -> float:
 
 def _with_rivals(search: Search, end: Structure) -> dict[Term, float]:
     """The amplitudes after each term, and one empty place, is shared with its rivals."""
-    quadratic, total = Quadratic(search, end), {}
+    quadratic = Quadratic(search, end)
+    total: dict[Term, float] = {}
     for holder in [*end.amplitudes, None]:
         others = {term: a for term, a in end.amplitudes.items() if term is not holder}
         for term, amplitude in _share_place(quadratic, others, holder).items():

@@ -97,4 +97,4 @@ class LearntKernel(Kernel):
         return explicit + self.amplitude * radial_profile(halves - matmul(left, right.T))
 
     def __repr__(self) -> str:
-        return f"LearntKernel(columns={self.inverse_scales.shape[-1]})"
+        return f"LearntKernel(columns={self.views.low.shape[-1]})"

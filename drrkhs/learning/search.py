@@ -1,13 +1,13 @@
 """Choose the terms of a kernel and their amplitudes, by the evidence less the terms' costs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from drrkhs.learning.radial import RadialFeatures, spread_out
 from drrkhs.learning.laplace import Likelihood, Posterior, best_amplitude, inverse_root, posterior
+from drrkhs.learning.radial import RadialFeatures, spread_out
 from drrkhs.learning.terms import Term, Tier
 
 CONSTANT_VARIANCE = 25.0
@@ -143,7 +143,7 @@ class Search:
         allowed: np.ndarray | None = None,
         quadratic: "Quadratic | None" = None,
     ) -> Structure:
-        """Change terms on a quadratic model of the likelihood, for as long as the real one agrees."""
+        """Change terms on a quadratic model of the likelihood, while the real one agrees."""
         allowed = np.ones(len(self.terms), bool) if allowed is None else allowed
         for _ in range(8):
             quadratic = quadratic or Quadratic(self, best)
@@ -188,7 +188,7 @@ class Search:
         return self.tune_scales(self.evaluate(base.amplitudes, radial, amplitude, base.fit.scores))
 
     def tune_scales(self, best: Structure) -> Structure:
-        """Sign steps on the radial kernel's log-parameters, each with a stride of its own (Rprop)."""
+        """Sign steps on the radial kernel's log-parameters, each with its own stride (Rprop)."""
         current, strides = best, np.full(self.views.shape[1] + 1, 0.3)
         last = np.zeros_like(strides)
         for _ in range(10):
@@ -243,7 +243,7 @@ class Quadratic:
     def screen(
         self, indices: np.ndarray, gram: np.ndarray, gradient: np.ndarray, features: np.ndarray
     ) -> np.ndarray:
-        """Rough gains of terms, as if each had equal eigenvalues (Satterthwaite's approximation)."""
+        """Rough gains of terms, as if each had equal eigenvalues (after Satterthwaite)."""
         shapes = self.search.shapes[indices][:, features]
         noise = np.maximum(shapes @ np.diag(gram), 0) + 1e-3
         eigenvalue = shapes.multiply(shapes @ gram**2).sum(axis=1) / noise + 1e-3

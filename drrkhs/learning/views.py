@@ -38,7 +38,7 @@ def _fences(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _warp(sides: tuple[np.ndarray, ...]) -> tuple[float, float, float, bool]:
-    """The origins and width that make the normal quantile plots of both sorted sides straightest."""
+    """The origins and width that best straighten the normal quantile plots of both sorted sides."""
     levels = (np.arange(QUANTILES) + 0.5) / QUANTILES
     ranks = [(levels * len(side)).astype(int) for side in sides]
     quantiles = np.array([side[rank] for side, rank in zip(sides, ranks, strict=True)])
@@ -70,4 +70,4 @@ def _warp(sides: tuple[np.ndarray, ...]) -> tuple[float, float, float, bool]:
     noise = 1e-3 + sum(0.5 / len(side) for side in sides)
     if straight_misfit - misfits[best] < max(WARP_GAIN * noise, 0.2 * straight_misfit):
         return straight
-    return *pairs[best], widths[best], True
+    return pairs[best, 0], pairs[best, 1], widths[best], True

@@ -54,7 +54,7 @@ class Lepskii(Rule):
         if c is None:
             is_identity = isinstance(survey.risk.loss.link, Identity)
             c = CALIBRATED_FOR_IDENTITY_LINK if is_identity else CALIBRATED
-        thresholds = nan_unless(jnp.asarray(c) > 0, c * thresholds)
+        thresholds = nan_unless(jnp.asarray(c) > 0, thresholds * c)
         return largest_in_agreement(survey.distances(path.lams / t), thresholds, path.valid)
 
 

@@ -8,8 +8,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from drrkhs.base import checks
-from drrkhs.base.arrays import matmul, nan_unless, safe_sqrt, sum_blocks
 from drrkhs.base.arrays import elementwise_grad as derivative
+from drrkhs.base.arrays import matmul, nan_unless, safe_sqrt, sum_blocks
+from drrkhs.base.pytree import same_structure
 from drrkhs.fitting.features import penalty_matrix, whiten
 from drrkhs.fitting.model import Model
 from drrkhs.fitting.results import Fit
@@ -34,9 +35,7 @@ def risk(
     checks.instance("model", model, Model, "fit(...).model")
     loss = model.loss if loss is None else as_loss(loss)
     x, empirical = pool(*checks.samples(x_p, x_q, weights_p, weights_q), loss)
-    if same_link(loss.link, model.link) or jax.tree.structure(loss) == jax.tree.structure(
-        model.loss
-    ):
+    if same_link(loss.link, model.link) or same_structure(loss, model.loss):
         return empirical(model.score(x))
     return empirical(loss.link.inverse(model(x)))
 
@@ -74,7 +73,7 @@ def hessian_norm(fit: Fit, other: Any) -> Array:
     checks.instance("fit", fit, Fit, "fit(...), or path[i]")
     model = checks.instance("other", getattr(other, "model", other), Model, "fit(...)")
     kernels = fit.model.kernel, model.kernel
-    same = jax.tree.structure(kernels[0]) == jax.tree.structure(kernels[1])
+    same: Any = same_structure(*kernels)
     if same:
         same = jnp.all(jnp.array([True, *jax.tree.leaves(jax.tree.map(_close, *kernels))]))
     if not checks.is_traced(same) and not same:

@@ -99,20 +99,22 @@ def diagnose(samples: Samples, log_ratio: Callable[[np.ndarray], np.ndarray]) ->
             "standard deviations."
         )
     return Diagnostics(
-        len(p),
-        len(q),
-        size,
-        float(np.average(ratios, weights=q.weights)),
-        float(weights.max() / weights.sum()),
-        tail,
-        uncovered,
-        encoding.labels,
-        *map(encoding.restore, (mean_p, mean_q, mean_weighted)),
-        before,
-        after,
-        _drivers(samples, log_ratio, before),
-        warnings,
-    )  # type: ignore[call-arg, arg-type]
+        rows_p=len(p),
+        rows_q=len(q),
+        effective_size=size,
+        mean_ratio=float(np.average(ratios, weights=q.weights)),
+        largest_share=float(weights.max() / weights.sum()),
+        tail_index=tail,
+        uncovered=uncovered,
+        columns=encoding.labels,
+        mean_p=encoding.restore(mean_p),
+        mean_q=encoding.restore(mean_q),
+        mean_weighted=encoding.restore(mean_weighted),
+        imbalance_before=before,
+        imbalance_after=after,
+        drivers=_drivers(samples, log_ratio, before),
+        warnings=warnings,
+    )
 
 
 def tail_index(values: np.ndarray) -> float:

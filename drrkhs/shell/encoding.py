@@ -106,8 +106,9 @@ def matched(table: Table, names: list[Any], named: bool, other: str) -> list[Col
         return [table.columns[name] for name in names]
     if len(table.columns) != len(names):
         raise ValueError(
-            f"{table.argument} has shape {table.shape}, but {other} has shape (rows, {len(names)}). "
-            f"Pass the same {len(names)} columns; a single point has shape (1, {len(names)})."
+            f"{table.argument} has shape {table.shape}, but {other} has shape "
+            f"(rows, {len(names)}). Pass the same {len(names)} columns; a single point has shape "
+            f"(1, {len(names)})."
         )
     return list(table.columns.values())
 
@@ -139,14 +140,14 @@ def fit_encoding(
         )
         if not center and abs(middle) * np.finfo(dtype).eps > 1e-3 * spread:
             notes.append(
-                f"Column {name!r} lies near {middle:.3g}, where {np.dtype(dtype)} loses its detail, "
-                "and this kernel does not allow centring. Centre the column yourself."
+                f"Column {name!r} lies near {middle:.3g}, where {np.dtype(dtype)} loses its "
+                "detail, and this kernel does not allow centring. Centre the column yourself."
             )
     width = sum(field.width for field in fields)
     if width > MAX_COLUMNS:
         raise ValueError(
-            f"The samples have {width:,} columns, and the limit is {MAX_COLUMNS:,}. If each point is "
-            "a column, transpose them; otherwise reduce the dimension first."
+            f"The samples have {width:,} columns, and the limit is {MAX_COLUMNS:,}. If each "
+            "point is a column, transpose them; otherwise reduce the dimension first."
         )
     return Encoding(tuple(fields), p.named, np.dtype(dtype).name), notes
 

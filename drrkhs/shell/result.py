@@ -99,7 +99,8 @@ class Estimate:
         iterations = path._problem.iterations
         described = "learnt from the data" if isinstance(kernel, LearntKernel) else repr(kernel)
         lams, index = np.asarray(path.lams)[np.asarray(path.valid)], int(self.selection.index)
-        why = f"{self.lam:.3g}, by {self._rule} from {len(lams)} values in [{lams[0]:.2g}, {lams[-1]:.2g}]"
+        grid = f"{len(lams)} values in [{lams[0]:.2g}, {lams[-1]:.2g}]"
+        why = f"{self.lam:.3g}, by {self._rule} from {grid}"
         if self.selection.at_boundary and len(lams) > 1:
             is_top = self.lam == lams[-1]
             why += "; at the grid's " + (

@@ -32,7 +32,7 @@ def step_length(
         after = objective.value(theta + step * direction, scores + step * change)
         return ~(after <= before + 100 * jnp.finfo(theta.dtype).eps * (1 + jnp.abs(before)))
 
-    def trial(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def trial(state: tuple) -> tuple:
         step, low, high, _, count = state
         slope, curvature = derivatives(step)
         climbed = climbs(step)

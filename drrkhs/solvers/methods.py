@@ -36,8 +36,8 @@ class Solver(Pytree):
         max_steps: The steps after which a solve counts as failed.
     """
 
-    tolerance: float | None = static()
-    max_steps: int = static()
+    tolerance: float | None = static(default=None)
+    max_steps: int = static(default=1000)
 
     steps_per_round: ClassVar[int]  # between refreshes of the preconditioner
     batched: ClassVar[bool] = True  # whether a path runs it under vmap

@@ -7,7 +7,9 @@ from drrkhs import datasets
 TABLE = np.random.default_rng(0).gamma(2, size=(200_000, 2))
 PAIRS = {
     "gaussians": datasets.gaussians([0.5, 0], cov_p=[[0.7, 0.2], [0.2, 0.8]]),
-    "columns": datasets.from_distributions([stats.gamma(3), stats.norm(0.3)], [stats.expon(0, 3), stats.t(4)]),
+    "columns": datasets.from_distributions(
+        [stats.gamma(3), stats.norm(0.3)], [stats.expon(0, 3), stats.t(4)]
+    ),
     "mixtures": datasets.mixtures([stats.norm(-1, 0.5), stats.norm(2, 0.5)], [stats.norm(0, 2)]),
     "split": datasets.split(TABLE, lambda x: np.tanh(x[:, 0] - x[:, 1]) - 0.5),
 }
@@ -18,7 +20,9 @@ def test_the_true_ratio_turns_q_into_p(pair):
     x_p, x_q = pair.sample(40_000, 50_000)
     ratio = pair.ratio(x_q)
     assert ratio.mean() == pytest.approx(1, abs=0.02)
-    np.testing.assert_allclose(ratio @ np.tanh(x_q) / len(x_q), np.tanh(x_p).mean(axis=0), atol=0.02)
+    np.testing.assert_allclose(
+        ratio @ np.tanh(x_q) / len(x_q), np.tanh(x_p).mean(axis=0), atol=0.02
+    )
 
 
 def test_error_of_a_constant_is_the_jensen_shannon_divergence():

@@ -46,7 +46,9 @@ def directions(values):
     """A random direction for each argument alone."""
     rng = np.random.default_rng(3)
     for key in values:
-        yield {k: (k == key) * rng.normal(size=v.shape) * np.abs(v).mean() for k, v in values.items()}
+        yield {
+            k: (k == key) * rng.normal(size=v.shape) * np.abs(v).mean() for k, v in values.items()
+        }
 
 
 def central_difference(function, values, direction, step=1e-4):

@@ -34,7 +34,9 @@ def test_path_converges_where_the_samples_barely_overlap(dtype):
     path = dr.fit_path(x_p, x_q, lams=lams, kernel=KERNEL, centers=CENTERS)
     assert path.valid.all()
     for fit, lam in zip(path, lams, strict=True):
-        peer = LogisticRegression(C=1 / lam, fit_intercept=False, solver="newton-cholesky", tol=1e-14)
+        peer = LogisticRegression(
+            C=1 / lam, fit_intercept=False, solver="newton-cholesky", tol=1e-14
+        )
         expected = peer.fit(phi, labels, weights).decision_function(phi)
         assert_close(fit.model.score(x), expected, 5 * tolerance(dtype))
 

@@ -33,13 +33,19 @@ def test_leave_one_out_is_exact_for_a_quadratic_loss(t, float64):
 def test_evidence_is_laplaces_for_the_logistic_loss(float64):
     x_p, x_q = samples(np.float64, m=90)
     x, labels, _ = reference.pooled(x_p, x_q)
-    path, phi = dr.fit_path(x_p, x_q, lams=GRID, kernel=KERNEL, centers=CENTERS), reference.features(x)
+    path, phi = (
+        dr.fit_path(x_p, x_q, lams=GRID, kernel=KERNEL, centers=CENTERS),
+        reference.features(x),
+    )
 
     def minus_log_evidence(fit):
         theta, precision = reference.coordinates(fit.model), len(x) * float(fit.lam)
         hessian = phi.T * expit(phi @ theta) * expit(-phi @ theta) @ phi
         volume = np.linalg.slogdet(np.eye(len(theta)) + hessian / precision)[1]
-        return np.logaddexp(0, -labels * (phi @ theta)).sum() + (precision * theta @ theta + volume) / 2
+        return (
+            np.logaddexp(0, -labels * (phi @ theta)).sum()
+            + (precision * theta @ theta + volume) / 2
+        )
 
     criterion = dr.select(path, rule=dr.rules.Evidence()).criterion
     assert_close(len(x) * criterion, [minus_log_evidence(fit) for fit in path], 1e-7)

@@ -14,7 +14,9 @@ def test_theorem_rule_matches_a_double_loop(dtype):
     choices = set()
     for c, alpha in [(1e-4, 1.0), (0.003, 2.0), (0.1, 2.0), (1e3, 1.0)]:
         thresholds = c * np.log(2 / 0.1) / (GRID ** (1 / alpha) * 150)
-        expected = max(i for i in range(8) if all(distances[i, j] <= thresholds[j] for j in range(i)))
+        expected = max(
+            i for i in range(8) if all(distances[i, j] <= thresholds[j] for j in range(i))
+        )
         chosen = dr.select(path, rule=dr.rules.LepskiiTheorem(c, alpha, 0.1))
         assert chosen.index == expected
         assert chosen.at_boundary == (expected in (0, 7))

@@ -61,7 +61,9 @@ def test_containers_do_not_matter(clean, hold):
 
 @pytest.mark.parametrize("kind", [np.uint8, np.int64, bool])
 def test_whole_numbers_count_as_their_float_values(kind):
-    x_p, x_q = ((np.clip(128 + 60 * x, 0, 255) if kind is not bool else x > 0).astype(kind) for x in (P, Q))
+    x_p, x_q = (
+        (np.clip(128 + 60 * x, 0, 255) if kind is not bool else x > 0).astype(kind) for x in (P, Q)
+    )
     assert_near(dr.estimate(x_p, x_q)(x_q), dr.estimate(x_p * 1.0, x_q * 1.0)(x_q * 1.0), 1e-6)
 
 

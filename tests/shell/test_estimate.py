@@ -36,7 +36,9 @@ def test_float64_is_followed(float64):
     assert PAIR.error(estimate.log_ratio) < 0.05 * FLAT_ERROR
 
 
-@pytest.mark.parametrize("kernel", [dr.kernels.Gaussian(30.0), dr.kernels.Polynomial(2, 30.0)], ids=name)
+@pytest.mark.parametrize(
+    "kernel", [dr.kernels.Gaussian(30.0), dr.kernels.Polynomial(2, 30.0)], ids=name
+)
 def test_a_users_kernel_is_used_as_given_in_the_columns_units(kernel):
     x_p, x_q, centers = 30 * P + 20, 30 * Q + 20, np.linspace(-60, 100, 6)
     estimate = dr.estimate(x_p, x_q, kernel=kernel, lams=0.01, centers=centers)
@@ -48,7 +50,9 @@ def test_a_users_kernel_can_be_learnt():
     pair = dr.datasets.gaussians(0.0, cov_p=[0.2, 1])
     x_p, x_q = pair.sample(500)
     kernel = 1.0 + dr.kernels.Gaussian(np.full(2, 200.0))
-    given, learnt = (dr.estimate(x_p, x_q, kernel=kernel, learn_kernel=flag) for flag in (False, True))
+    given, learnt = (
+        dr.estimate(x_p, x_q, kernel=kernel, learn_kernel=flag) for flag in (False, True)
+    )
     relevant, idle = learnt.model.kernel.right.scale
     assert idle > 3 * relevant
     assert pair.error(learnt.log_ratio) < 0.2 * pair.error(given.log_ratio)
@@ -79,7 +83,9 @@ def test_a_new_process_gives_the_same_result():
         "import drrkhs as dr; p, q = dr.datasets.gaussians(0.7, cov_p=0.5).sample(500); "
         "print(dr.estimate(p, q)(q[:5]).tolist())"
     )
-    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    output = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
     assert output.stdout.strip() == str(dr.estimate(P, Q)(Q[:5]).tolist())
 
 

@@ -39,11 +39,15 @@ HOLDERS = {
     "nullable": lambda frame: frame.convert_dtypes(),
     "seconds": lambda frame: frame.astype({"day": "datetime64[s]"}),
     "dates": lambda frame: frame.assign(day=frame["day"].dt.date),
-    "zoned": lambda frame: frame.assign(day=frame["day"].dt.tz_localize("UTC").dt.tz_convert("Etc/GMT+5")),
+    "zoned": lambda frame: frame.assign(
+        day=frame["day"].dt.tz_localize("UTC").dt.tz_convert("Etc/GMT+5")
+    ),
     "index": lambda frame: frame.set_axis(np.arange(500)[::-1] // 2),
     "dict": lambda frame: {name: frame[name].to_numpy() for name in frame},
     "polars": lambda frame: pl.DataFrame(frame.to_dict("list")),
-    "polars types": lambda frame: pl.DataFrame(frame.to_dict("list")).cast({"town": pl.Categorical, "day": pl.Date}),
+    "polars types": lambda frame: pl.DataFrame(frame.to_dict("list")).cast(
+        {"town": pl.Categorical, "day": pl.Date}
+    ),
 }
 
 

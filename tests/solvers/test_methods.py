@@ -40,7 +40,9 @@ def test_a_loss_that_is_not_convex_reaches_scipys_minimum(solver, float64):
 def test_kliep_with_a_free_constant_is_normalised():
     x_p, x_q = samples()
     kliep = dr.losses.Bregman(lambda h: h * jnp.log(h) - h, dr.links.Exp())
-    fit = dr.fit(x_p, x_q, lam=0.01, loss=kliep, kernel=100.0 + dr.kernels.Gaussian(), centers=CENTERS)
+    fit = dr.fit(
+        x_p, x_q, lam=0.01, loss=kliep, kernel=100.0 + dr.kernels.Gaussian(), centers=CENTERS
+    )
     assert np.mean(fit.model(x_q)) == pytest.approx(1, abs=1e-3)
 
 
