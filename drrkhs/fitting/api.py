@@ -55,8 +55,8 @@ def fit(
         solver: By default `solvers.ConjugateGradient()`.
         offset: The score toward which the penalty pulls.
         init: An earlier fit to start from. It changes the cost, and not the result.
-        memory: The bytes that the rows × centres features may take, by default 512 MiB. Past
-            that they are streamed in blocks.
+        memory: The bytes that the rows × centres features may take, on each device, by default
+            1.25 GiB. Past that they are streamed in blocks.
         key: The random key that draws the centres. By default the draw is fixed.
 
     Returns:
@@ -115,7 +115,7 @@ def fit_path(
         problem,
         None if grid is None else jnp.asarray(grid, problem.x.dtype).reshape(-1),
         _checked(init, problem),
-        None if batch_size is None else checks.count("batch_size", batch_size),
+        batch_size=None if batch_size is None else checks.count("batch_size", batch_size),
     )
     warn_of_failures(path.lams, path.info)
     return path

@@ -1,14 +1,11 @@
 """Whitened features Φ = K_xc B, in which the RKHS norm is the Euclidean norm."""
 
-from collections.abc import Callable
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from drrkhs.base.arrays import map_blocks, matmul, sum_blocks
+from drrkhs.base.arrays import matmul
 from drrkhs.base.pytree import Pytree
 from drrkhs.fitting.problem import Problem
 from drrkhs.solvers.objective import Features
@@ -57,40 +54,50 @@ def _inverse_factor(gram: Array, least: Array) -> tuple[Array, Array]:
 
 
 class Stored(Features):
-    """Φ, held in memory."""
+    """Φᵀ, held in memory. Products with it are faster than products with Φ."""
 
-    matrix: Array
+    transposed: Array
 
-    def rowwise(self, function: Callable[..., Array], *rows: Any) -> Array:
-        return function(self.matrix, *rows)
+    def block(self, index: Array | int) -> Array:
+        blocks, width = self.blocks, len(self.transposed)
+        grid = self.transposed.reshape(width, blocks.devices, blocks.count, blocks.size)
+        return lax.dynamic_index_in_dim(grid, index, axis=2).reshape(width, -1).T
 
-    def total(self, function: Callable[..., Any], *rows: Any) -> Any:
-        return function(self.matrix, *rows)
+    def push(self, theta: Array) -> Array:
+        return matmul(theta, self.transposed)
+
+    def pull(self, values: Array) -> Array:
+        return matmul(self.transposed, values)
 
 
 class Streamed(Features):
-    """Φ, computed again for every use, a block of rows at a time."""
+    """Φ, computed again for every use."""
 
     problem: Problem
     basis: Array
 
-    def rowwise(self, function: Callable[..., Array], *rows: Any) -> Array:
-        return map_blocks(self._on_rows(function), self.problem.x, *rows, block=self.problem.block)
+    def block(self, index: Array | int) -> Array:
+        blocks, x = self.blocks, self.problem.x
+        grid = x.reshape(blocks.devices, blocks.count, blocks.size, -1)
+        rows = lax.dynamic_index_in_dim(grid, index, axis=1).reshape(-1, x.shape[1])
+        gram = self.problem.kernel(rows, self.problem.centers)
+        # Stopped here, since a kernel may close over values that are being differentiated.
+        return lax.stop_gradient(matmul(self.basis.T, gram.T).T)
 
-    def total(self, function: Callable[..., Any], *rows: Any) -> Any:
-        return sum_blocks(self._on_rows(function), self.problem.x, *rows, block=self.problem.block)
+    def stored(self) -> Stored:
+        blocks, width = self.blocks, self.basis.shape[1]
+        if blocks.count == 1:
+            return Stored(blocks, self.block(0).T)
 
-    def _on_rows(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda x, *rows: function(_features_at(x, self.problem, self.basis), *rows)
+        def fill(index: Array, grid: Array) -> Array:
+            part = self.block(index).T.reshape(width, blocks.devices, 1, blocks.size)
+            return lax.dynamic_update_index_in_dim(grid, part, index, axis=2)
+
+        empty = jnp.zeros((width, blocks.devices, blocks.count, blocks.size), self.basis.dtype)
+        return Stored(blocks, lax.fori_loop(0, blocks.count, fill, empty).reshape(width, -1))
 
 
 def features_of(problem: Problem, basis: Array) -> Features:
     """K_xc · basis, stored if the problem's memory allows it. It carries no derivative."""
-    if problem.block is None:
-        return Stored(_features_at(problem.x, problem, basis))
-    return Streamed(problem, basis)
-
-
-def _features_at(x: Array, problem: Problem, basis: Array) -> Array:
-    # Stopped here, since a kernel may close over values that are being differentiated.
-    return lax.stop_gradient(matmul(problem.kernel(x, problem.centers), basis))
+    streamed = Streamed(problem.blocks, problem, basis)
+    return streamed if problem.streamed else streamed.stored()

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs.base.arrays import matmul, nan_unless, sum_blocks
+from drrkhs.base.arrays import matmul, nan_unless
 from drrkhs.fitting.features import Whitening, penalty_matrix
 from drrkhs.fitting.problem import Problem
 from drrkhs.solvers.objective import Features
@@ -33,14 +33,14 @@ def differentiable_coefficients(
 
     def iteration(previous: Array, theta: Array) -> tuple[Array, None]:
         def gradient(coefficients: Array) -> Array:
-            def of_block(x: Array, labels: Array, weights: Array) -> Array:
+            def of_block(_: Array, x: Array, labels: Array, weights: Array) -> Array:
                 gram = problem.kernel(x, problem.centers)
                 scores = problem.offset + matmul(problem.active * coefficients, gram.T)
                 return matmul(problem.risk.part(labels, weights).slopes(scores), gram)
 
             rows = problem.x, problem.risk.labels, problem.risk.weights
             penalty = matmul(coefficients - previous, penalty_matrix(problem, whitening.jitter))
-            return problem.active * sum_blocks(of_block, *rows, block=problem.block) + lam * penalty
+            return problem.active * problem.blocks.sum(of_block, *rows) + lam * penalty
 
         def inverse_hessian(_: object, vector: Array) -> Array:
             curvatures = fixed_risk.signed_curvatures(fixed_offset + features.push(theta))

@@ -9,7 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from drrkhs.base import checks
-from drrkhs.base.arrays import BLOCK_BYTES, map_blocks, matmul, nan_unless, padded, rows_per_block
+from drrkhs.base.arrays import matmul, nan_unless, padded
+from drrkhs.base.blocks import map_rows
+from drrkhs.base.devices import compiled
 from drrkhs.base.pytree import Pytree, cast
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link
@@ -49,15 +51,15 @@ class Model(Pytree):
     def _evaluate(self, x: ArrayLike, method: str | None) -> Array:
         points = checks.points("x", x, self.centers.shape[-1])
         if not isinstance(points, np.ndarray) or checks.is_traced(self):
-            return _evaluate(self, points, method)
+            return _evaluate(self, points, method=method)
         # On the host, padding and cutting are free, and save compiling for each row count.
-        values = _evaluate(self, padded(points), method)
+        values = _evaluate(self, padded(points), method=method)
         if checks.is_traced(values):
             return values[: len(points)]
         return jax.device_put(np.asarray(values)[: len(points)])
 
 
-@partial(jax.jit, static_argnames="method")
+@partial(compiled, static_argnames=["method"])
 def _evaluate(model: Model, x: Array, method: str | None) -> Array:
     """The scores, or that method of the link applied to them."""
     dtype = jnp.result_type(model.centers, model.coefficients)
@@ -66,7 +68,6 @@ def _evaluate(model: Model, x: Array, method: str | None) -> Array:
     def of_block(rows: Array) -> Array:
         return matmul(model.kernel(rows, model.centers), model.coefficients)
 
-    block = rows_per_block(len(x), len(model.centers), dtype, 4 * BLOCK_BYTES)
-    scores = model.offset + map_blocks(of_block, x, block=block)
+    scores = model.offset + map_rows(of_block, x, len(model.centers))
     scores = nan_unless(jnp.all(jnp.isfinite(x), axis=1), scores)
     return scores if method is None else getattr(model.link, method)(scores)

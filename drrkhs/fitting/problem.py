@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array
 
 from drrkhs.base import checks
-from drrkhs.base.arrays import rows_per_block
+from drrkhs.base.blocks import Blocks
+from drrkhs.base.devices import compiled, device_count
 from drrkhs.base.distances import squared_distances
 from drrkhs.base.pytree import Pytree, cast, static
 from drrkhs.fitting.model import Model
-from drrkhs.fitting.samples import draw_rows, pool
+from drrkhs.fitting.samples import all_rows, draw_rows, float_dtype, pool, pooled_rows
 from drrkhs.kernels import Constant, Gaussian, Kernel, as_kernel
 from drrkhs.losses import as_loss
 from drrkhs.solvers.methods import ConjugateGradient, Solver
@@ -22,6 +23,7 @@ from drrkhs.solvers.objective import Risk
 MAX_EXACT_ROWS = 2000  # up to here, centers=None is the exact solution
 DEFAULT_CENTERS = 1000
 MAX_CENTERS = 20_000  # a fit holds several centres × centres matrices, and factors them
+DEFAULT_MEMORY = 5 * 2**28  # bytes that Φ may take on one device before it is streamed
 BANDWIDTH_ROWS = 100
 
 
@@ -36,12 +38,8 @@ class Problem(Pytree):
     offset: Array
     iterations: int = static()
     solver: Solver
-    memory: int | None = static()
-
-    @property
-    def block(self) -> int | None:
-        """The rows to hold at a time; None if Φ fits in memory."""
-        return rows_per_block(len(self.x), len(self.centers), self.x.dtype, self.memory)
+    blocks: Blocks = static()
+    streamed: bool = static()
 
     def model(self, coefficients: Array) -> Model:
         return Model(self.kernel, self.centers, coefficients, self.offset, self.risk.loss)
@@ -82,7 +80,7 @@ def define(
         count=count,
         iterations=checks.count("iterations", iterations),
         solver=solver or ConjugateGradient(),
-        memory=None if memory is None else checks.count("memory", memory),
+        memory=DEFAULT_MEMORY if memory is None else checks.count("memory", memory),
     )
 
 
@@ -106,7 +104,7 @@ def checked_centers(centers: Any, rows: int, columns: int) -> tuple[int, Any]:
     return count, points
 
 
-@partial(jax.jit, static_argnames=("count", "iterations", "memory"))
+@partial(compiled, static_argnames=("count", "iterations", "memory"))
 def _assemble(
     samples: tuple[Any, Any, Any, Any],
     kernel: Kernel | None,
@@ -116,19 +114,29 @@ def _assemble(
     key: Array | None,
     *,
     count: int,
-    **settings: Any,
+    iterations: int,
+    solver: Solver,
+    memory: int,
 ) -> Problem:
-    x, risk = pool(*samples, loss)
+    x_p, x_q = samples[:2]
+    dtype, devices = float_dtype(x_p, x_q), device_count((x_p, x_q))
+    blocks = Blocks.of(pooled_rows(x_p, x_q), count, dtype, devices, memory)
+    streamed = blocks.count * blocks.size * count * dtype.itemsize > memory
+    x, risk = pool(*samples, loss, blocks.rows)
     if centers is not None:
         centers, active = jnp.asarray(centers, x.dtype), jnp.ones(count, x.dtype)
     else:
         key = jax.random.key(0) if key is None else key
-        rows = jnp.arange(count) if count == len(x) else draw_rows(risk, count, key)
+        m, n = len(x_p), len(x_q)
+        rows = all_rows(m, n, blocks) if count == m + n else draw_rows(risk, count, key)
         centers, active = x[rows], (risk.weights[rows] > 0).astype(x.dtype)
     if kernel is None:
         kernel = Constant() + Gaussian(median_distance(x, risk))
     offset = jnp.asarray(offset, x.dtype)
-    return cast(Problem(x, risk, kernel, centers, active, offset, **settings), x.dtype)
+    problem = Problem(
+        x, risk, kernel, centers, active, offset, iterations, solver, blocks, streamed
+    )
+    return cast(problem, x.dtype)
 
 
 def median_distance(x: Array, risk: Risk) -> Array:

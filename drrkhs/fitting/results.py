@@ -10,6 +10,7 @@ from jax import Array
 
 from drrkhs.base import checks
 from drrkhs.base.arrays import nan_unless
+from drrkhs.base.devices import compiled
 from drrkhs.base.pytree import Pytree
 from drrkhs.fitting.model import Model
 from drrkhs.fitting.problem import Problem
@@ -82,7 +83,7 @@ class Path(Pytree):
         return f"Path(lams={self.lams}, valid={self.valid})"
 
 
-@jax.jit
+@compiled
 def _entry(path: Path, index: Array) -> Fit:
     lam, info, coefficients, iterates = jax.tree.map(
         lambda field: field[index], (path.lams, path.info, path._coefficients, path._iterates)

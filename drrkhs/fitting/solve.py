@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from drrkhs.base.arrays import matmul, nan_unless
+from drrkhs.base.devices import compiled
 from drrkhs.base.pytree import cast, replace
 from drrkhs.fitting.features import features_of, whiten
 from drrkhs.fitting.implicit import differentiable_coefficients
@@ -19,9 +20,9 @@ from drrkhs.solvers.sweep import sweep
 GRID_SIZE = 24
 
 
-@partial(jax.jit, static_argnames="batch_size")
+@partial(compiled, static_argnames=["batch_size"])
 def solve(
-    problem: Problem, lams: Array | None, init: Fit | None = None, batch_size: int | None = None
+    problem: Problem, lams: Array | None, init: Fit | None = None, *, batch_size: int | None = None
 ) -> Path:
     """Fit `problem` at each of `lams`, or on the automatic grid."""
     fixed, init = lax.stop_gradient((problem, cast(init, problem.x.dtype)))

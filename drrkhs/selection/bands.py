@@ -1,17 +1,18 @@
 """The uncertainty of a fit's score, from its Hessian."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from drrkhs.base.arrays import BLOCK_BYTES, map_blocks, matmul, rows_per_block
+from drrkhs.base.arrays import matmul
+from drrkhs.base.blocks import map_rows
+from drrkhs.base.devices import compiled
 from drrkhs.fitting.model import Model
 from drrkhs.fitting.results import Fit
 from drrkhs.selection.measures import WhitenedMatrices
 
 
-@jax.jit
+@compiled
 def covariance_root(fit: Fit) -> Array:
     """A matrix S for which S Sᵀ is the covariance of the coefficients.
 
@@ -30,11 +31,11 @@ def covariance_root(fit: Fit) -> Array:
     return matmul(matrices.basis, solve_triangular(factor.T, half))
 
 
-@jax.jit
+@compiled
 def score_errors(model: Model, root: Array, x: Array) -> Array:
     """The standard error of the score at each point."""
 
     def of_block(rows: Array) -> Array:
         return jnp.linalg.norm(matmul(model.kernel(rows, model.centers), root), axis=1)
 
-    return map_blocks(of_block, x, block=rows_per_block(len(x), len(root), x.dtype, BLOCK_BYTES))
+    return map_rows(of_block, x, len(root))

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from drrkhs.base import checks
+from drrkhs.base.devices import compiled
 from drrkhs.base.pytree import Function, Pytree, cast
 from drrkhs.fitting.model import Model
 from drrkhs.fitting.results import Fit, Info, Path
@@ -71,7 +71,7 @@ def as_rule(rule: Any) -> Any:
     return Lepskii() if rule is None else checks.instance("rule", rule, Rule, "rules.Lepskii()")
 
 
-@jax.jit
+@compiled
 def _select(path: Path, rule: Any) -> Selection:
     verdict = lax.stop_gradient(cast(rule, path.lams.dtype)(lax.stop_gradient(path)))
     if not isinstance(verdict, Verdict):

@@ -1,5 +1,6 @@
 """The risk, the Bregman divergence, the Hessian norm and the effective dimension."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,8 @@ from jax.typing import ArrayLike
 
 from drrkhs.base import checks
 from drrkhs.base.arrays import elementwise_grad as derivative
-from drrkhs.base.arrays import matmul, nan_unless, safe_sqrt, sum_blocks
+from drrkhs.base.arrays import matmul, nan_unless, safe_sqrt
+from drrkhs.base.devices import compiled
 from drrkhs.base.pytree import same_structure
 from drrkhs.fitting.features import penalty_matrix, whiten
 from drrkhs.fitting.model import Model
@@ -34,10 +36,16 @@ def risk(
     """
     checks.instance("model", model, Model, "fit(...).model")
     loss = model.loss if loss is None else as_loss(loss)
-    x, empirical = pool(*checks.samples(x_p, x_q, weights_p, weights_q), loss)
-    if same_link(loss.link, model.link) or same_structure(loss, model.loss):
-        return empirical(model.score(x))
-    return empirical(loss.link.inverse(model(x)))
+    x_p, x_q, weights_p, weights_q = checks.samples(x_p, x_q, weights_p, weights_q)
+    on_scores = same_link(loss.link, model.link) or same_structure(loss, model.loss)
+    return _risk(model, loss, x_p, x_q, weights_p, weights_q, on_scores=on_scores)
+
+
+@partial(compiled, static_argnames=["on_scores"])
+def _risk(model: Model, loss: Loss, *samples: Any, on_scores: bool) -> Array:
+    x_p, x_q, weights_p, weights_q = samples
+    x, empirical = pool(x_p, x_q, weights_p, weights_q, loss)
+    return empirical(model.score(x) if on_scores else loss.link.inverse(model(x)))
 
 
 def bregman_divergence(
@@ -85,7 +93,7 @@ def _close(first: Array, second: Array) -> Array:
     return jnp.allclose(first, second, rtol=1e-5, atol=0)
 
 
-@jax.jit
+@compiled
 def _hessian_norm(fit: Fit, other: Model) -> Array:
     problem, own = fit._problem, fit.model
     scores = own.score(problem.x)
@@ -108,7 +116,7 @@ def effective_dimension(fit: Fit) -> Array:
     return _effective_dimension(checks.instance("fit", fit, Fit, "fit(...), or path[i]"))
 
 
-@jax.jit
+@compiled
 def _effective_dimension(fit: Fit) -> Array:
     empirical, scores = fit._problem.risk, fit.model.score(fit._problem.x)
     squared_slopes = empirical.weights * empirical.loss.slope(empirical.labels, scores) ** 2
@@ -129,10 +137,10 @@ class WhitenedMatrices(NamedTuple):
         problem, whitening = fit._problem, whiten(fit._problem)
         basis, penalty = whitening.matrix, penalty_matrix(problem, whitening.jitter)
 
-        def grams(x: Array, *parts: Array) -> list[Array]:
+        def grams(_: Array, x: Array, *parts: Array) -> list[Array]:
             features = matmul(problem.kernel(x, problem.centers), basis)
             return [matmul(features.T, weights[:, None] * features) for weights in parts]
 
         change = matmul(basis.T, matmul(penalty - lax.stop_gradient(penalty), basis))
         identity = jnp.eye(len(basis), dtype=basis.dtype) + change
-        return cls(basis, identity, sum_blocks(grams, problem.x, *weightings, block=problem.block))
+        return cls(basis, identity, problem.blocks.sum(grams, problem.x, *weightings))

@@ -7,6 +7,7 @@ from drrkhs.solvers.objective import Objective
 
 FLAT_ENOUGH = 0.05  # of the slope at the start
 MAX_TRIALS = 60
+SHORT_MOVE = 0.1  # over this change in a score, a convex loss counts as quadratic
 
 
 def step_length(
@@ -57,9 +58,12 @@ def step_length(
     first_slope, first_curvature = derivatives(zero)
     first = jnp.where(first_curvature > 0, -first_slope / first_curvature, 1)
     descends = first_slope < 0
+    # A short step needs no trial. Nor could one succeed once the slope is only rounding.
+    short = SHORT_MOVE if risk.loss.convex else jnp.sqrt(jnp.finfo(theta.dtype).eps)
+    is_short = (first_curvature > 0) & (first * jnp.max(jnp.abs(change)) < short)
     step, low, _, done, _ = lax.while_loop(
         lambda state: ~state[3] & (state[4] < MAX_TRIALS),
         trial,
-        (jnp.where(descends, first, 0), zero, zero + jnp.inf, ~descends, jnp.array(0)),
+        (jnp.where(descends, first, 0), zero, zero + jnp.inf, ~descends | is_short, jnp.array(0)),
     )
     return jnp.where(done, step, low), first_slope

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from drrkhs.base.arrays import matmul
-from drrkhs.base.pytree import Pytree, replace
+from drrkhs.base.blocks import Blocks
+from drrkhs.base.pytree import Pytree, replace, static
 from drrkhs.losses import Loss
 
 
@@ -67,28 +68,37 @@ class Risk(Pytree):
 
 
 class Features(Pytree):
-    """The rows × centres matrix Φ, seen only through functions of its row blocks."""
+    """The rows × centres matrix Φ, seen through its blocks of rows."""
 
-    def rowwise(self, function: Callable[..., Array], *rows: Any) -> Array:
+    blocks: Blocks = static()
+
+    def block(self, index: Array | int) -> Array:
+        raise NotImplementedError
+
+    def rowwise(self, function: Callable[..., Array], *rows: Array) -> Array:
         """`function(Φ, *rows)`, for a function that treats each row separately."""
-        raise NotImplementedError
+        return self.blocks.map(lambda index, *parts: function(self.block(index), *parts), *rows)
 
-    def total(self, function: Callable[..., Any], *rows: Any) -> Any:
+    def total(self, function: Callable[..., Any], *rows: Array) -> Any:
         """`function(Φ, *rows)`, for a function that sums over the rows."""
-        raise NotImplementedError
+        return self.blocks.sum(lambda index, *parts: function(self.block(index), *parts), *rows)
 
-    # Vectors stand on the left: batched over λ, that is the faster product.
     def push(self, theta: Array) -> Array:
         """Φθ."""
         return self.rowwise(lambda phi: matmul(theta, phi.T))
 
     def pull(self, values: Array) -> Array:
         """Φᵀv."""
-        return self.total(lambda phi, part: matmul(part, phi), values)
+        return self.total(lambda phi, part: matmul(phi.T, part), values)
 
     def gram(self, weights: Array) -> Array:
-        """Φᵀ diag(w) Φ."""
-        return self.total(lambda phi, part: matmul(phi.T, part[:, None] * phi), weights)
+        """Φᵀ diag(w) Φ, for weights that are not negative."""
+
+        def of_block(phi: Array, roots: Array) -> Array:
+            scaled = phi.T * roots
+            return matmul(scaled, scaled.T)
+
+        return self.total(of_block, jnp.sqrt(jnp.maximum(weights, 0)))
 
 
 class Objective(Pytree):

@@ -1,0 +1,112 @@
+"""The speed of `fit_path` and `fit`, beside scikit-learn's solvers on the same Nyström features.
+
+drrkhs runs with its defaults. Each peer gets the loosest tolerance at which it reaches the same
+objective at every λ, and is stopped once it cannot be the fastest.
+"""
+
+import time
+import warnings
+from functools import partial
+
+import jax
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import rbf_kernel
+
+import drrkhs as dr
+from benchmarks.report import best_time, table, timed
+
+ROWS, COLUMNS, CENTERS, SCALE = 20_000, 10, 500, 4.0
+WORKS = {
+    "path": (0.3, np.geomspace(1e-6, 1e-1, 20)),
+    "path, little overlap": (1.5, np.geomspace(1e-7, 1e-1, 20)),
+    "one fit, little overlap": (1.5, np.array([1e-7])),
+}
+SAME_OBJECTIVE = {np.float32: 1e-6, np.float64: 1e-10}  # relative
+LABELS = np.repeat([1, -1], ROWS // 2)
+
+
+def nystroem_features(x, centers):
+    """As scikit-learn's Nystroem, but by the faster Cholesky factor, with drrkhs's jitter."""
+    gram = partial(rbf_kernel, Y=centers, gamma=0.5 / SCALE**2)
+    jitter = (CENTERS + 30) * np.finfo(x.dtype).eps
+    factor = cholesky(gram(centers) + jitter * np.eye(CENTERS, dtype=x.dtype), lower=True)
+    return gram(x) @ solve_triangular(factor, np.eye(CENTERS, dtype=x.dtype), lower=True).T
+
+
+def peer_path(x, centers, lams, solver, tolerance, patience):
+    """The features and the weights at each λ, warm-started from the largest; None if too slow."""
+    deadline, features, weights = time.perf_counter() + patience, nystroem_features(x, centers), []
+    model = LogisticRegression(
+        solver=solver, tol=tolerance, fit_intercept=False, warm_start=True, max_iter=2000
+    )
+    for lam in lams[::-1]:
+        weights.insert(
+            0, model.set_params(C=1 / (lam * ROWS)).fit(features, LABELS).coef_[0].copy()
+        )
+        if time.perf_counter() > deadline:
+            return None
+    return features, np.array(weights, float)
+
+
+def objectives(features, weights, lams):
+    risks = np.logaddexp(0, -LABELS * (weights @ features.T.astype(float))).mean(axis=1)
+    return risks + lams / 2 * np.sum(weights**2, axis=1)
+
+
+def fastest_peer(x, centers, lams, allowed):
+    """The seconds and the name of the fastest solver, and the lowest objectives."""
+    lowest = objectives(*peer_path(x, centers, lams, "newton-cholesky", 1e-10, np.inf), lams)
+    best = np.inf, "none"
+    for solver in ("newton-cholesky", "newton-cg", "lbfgs"):
+        for tolerance in 10.0 ** -np.arange(4, 11):
+            run = partial(peer_path, x, centers, lams, solver, tolerance, 1.3 * best[0])
+            seconds, result = timed(run)
+            if result is None:
+                break
+            if np.max(objectives(*result, lams) / lowest - 1) <= allowed:
+                best = min(best, (min(seconds, best_time(run, 2)), f"{solver}, tol {tolerance:g}"))
+                break
+    return *best, lowest
+
+
+def compare(dtype, shift, lams):
+    x = np.concatenate(dr.datasets.gaussians(np.full(COLUMNS, shift)).sample(ROWS // 2)).astype(
+        dtype
+    )
+    centers = x[:: ROWS // CENTERS]
+    with warnings.catch_warnings(action="ignore"):  # the objective says whether a peer converged
+        peer_seconds, peer, lowest = fastest_peer(x, centers, lams, SAME_OBJECTIVE[dtype])
+
+    kernel = dr.kernels.Gaussian(SCALE)
+    run = partial(dr.fit_path, *np.split(x, 2), kernel=kernel, centers=centers, lams=lams)
+    first, path = timed(run)
+    seconds = best_time(run, 8)
+    at_centers = np.array([fit.model.coefficients for fit in path], float)
+    exact = rbf_kernel(x.astype(float), centers.astype(float), gamma=0.5 / SCALE**2)
+    penalty = exact[:: ROWS // CENTERS] + (CENTERS + 30) * np.finfo(dtype).eps * np.eye(CENTERS)
+    ours = objectives(exact, at_centers, 0) + lams / 2 * np.sum(
+        at_centers @ penalty * at_centers, 1
+    )
+    return seconds, first - seconds, peer_seconds, peer, np.max(ours / lowest - 1)
+
+
+def main():
+    """Print the table, and return each speed-up by its name."""
+    row = table(
+        "work", "dtype", "drrkhs, s", "compiling, s", "scikit-learn, s", "its fastest solver",
+        "our excess objective", "speed-up",
+    )  # fmt: skip
+    speedups = {}
+    for work, (shift, lams) in WORKS.items():
+        for dtype in SAME_OBJECTIVE:
+            with jax.enable_x64(dtype == np.float64):
+                figures = compare(dtype, shift, lams)
+            speedups[f"{work}, {dtype.__name__}"] = speedup = figures[2] / figures[0]
+            row(work, dtype.__name__, *figures, speedup)
+    return speedups
+
+
+if __name__ == "__main__":
+    main()
