@@ -35,9 +35,10 @@ def nystroem_features(x, centers):
     return gram(x) @ solve_triangular(factor, np.eye(CENTERS, dtype=x.dtype), lower=True).T
 
 
-def peer_path(x, centers, lams, solver, tolerance, patience):
+def peer_path(x, centers, lams, solver, tolerance, patience, dtype=None):
     """The features and the weights at each λ, warm-started from the largest; None if too slow."""
-    deadline, features, weights = time.perf_counter() + patience, nystroem_features(x, centers), []
+    deadline, weights = time.perf_counter() + patience, []
+    features = np.asarray(nystroem_features(x, centers), dtype)
     model = LogisticRegression(
         solver=solver, tol=tolerance, fit_intercept=False, warm_start=True, max_iter=2000
     )
@@ -57,11 +58,11 @@ def objectives(features, weights, lams):
 
 def fastest_peer(x, centers, lams, allowed):
     """The seconds and the name of the fastest solver, and the lowest objectives."""
-    lowest = objectives(*peer_path(x, centers, lams, "newton-cholesky", 1e-10, np.inf), lams)
-    best = np.inf, "none"
-    for solver in ("newton-cholesky", "newton-cg", "lbfgs"):
-        for tolerance in 10.0 ** -np.arange(4, 11):
-            run = partial(peer_path, x, centers, lams, solver, tolerance, 1.3 * best[0])
+    exact = partial(peer_path, x, centers, lams, "newton-cg", 1e-12, np.inf, np.float64)
+    lowest, best = objectives(*exact(), lams), (np.inf, "none")
+    for solver in ("newton-cg", "newton-cholesky", "lbfgs"):
+        for tolerance in 10.0 ** -np.arange(5, 11):
+            run = partial(peer_path, x, centers, lams, solver, tolerance, 1.3 * min(best[0], 40))
             seconds, result = timed(run)
             if result is None:
                 break

@@ -55,8 +55,9 @@ def pool(
 
         x, shares = by_device(x), by_device(shares)
         # Padding may hold anything, so a real row takes its place.
-        is_heaviest = jnp.arange(shares.size).reshape(shares.shape) == jnp.argmax(shares)
-        stand_in = jnp.sum(lax.stop_gradient(x), axis=(0, 1), where=is_heaviest[..., None])
+        places = jnp.arange(shares.size).reshape(*shares.shape, 1)
+        last_real = jnp.max(places * (shares > 0)[..., None])
+        stand_in = jnp.sum(lax.stop_gradient(x), axis=(0, 1), where=places == last_real)
         x = jnp.where((shares == 0)[..., None], stand_in, x)
         shares = nan_unless(jnp.all(jnp.isfinite(x)), shares)
         return [x, jnp.full(shares.shape, label, dtype), shares / 2]
@@ -86,19 +87,12 @@ def draw_rows(risk: Risk, count: int, key: Array) -> Array:
     Rows of zero weight come last. The draw does not depend on where they stand, on the number of
     devices, nor on which sample is the numerator.
     """
-    devices = device_count(risk.weights)
     lottery = (_random_bits(key, _ranks(risk)) >> 8).astype(jnp.float32)
 
     def queue(label: int) -> tuple[Array, Array]:
         eligible = (risk.labels == label) & (risk.weights > 0)
-        tickets = jnp.where(eligible, lottery, -1).reshape(devices, -1)
-        own = tickets.shape[1]
-        tickets, indices = lax.top_k(tickets, min(count, own))
-        indices += own * jnp.arange(devices, dtype=indices.dtype)[:, None]
-        if devices > 1:  # each device has named its own winners
-            tickets, winners = lax.top_k(tickets.ravel(), count)
-            indices = indices.ravel()[winners]
-        return indices.ravel(), jnp.where(tickets.ravel() >= 0, jnp.arange(count), count)
+        tickets, indices = _largest(jnp.where(eligible, lottery, -1), count)
+        return indices, jnp.where(tickets >= 0, jnp.arange(count), count)
 
     indices, turns = map(jnp.concatenate, zip(queue(1), queue(-1), strict=True))
     order = jnp.argsort(turns)[:count]
@@ -110,6 +104,17 @@ def assign_folds(risk: Risk, folds: int) -> Array:
     ranks = _ranks(risk)
     rotations = _random_bits(jax.random.key(0), ranks // folds) % folds
     return (ranks + rotations.astype(ranks.dtype)) % folds
+
+
+def _largest(values: Array, count: int) -> tuple[Array, Array]:
+    """`lax.top_k`, which by itself would bring all values to every device."""
+    devices, indices = device_count(values), jnp.arange(len(values))
+    if devices > 1:
+        by_device = -values.reshape(devices, -1), indices.reshape(devices, -1)
+        negated, indices = (part[:, :count].ravel() for part in lax.sort(by_device))
+        values = -negated
+    largest, places = lax.top_k(values, count)
+    return largest, indices[places]
 
 
 def _ranks(risk: Risk) -> Array:

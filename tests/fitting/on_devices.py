@@ -32,7 +32,7 @@ def largest_message(program):
 
 
 def check(mesh, memory):
-    x_p, x_q = samples(m=ROWS_P, n=ROWS_Q)
+    x_p, x_q = samples(np.float64, m=ROWS_P, n=ROWS_Q)
     run = jax.jit(jax.value_and_grad(tuned, has_aux=True), static_argnums=2)
     (risk, log_ratios), gradient = run(x_p, x_q, memory)
 
@@ -40,15 +40,16 @@ def check(mesh, memory):
     program = run.lower(*on_mesh, memory).compile()
     (spread_risk, spread_log_ratios), spread_gradient = program(*on_mesh)
     assert largest_message(program) < ROWS_P // 4
-    assert_close(spread_risk, risk, 1e-4)
-    assert_close(spread_log_ratios, log_ratios, 2e-3)
+    assert_close(spread_risk, risk, 1e-9)
+    assert_close(spread_log_ratios, log_ratios, 1e-6)
     for shard in spread_gradient.addressable_shards:
-        np.testing.assert_allclose(shard.data, gradient[shard.index], atol=2e-5)
-    assert_close(tuned(*on_mesh, memory)[1], log_ratios, 2e-3)  # and without a jit around it
+        np.testing.assert_allclose(shard.data, gradient[shard.index], atol=1e-8)
+    assert_close(tuned(*on_mesh, memory)[1], log_ratios, 1e-6)  # and without a jit around it
 
 
 if __name__ == "__main__":
     axes, memory, *cluster = sys.argv[1:]
+    jax.config.update("jax_enable_x64", True)
     if cluster:
         jax.distributed.initialize(
             cluster[0], 2, int(cluster[1]), coordinator_bind_address=cluster[0]
