@@ -54,20 +54,19 @@ def _inverse_factor(gram: Array, least: Array) -> tuple[Array, Array]:
 
 
 class Stored(Features):
-    """Φᵀ, held in memory. Products with it are faster than products with Φ."""
+    """Φ, held in memory as the transposes of its blocks, on which both products are fastest."""
 
-    transposed: Array
+    stack: Array  # of shape (blocks, centres, rows of a block)
 
     def block(self, index: Array | int) -> Array:
-        blocks, width = self.blocks, len(self.transposed)
-        grid = self.transposed.reshape(width, blocks.devices, blocks.count, blocks.size)
-        return lax.dynamic_index_in_dim(grid, index, axis=2).reshape(width, -1).T
+        return lax.dynamic_index_in_dim(self.stack, index, keepdims=False).T
 
     def push(self, theta: Array) -> Array:
-        return matmul(theta, self.transposed)
+        thetas = jnp.broadcast_to(theta, self.stack.shape[:2])
+        return self.blocks.unstack(jax.vmap(matmul)(thetas, self.stack))
 
     def pull(self, values: Array) -> Array:
-        return matmul(self.transposed, values)
+        return jax.vmap(matmul)(self.stack, self.blocks.stack(values)).sum(axis=0)
 
 
 class Streamed(Features):
@@ -85,16 +84,11 @@ class Streamed(Features):
         return lax.stop_gradient(matmul(self.basis.T, gram.T).T)
 
     def stored(self) -> Stored:
-        blocks, width = self.blocks, self.basis.shape[1]
-        if blocks.count == 1:
-            return Stored(blocks, self.block(0).T)
-
-        def fill(index: Array, grid: Array) -> Array:
-            part = self.block(index).T.reshape(width, blocks.devices, 1, blocks.size)
-            return lax.dynamic_update_index_in_dim(grid, part, index, axis=2)
-
-        empty = jnp.zeros((width, blocks.devices, blocks.count, blocks.size), self.basis.dtype)
-        return Stored(blocks, lax.fori_loop(0, blocks.count, fill, empty).reshape(width, -1))
+        if self.blocks.count == 1:
+            return Stored(self.blocks, self.block(0).T[None])
+        return Stored(
+            self.blocks, lax.map(lambda i: self.block(i).T, jnp.arange(self.blocks.count))
+        )
 
 
 def features_of(problem: Problem, basis: Array) -> Features:

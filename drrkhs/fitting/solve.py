@@ -20,11 +20,19 @@ from drrkhs.solvers.sweep import sweep
 GRID_SIZE = 24
 
 
-@partial(compiled, static_argnames=["batch_size"])
+@partial(compiled, static_argnames=["batch_size", "differentiable"])
 def solve(
-    problem: Problem, lams: Array | None, init: Fit | None = None, *, batch_size: int | None = None
+    problem: Problem,
+    lams: Array | None,
+    init: Fit | None = None,
+    *,
+    batch_size: int | None = None,
+    differentiable: bool = True,
 ) -> Path:
-    """Fit `problem` at each of `lams`, or on the automatic grid."""
+    """Fit `problem` at each of `lams`, or on the automatic grid.
+
+    A caller that takes no derivative can say so, which halves the time spent tracing.
+    """
     fixed, init = lax.stop_gradient((problem, cast(init, problem.x.dtype)))
     whitening = whiten(fixed)
     features = features_of(fixed, whitening.matrix)
@@ -56,7 +64,9 @@ def solve(
     iterates = jnp.where(converged[:, None, None], progress.theta.swapaxes(0, 1), 0)
 
     attach = partial(differentiable_coefficients, problem, whitening, features, last)
-    if len(lams) == 1:
+    if not differentiable:
+        coefficients = matmul(iterates[:, -1], whitening.matrix.T)
+    elif len(lams) == 1:
         coefficients = attach(usable_lams[0], iterates[0])[None]
     else:
         coefficients = jax.vmap(attach)(usable_lams, iterates)

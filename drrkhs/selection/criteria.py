@@ -93,7 +93,8 @@ class CrossValidation(Rule):
             kept = jnp.where(folds == fold, 0, risk.weights)
             total_p, total_q = (jnp.sum(kept * (risk.labels == label)) for label in (1, -1))
             kept /= 2 * jnp.where(risk.labels > 0, total_p, total_q)
-            refit = solve(replace(problem, risk=Risk.of(risk.loss, risk.labels, kept)), path.lams)
+            training = replace(problem, risk=Risk.of(risk.loss, risk.labels, kept))
+            refit = solve(training, path.lams, differentiable=False)
             held_out = risk.part(risk.labels, jnp.where(folds == fold, risk.weights, 0))
             return jnp.where(refit.valid, jax.vmap(held_out)(Survey(refit).scores), jnp.inf)
 

@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from drrkhs.base.arrays import padded
-from drrkhs.fitting.api import fit_path
-from drrkhs.fitting.problem import checked_centers
+from drrkhs.fitting.api import warn_of_failures
+from drrkhs.fitting.problem import checked_centers, define
 from drrkhs.fitting.results import Path
+from drrkhs.fitting.solve import solve
 from drrkhs.learning import automatic, parameters
 from drrkhs.learning.centers import FEWEST_CENTERS
 from drrkhs.learning.subsample import Subsample, noise_level
@@ -51,19 +52,22 @@ def tune(
 
     def fitted(centers: Any) -> tuple[Path, Selection]:
         report(1)
-        path = fit_path(
+        problem = define(
             *map(padded, xs),
             weights_p=padded(weights[0]).astype(dtype),
             weights_q=padded(weights[1]).astype(dtype),
-            lams=lams,
             kernel=kernel,
             loss=options.loss,
+            link=None,
+            solver=None,
             iterations=options.iterations,
             centers=centers,
             offset=_neutral_score(options.loss.link),
             memory=options.memory,
             key=np.array([0, options.seed % 2**32], np.uint32),
         )
+        path = solve(problem, None if lams is None else lams.astype(dtype), differentiable=False)
+        warn_of_failures(path.lams, path.info)
         report(2)
         chosen = select(path, rule=options.rule)
         if int(chosen.index) < 0:
