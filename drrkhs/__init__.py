@@ -1,6 +1,16 @@
 """Self-tuning density-ratio estimation in reproducing kernel Hilbert spaces, in JAX."""
 
-from drrkhs import datasets, kernels, links, losses, rules, solvers
+from drrkhs import (
+    datasets,
+    divergences,
+    hypothesis,
+    kernels,
+    links,
+    losses,
+    rules,
+    solvers,
+    weights,
+)
 from drrkhs.base.checks import FitWarning
 from drrkhs.fitting.api import fit, fit_path
 from drrkhs.fitting.model import Model
@@ -9,26 +19,35 @@ from drrkhs.selection.choice import Selection, select
 from drrkhs.selection.measures import bregman_divergence, effective_dimension, hessian_norm, risk
 from drrkhs.shell.estimation import estimate
 from drrkhs.shell.result import Estimate
+from drrkhs.uses.measurement import Measurement
+from drrkhs.uses.threshold_test import neyman_pearson
+from drrkhs.uses.two_sample import two_sample_test
 
 __all__ = [
     "Estimate",
     "Fit",
     "FitWarning",
+    "Measurement",
     "Model",
     "Path",
     "Selection",
     "bregman_divergence",
     "datasets",
+    "divergences",
     "effective_dimension",
     "estimate",
     "fit",
     "fit_path",
     "hessian_norm",
+    "hypothesis",
     "kernels",
     "links",
     "losses",
+    "neyman_pearson",
     "risk",
     "rules",
     "select",
     "solvers",
+    "two_sample_test",
+    "weights",
 ]

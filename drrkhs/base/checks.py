@@ -158,6 +158,47 @@ def positive(name: str, value: Any, *, max_ndim: int = 0, or_zero: bool = False)
     return known if known.ndim else float(known)
 
 
+def fraction(name: str, value: Any) -> Any:
+    """A number from 0 to 1."""
+    number = positive(name, value, or_zero=True)
+    if not is_traced(number) and number > 1:
+        raise ValueError(f"{name} is {number}, but must be from 0 to 1.")
+    return number
+
+
+def vector(name: str, value: Any, rows: int | None = None, *, max_ndim: int = 1) -> Any:
+    """One number for each row, or with `max_ndim=2` several."""
+    array = real_array(name, value)
+    if not 1 <= array.ndim <= max_ndim or len(array) != (rows or max(len(array), 1)):
+        raise ValueError(
+            f"{name} has shape {array.shape}. Pass one value for each "
+            + (f"of the {rows} rows." if rows else "row, as a non-empty array.")
+        )
+    return array
+
+
+def weighted(
+    name: str, value: Any, weights_name: str, given: Any, *, max_ndim: int = 1
+) -> tuple[Any, Any]:
+    """Finite values of the rows of one sample, and their weights."""
+    array = vector(name, value, max_ndim=max_ndim)
+    checked = weights(weights_name, given, len(array))
+    if not is_traced((array, checked)):
+        with jax.ensure_compile_time_eval():
+            finite(name, array.reshape(len(array), -1), checked)
+    return array, checked
+
+
+def ratios(name: str, value: Any, weights_name: str, given: Any) -> tuple[Any, Any]:
+    """The same, for values of a density ratio."""
+    array, checked = weighted(name, value, weights_name, given)
+    if not is_traced((array, checked)):
+        with jax.ensure_compile_time_eval():
+            if ((array < 0) & (True if checked is None else checked > 0)).any():
+                raise ValueError(f"{name} has negative values. Pass ratios, not their logarithms.")
+    return array, checked
+
+
 def probability(name: str, value: Any) -> Any:
     """A number strictly between 0 and 1."""
     number = positive(name, value)

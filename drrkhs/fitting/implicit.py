@@ -46,7 +46,7 @@ def differentiable_coefficients(
             curvatures = fixed_risk.signed_curvatures(fixed_offset + features.push(theta))
             solution = _conjugate_gradients(
                 lambda v: features.pull(curvatures * features.push(v)) + fixed_lam * v,
-                lambda v: preconditioner.matched(curvatures).solve(fixed_lam, v),
+                lambda v: preconditioner.matched(jnp.sum(jnp.abs(curvatures))).solve(fixed_lam, v),
                 matmul(vector, basis),
                 problem.solver.target(theta.dtype),
             )

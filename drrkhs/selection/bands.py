@@ -32,10 +32,11 @@ def covariance_root(fit: Fit) -> Array:
 
 
 @compiled
-def score_errors(model: Model, root: Array, x: Array) -> Array:
-    """The standard error of the score at each point."""
+def log_ratio_limits(model: Model, root: Array, x: Array, z: Array) -> tuple[Array, Array]:
+    """The log-ratio at each point, when its score moves down and up by `z` standard errors."""
 
     def of_block(rows: Array) -> Array:
         return jnp.linalg.norm(matmul(model.kernel(rows, model.centers), root), axis=1)
 
-    return map_rows(of_block, x, len(root))
+    scores, margins = model.score(x), z * map_rows(of_block, x, len(root))
+    return model.link.log_ratio(scores - margins), model.link.log_ratio(scores + margins)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from drrkhs.base import checks
 from drrkhs.learning.subsample import effective_size
 from drrkhs.shell.samples import Sample, Samples
 
@@ -64,6 +65,12 @@ def overlap_warnings(uncovered: float, rows_q: int) -> list[str]:
         "the ratio is an extrapolation, and no weighting of x_q can stand in for x_p. Drop the "
         "columns that separate the samples, or keep to the region that both cover."
     ]
+
+
+def warn_of_little_overlap(p: Sample, log_ratios_p: np.ndarray, log_ratios_q: np.ndarray) -> None:
+    uncovered = uncovered_share(p, log_ratios_p, log_ratios_q)
+    for message in overlap_warnings(uncovered, len(log_ratios_q)):
+        checks.warn(message)
 
 
 def diagnose(samples: Samples, log_ratio: Callable[[np.ndarray], np.ndarray]) -> Diagnostics:

@@ -72,9 +72,12 @@ class Encoding:
         ends = np.cumsum([field.width for field in self.fields])
         return [slice(end - field.width, end) for field, end in zip(self.fields, ends, strict=True)]
 
+    def read(self, argument: str, data: Any) -> Table:
+        return read(argument, data, [field.name for field in self.fields] if self.named else None)
+
     def __call__(self, argument: str, data: Any) -> np.ndarray:
         """Read, check and encode new points."""
-        table = read(argument, data, [field.name for field in self.fields] if self.named else None)
+        table = self.read(argument, data)
         if len(table) == 0 and not table.named:
             return np.zeros((0, self.slices[-1].stop), self.dtype)
         table.refuse_missing()

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from drrkhs.base import checks
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link
 from drrkhs.losses import Loss
 from drrkhs.selection.verdict import Rule
-from drrkhs.shell.diagnostics import overlap_warnings, uncovered_share
+from drrkhs.shell.diagnostics import warn_of_little_overlap
 from drrkhs.shell.options import Options, checked_options
 from drrkhs.shell.result import Estimate
 from drrkhs.shell.samples import Samples, prepare
@@ -71,9 +70,7 @@ def estimate(
     result = estimate_prepared(samples, options)
     p, q = (s.take(slice(None, None, 1 + len(s) // OVERLAP_ROWS)) for s in (samples.p, samples.q))
     log_ratios = result._encoded_log_ratio(np.concatenate([p.x, q.x]))
-    uncovered = uncovered_share(p, log_ratios[: len(p)], log_ratios[len(p) :])
-    for message in overlap_warnings(uncovered, len(q)):
-        checks.warn(message)
+    warn_of_little_overlap(p, log_ratios[: len(p)], log_ratios[len(p) :])
     return result
 
 
@@ -91,4 +88,4 @@ def estimate_prepared(samples: Samples, options: Options) -> Estimate:
         path, selection = tune(samples, options, report)
         report(len(STAGES) - 1)
     rule = type(options.rule).__name__ if isinstance(options.rule, Rule) else repr(options.rule)
-    return Estimate(path, selection, rule, samples.encoding, samples)
+    return Estimate(path, selection, rule, samples.encoding, (samples, options))

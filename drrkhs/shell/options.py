@@ -40,7 +40,10 @@ def checked_options(
     memory: Any = None,
     seed: Any = 0,
     progress: Any = None,
+    **unknown: Any,
 ) -> Options:
+    if unknown:
+        raise TypeError(f"There is no option {next(iter(unknown))!r}. See help(drrkhs.estimate).")
     for name, flag in (("learn_kernel", learn_kernel), ("progress", progress)):
         if flag is not None and not isinstance(flag, bool | np.bool_):
             raise TypeError(f"{name} is {flag!r}. Pass True, False, or None for automatic.")

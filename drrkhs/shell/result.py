@@ -13,11 +13,12 @@ from drrkhs.fitting.model import Model
 from drrkhs.fitting.results import Path
 from drrkhs.learning.kernel import LearntKernel
 from drrkhs.losses import Relinked
-from drrkhs.selection.bands import covariance_root, score_errors
+from drrkhs.selection.bands import covariance_root, log_ratio_limits
 from drrkhs.selection.choice import Selection
 from drrkhs.shell.diagnostics import Diagnostics, diagnose
 from drrkhs.shell.encoding import Encoding
-from drrkhs.shell.samples import Samples
+from drrkhs.shell.options import Options
+from drrkhs.shell.samples import Fingerprint, Samples
 from drrkhs.shell.summary import Summary, summarize
 
 
@@ -35,10 +36,10 @@ class Estimate:
         selection: Selection,
         rule: str,
         encoding: Encoding,
-        samples: Samples | None,
+        inputs: tuple[Samples, Options] | None,
     ) -> None:
         self.path, self.selection = path, selection
-        self._rule, self._encoding, self._samples = rule, encoding, samples
+        self._rule, self._encoding, self._kept_inputs = rule, encoding, inputs
 
     @property
     def model(self) -> Model:
@@ -65,19 +66,12 @@ class Estimate:
     def band(self, x: Any, *, confidence: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Pointwise lower and upper limits for the log-ratio, given the kernel and λ."""
         z = ndtri((1 + checks.probability("confidence", confidence)) / 2)
-        points, model = self.transform(x), self.model
-        errors = np.asarray(score_errors(model, self._covariance_root, padded(points)))[
-            : len(points)
-        ]
-        scores = np.asarray(model.score(points))
-        low, high = (np.array(model.link.log_ratio(scores + s * z * errors)) for s in (-1, 1))
-        return low, high
+        return self._encoded_band(self.transform(x), z)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """The figures of `summary()`, as numbers."""
-        assert self._samples is not None  # a loaded estimate comes with its diagnostics
-        return diagnose(self._samples, self._encoded_log_ratio)
+        return diagnose(self._inputs[0], self._encoded_log_ratio)
 
     def summary(self) -> Summary:
         """What was fitted and how far to trust it. A notebook shows it as HTML."""
@@ -86,12 +80,33 @@ class Estimate:
     def __repr__(self) -> str:
         return f"<Estimate of dP/dQ: λ = {self.lam:.3g}, {len(self.model.centers)} centres>"
 
+    @property
+    def _inputs(self) -> tuple[Samples, Options]:
+        if self._kept_inputs is None:
+            raise ValueError(
+                "This needs the fitted samples, and a loaded estimate has none. "
+                "Call drrkhs.estimate on them again."
+            )
+        return self._kept_inputs
+
+    @cached_property
+    def _fingerprint_q(self) -> Fingerprint:
+        return Fingerprint.of(self._inputs[0].q)
+
     @cached_property
     def _covariance_root(self) -> Any:
         return covariance_root(self.selection.fit)
 
     def _encoded_log_ratio(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(self.model.log_ratio(x), float)
+
+    def _encoded_scores(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(self.model.score(x), float)
+
+    def _encoded_band(self, x: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:
+        limits = log_ratio_limits(self.model, self._covariance_root, padded(x), z)
+        low, high = np.array(limits)[:, : len(x)]
+        return low, high
 
     def _settings(self) -> dict[str, str]:
         loss, kernel, path = self.model.loss, self.model.kernel, self.path

@@ -1,5 +1,6 @@
 """Check two raw samples, and prepare them for fitting."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,13 +22,14 @@ class Sample:
     x: np.ndarray
     weights: np.ndarray
     source: np.ndarray  # for each of the user's rows, its row here; −1 if its weight is 0
+    given_weights: np.ndarray  # of the user's rows
 
     def __len__(self) -> int:
         return len(self.x)
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
-        x = self.x[rows]
-        return Sample(x, self.weights[rows], np.arange(len(x)))
+        weights = self.weights[rows]
+        return Sample(self.x[rows], weights, np.arange(len(weights)), weights)
 
     @property
     def is_weighted(self) -> bool:
@@ -45,6 +47,24 @@ class Samples:
 
     def take(self, rows_p: np.ndarray, rows_q: np.ndarray) -> "Samples":
         return replace(self, p=self.p.take(rows_p), q=self.q.take(rows_q), notes=())
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Enough to recognise a sample without keeping its rows, and its weights if they differ."""
+
+    digest: str
+    weights: np.ndarray | None
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Fingerprint":
+        weights = sample.given_weights
+        rows = sample.x[sample.source[sample.source >= 0]]
+        return cls(digest(rows), weights if np.ptp(weights) > 0 else None)
+
+
+def digest(x: np.ndarray) -> str:
+    return hashlib.sha256(_row_keys(x).astype("<u8")).hexdigest()
 
 
 def prepare(
@@ -73,7 +93,10 @@ def prepare(
     )
     samples = [
         Sample(
-            encoding.encode(table, kept), w[kept] / w.max(), np.where(kept, np.cumsum(kept) - 1, -1)
+            encoding.encode(table, kept),
+            w[kept] / w.max(),
+            np.where(kept, np.cumsum(kept) - 1, -1),
+            w,
         )
         for table, w, kept in zip(tables, weights, used, strict=True)
     ]
@@ -121,4 +144,4 @@ def _merge_copies(sample: Sample, keys: np.ndarray, other_keys: np.ndarray) -> S
         np.where(is_copy, first[group], np.arange(len(keys))), return_inverse=True
     )
     source = np.where(sample.source < 0, -1, row[sample.source])
-    return Sample(sample.x[kept], np.bincount(row, sample.weights), source)
+    return Sample(sample.x[kept], np.bincount(row, sample.weights), source, sample.given_weights)

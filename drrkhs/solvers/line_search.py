@@ -24,7 +24,7 @@ def step_length(
     def derivatives(step: Array) -> tuple[Array, Array]:
         moved = scores + step * change
         slope = jnp.sum(risk.slopes(moved) * change) + lam * (outward + step * squared_length)
-        return slope, jnp.sum(risk.signed_curvatures(moved) * change**2) + lam * squared_length
+        return slope, risk.total_curvature(moved, change**2, signed=True) + lam * squared_length
 
     def climbs(step: Array) -> Array:
         if risk.loss.convex:  # then the slope tells all

@@ -115,7 +115,7 @@ class ConjugateGradient(Solver):
     ) -> tuple[Array, Array, Any]:
         scores, direction, last_gradient, last_decrement = memory
         gradient = objective.gradient(theta, scores)
-        preconditioner = preconditioner.matched(objective.risk.signed_curvatures(scores))
+        preconditioner = preconditioner.matched(objective.risk.total_curvature(scores))
         newton = preconditioner.solve(objective.lam, gradient)
         decrement = jnp.sum(gradient * newton)
         momentum = jnp.maximum(jnp.sum((gradient - last_gradient) * newton) / last_decrement, 0)
@@ -168,7 +168,7 @@ class LBFGS(Solver):
             matmul(gradient, basis) / root, history, matmul(theta, basis) * root
         )
         direction = -matmul(update / root, basis.T)
-        preconditioner = preconditioner.matched(objective.risk.signed_curvatures(scores))
+        preconditioner = preconditioner.matched(objective.risk.total_curvature(scores))
         newton = preconditioner.solve(objective.lam, gradient)
         direction = jnp.where(jnp.sum(direction * gradient) < 0, direction, -newton)
         decrement = jnp.maximum(jnp.sum(gradient * newton), -jnp.sum(gradient * direction))

@@ -26,9 +26,8 @@ class Preconditioner(Pytree):
         spectrum, basis = _eigh(lax.stop_gradient(features.gram(curvatures)))
         return cls(basis, jnp.abs(spectrum), jnp.sum(curvatures))
 
-    def matched(self, curvatures: Array) -> Self:
-        """Rescaled for a fit with other curvatures: a sharper fit has a flatter risk."""
-        mass = jnp.sum(jnp.abs(curvatures))
+    def matched(self, mass: Array) -> Self:
+        """Rescaled for a fit with another total curvature: a sharper fit has a flatter risk."""
         factor = jnp.where(self.mass > 0, mass / self.mass, 1)
         return replace(self, spectrum=self.spectrum * factor, mass=mass)
 

@@ -49,7 +49,10 @@ def sweep(
 
     def one_round(state: State) -> State:
         state = advance(*state), state[1]
-        return state[0], lax.cond(any_unfinished(state), refreshed, lambda _, same: same, *state)
+        # Three quarters of the way there, a few more steps are cheaper than a new Hessian.
+        is_far = state[0].residual > solver.target(starts.dtype) ** 0.75
+        is_slow = solver.unfinished(state[0]) & (is_far | (state[0].steps > solver.steps_per_round))
+        return state[0], lax.cond(jnp.any(is_slow), refreshed, lambda _, same: same, *state)
 
     residuals = jnp.full(len(starts), jnp.inf, starts.dtype)
     progress = Progress(starts, residuals, jnp.zeros(len(starts), jnp.int32))

@@ -1,0 +1,1 @@
+"""What people do with a ratio: weights, means, divergences and tests."""
