@@ -1,6 +1,8 @@
 """Timing and tables, for all benchmarks."""
 
+import argparse
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,14 @@ def best_time(work: Callable[[], Any], repeats: int = 5) -> float:
 
 def geometric_mean(values: Any) -> float:
     return float(np.exp(np.mean(np.log(values))))
+
+
+def repetitions(description: str | None, default: int) -> int:
+    """The benchmark's one option."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--repetitions", type=int, default=default)
+    warnings.simplefilter("ignore")  # hard cases are the point here, and peers warn freely
+    return parser.parse_args().repetitions
 
 
 def table(*headings: str) -> Callable[..., None]:

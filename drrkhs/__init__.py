@@ -1,5 +1,8 @@
 """Self-tuning density-ratio estimation in reproducing kernel Hilbert spaces, in JAX."""
 
+import importlib
+from types import ModuleType
+
 from drrkhs import (
     datasets,
     divergences,
@@ -12,6 +15,7 @@ from drrkhs import (
     weights,
 )
 from drrkhs.base.checks import FitWarning
+from drrkhs.edges.storage import load, save
 from drrkhs.fitting.api import fit, fit_path
 from drrkhs.fitting.model import Model
 from drrkhs.fitting.results import Fit, Path
@@ -42,12 +46,20 @@ __all__ = [
     "hypothesis",
     "kernels",
     "links",
+    "load",
     "losses",
     "neyman_pearson",
     "risk",
     "rules",
+    "save",
     "select",
     "solvers",
     "two_sample_test",
     "weights",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("plot", "sklearn"):  # they need extras, so they load on first use
+        return importlib.import_module(f"drrkhs.{name}")
+    raise AttributeError(f"module 'drrkhs' has no attribute {name!r}")

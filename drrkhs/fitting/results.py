@@ -10,10 +10,13 @@ from jax import Array
 
 from drrkhs.base import checks
 from drrkhs.base.arrays import nan_unless
+from drrkhs.base.blocks import Blocks
 from drrkhs.base.devices import compiled
 from drrkhs.base.pytree import Pytree
 from drrkhs.fitting.model import Model
 from drrkhs.fitting.problem import Problem
+from drrkhs.solvers.methods import ConjugateGradient
+from drrkhs.solvers.objective import Risk
 from drrkhs.solvers.preconditioner import Preconditioner
 
 
@@ -64,6 +67,19 @@ class Path(Pytree):
     _whitening: Array
     _eigenbasis: Array  # of the Hessian at the flat fit, in whitened coordinates
 
+    @classmethod
+    def without_samples(cls, models: Model, lams: Array, info: Info, iterations: int) -> "Path":
+        """A path that can only predict. `models` has one row of coefficients for each λ."""
+        centers = models.centers
+        none = jnp.zeros(0, centers.dtype)
+        problem = Problem(
+            centers[:0], Risk(models.loss, none, none, none), models.kernel, centers, none,
+            models.offset, iterations, ConjugateGradient(), Blocks(1, 1, 0), False,
+        )  # fmt: skip
+        iterates = none.reshape(len(lams), iterations, 0)
+        no_hessian = Preconditioner(none, none, none)
+        return cls(lams, info, problem, models.coefficients, iterates, no_hessian, none, none)
+
     @property
     def valid(self) -> Array:
         return self.info.converged
@@ -81,6 +97,14 @@ class Path(Pytree):
 
     def __repr__(self) -> str:
         return f"Path(lams={self.lams}, valid={self.valid})"
+
+
+def with_samples(name: str, value: Any, kind: type) -> Any:
+    """A `Fit` or a `Path` that still carries its samples."""
+    checks.instance(name, value, kind, "fit(...), or path[i]" if kind is Fit else "fit_path(...)")
+    if value._problem.x.size == 0:
+        raise ValueError(f"{name} comes from a saved file, which keeps no samples. Fit it again.")
+    return value
 
 
 @compiled

@@ -38,7 +38,7 @@ class Learnt:
 
 # Its matrices are small, and NumPy's and SciPy's thread pools would fight over the cores.
 @ThreadpoolController().wrap(limits=1, user_api="blas")
-def learn(rows: Subsample, loss: Loss, most_centers: int) -> Learnt:
+def learn(rows: Subsample, loss: Loss, most_centers: int, restrained: bool) -> Learnt:
     """Learn a kernel for the score of `loss`."""
     views, bent = fit_views(rows.x, rows.labels)
     plain, warped = (view.astype(np.float32) for view in views(rows.x))
@@ -57,7 +57,7 @@ def learn(rows: Subsample, loss: Loss, most_centers: int) -> Learnt:
         search = Search(features, terms, both, bent, likelihood)
         ends = search.run()
     units = loss.link.rate**-2 if isinstance(loss.link, Exp) else 1.0
-    variances, radial, amplitude = averaged(search, ends)
+    variances, radial, amplitude = averaged(search, ends, restrained)
     fit = ends[0].fit
     variances[0] = 4 * np.mean(fit.scores) ** 2 + np.var(fit.scores) + 0.01
 

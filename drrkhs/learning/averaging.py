@@ -23,7 +23,7 @@ RESTRAINED_INFORMATION = 500  # that of 1000 + 1000 rows. In fewer, doubtful shi
 
 
 def averaged(
-    search: Search, ends: list[Structure]
+    search: Search, ends: list[Structure], restrained: bool
 ) -> tuple[np.ndarray, RadialFeatures | None, float]:
     """The variances of the dictionary's features, the radial kernel, and its amplitude."""
     unique = {(frozenset(end.amplitudes), end.radial is None): end for end in reversed(ends)}
@@ -48,6 +48,8 @@ def averaged(
         mean = chances @ gradients
         shares = chances * np.clip(gradients @ mean / (mean @ mean + 1e-12), 0, 1)
         amplitude = shares @ [end.radial_amplitude for end in ends]
+    if not restrained:
+        return variances, radial, amplitude
     factor = _restraint(search, ends[0], search.design(variances, radial, amplitude)[1:])
     return factor * variances, radial, factor * amplitude
 

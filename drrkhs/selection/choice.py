@@ -9,7 +9,7 @@ from drrkhs.base import checks
 from drrkhs.base.devices import compiled
 from drrkhs.base.pytree import Function, Pytree, cast
 from drrkhs.fitting.model import Model
-from drrkhs.fitting.results import Fit, Info, Path
+from drrkhs.fitting.results import Fit, Info, Path, with_samples
 from drrkhs.selection.lepskii import Lepskii
 from drrkhs.selection.verdict import Rule, Verdict
 
@@ -58,7 +58,7 @@ def select(path: Path, *, rule: Rule | None = None) -> Selection:
         rule: By default `rules.Lepskii()`. A function from a path to an index also serves; it is
             compiled, so it must be written in JAX.
     """
-    chosen = _select(checks.instance("path", path, Path, "fit_path(...)"), as_rule(rule))
+    chosen = _select(with_samples("path", path, Path), as_rule(rule))
     if not checks.is_traced(chosen.index) and int(chosen.index) < 0:
         checks.warn("The rule found no valid fit, so the model predicts NaN. See path.info.")
     return chosen

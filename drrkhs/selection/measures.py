@@ -15,7 +15,7 @@ from drrkhs.base.devices import compiled
 from drrkhs.base.pytree import same_structure
 from drrkhs.fitting.features import penalty_matrix, whiten
 from drrkhs.fitting.model import Model
-from drrkhs.fitting.results import Fit
+from drrkhs.fitting.results import Fit, with_samples
 from drrkhs.fitting.samples import float_dtype, normalized, pool
 from drrkhs.losses import Loss, as_loss, same_link
 
@@ -78,7 +78,7 @@ def hessian_norm(fit: Fit, other: Any) -> Array:
     The score f, λ and the samples are those of `fit`. `other` is a fit or a model with the same
     kernel; its centres may differ.
     """
-    checks.instance("fit", fit, Fit, "fit(...), or path[i]")
+    with_samples("fit", fit, Fit)
     model = checks.instance("other", getattr(other, "model", other), Model, "fit(...)")
     kernels = fit.model.kernel, model.kernel
     same: Any = same_structure(*kernels)
@@ -113,7 +113,7 @@ def _hessian_norm(fit: Fit, other: Model) -> Array:
 
 def effective_dimension(fit: Fit) -> Array:
     """df = Σ_n w_n ‖(Ĥ + λ)^(−½) ∇ℓ(y_n, f(x_n))‖², with the Hessian Ĥ at the fit."""
-    return _effective_dimension(checks.instance("fit", fit, Fit, "fit(...), or path[i]"))
+    return _effective_dimension(with_samples("fit", fit, Fit))
 
 
 @compiled

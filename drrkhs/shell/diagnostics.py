@@ -51,6 +51,11 @@ class Diagnostics:
     drivers: dict[str, float]
     warnings: list[str]
 
+    def least_balanced(self, count: int) -> np.ndarray:
+        """The indices of that many columns, by their larger imbalance, the worst first."""
+        worst = np.maximum(np.abs(self.imbalance_before), np.abs(self.imbalance_after))
+        return np.argsort(-worst)[:count]
+
 
 def uncovered_share(p: Sample, log_ratios_p: np.ndarray, log_ratios_q: np.ndarray) -> float:
     """The share of P whose ratio is higher than any in Q, and more than the fit's own noise."""

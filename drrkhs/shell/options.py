@@ -25,6 +25,7 @@ class Options:
     memory: int | None
     seed: int
     progress: bool | None
+    restrained: bool = True  # whether a learnt kernel holds back a shift that is not clear
 
 
 def checked_options(

@@ -24,12 +24,16 @@ class Sample:
     source: np.ndarray  # for each of the user's rows, its row here; −1 if its weight is 0
     given_weights: np.ndarray  # of the user's rows
 
+    @classmethod
+    def of(cls, x: np.ndarray, weights: np.ndarray | None = None) -> "Sample":
+        weights = np.ones(len(x)) if weights is None else weights
+        return cls(x, weights, np.arange(len(x)), weights)
+
     def __len__(self) -> int:
         return len(self.x)
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
-        weights = self.weights[rows]
-        return Sample(self.x[rows], weights, np.arange(len(weights)), weights)
+        return Sample.of(self.x[rows], self.weights[rows])
 
     @property
     def is_weighted(self) -> bool:

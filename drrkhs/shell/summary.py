@@ -77,9 +77,8 @@ def _weight_facts(figures: Diagnostics) -> dict[str, str]:
 
 
 def _balance(figures: Diagnostics) -> list[list[str]]:
-    worst = np.maximum(np.abs(figures.imbalance_before), np.abs(figures.imbalance_after))
     table = [["column", "mean in P", "mean in Q", "weighted Q", "SMD before", "SMD after"]]
-    for i in np.sort(np.argsort(-worst)[:BALANCE_ROWS]):
+    for i in np.sort(figures.least_balanced(BALANCE_ROWS)):
         means = [figures.mean_p[i], figures.mean_q[i], figures.mean_weighted[i]]
         # Enough digits to tell the means apart, also far from the origin.
         digits = int(

@@ -42,7 +42,7 @@ def tune(
     report(0)
     if options.learn_kernel and kernel is None:
         subsample = Subsample.of(xs, weights, automatic.MAX_ROWS, options.seed)
-        learnt = automatic.learn(subsample, options.loss, most)
+        learnt = automatic.learn(subsample, options.loss, most, options.restrained)
         kernel, centers = learnt.kernel, learnt.centers if centers is None else centers
         if lams is None:
             lams = _grid(learnt, noise_level(weights) * options.iterations, subsample.share)

@@ -1,5 +1,6 @@
 """A divergence from two samples, with an interval that allows for the fit's own error."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ from drrkhs.uses.splitting import FEWEST_ROWS, cross_fit
 
 # Set with benchmarks/divergences.py.
 TERM_LIMIT = 6.0  # times √rows and the size of φ: the most that one row's term may be
-HIDDEN_PARAMETERS = 6.0, 3.0  # a + b √columns: a shift of this many noise units can be missed
+HIDDEN_PARAMETERS = 7.0, 4.0  # a + b √columns: a shift of this many noise units can be missed
 TAIL_ROWS = 20
 HEAVY_SHARE = 0.15  # of a mean, carried by the ratios beyond that many rows
 LOG_RATIOS = np.linspace(-12, 12, 481)
@@ -64,6 +65,8 @@ def estimate(
     settings, folds = checked_options(**options), checks.count("folds", folds, minimum=2)
     confidence = checks.probability("confidence", confidence)
     samples = prepare(x_p, x_q, weights_p, weights_q, settings.kernel, FEWEST_ROWS)
+    # Held-out rows judge the fit, so a doubtful shift is worth a try.
+    settings = replace(settings, restrained=False)
     held_out = cross_fit(samples, settings, folds, lambda fit, x: fit._encoded_band(x, 1.0))
     rows = _Rows(samples, np.hstack(held_out), 1 - 1 / folds)
     results = {name: rows.measure(name, f, confidence) for name, f in generators.items()}
@@ -130,12 +133,13 @@ class _Rows:
 
     def _gap(self, phi: Function, log_ratios: np.ndarray) -> float:
         """How far the bound lies below the divergence, if each log-ratio is off by its error."""
-        at, lower, higher = (_terms(phi, log_ratios + s * self.errors) for s in (0, -1, 1))
-        (gain, cost), (shares_p, shares_q) = at - (lower + higher) / 2, self.shares
-        # Moving a right ratio lowers the dual by this much. Each sample's shares match it exactly.
-        ratios = np.exp(log_ratios)
-        losses = (ratios * gain - cost) / (1 + ratios)
-        return max(float((shares_p + shares_q) @ losses), 0.0)
+        fitted = _terms(phi, log_ratios)
+
+        def given(true: np.ndarray) -> float:
+            gain, cost = _terms(phi, true) - fitted
+            return self.shares.sum(axis=0) @ (expit(true) * gain - expit(-true) * cost)
+
+        return max((given(log_ratios - self.errors) + given(log_ratios + self.errors)) / 2, 0.0)
 
     def _tail_share(self, phi: Function, size: float) -> float:
         """The share of either mean's absolute terms that lies beyond its last few rows."""

@@ -55,7 +55,7 @@ class NeymanPearsonTest:
             raise ValueError("x is empty. Pass at least one row.")
         given = checks.weights("weights", weights, len(points))
         shares = np.ones(len(points)) if given is None else np.asarray(given, float)
-        batch = Sample(points, shares, np.arange(len(points)), shares).take(shares > 0)
+        batch = Sample.of(points, shares).take(shares > 0)
         if len(batch) == 1:
             return float(self._pvalue(batch.x, None)[0])
         return compare(self.estimate, batch, self._q, checked_resamples(resamples), 0).pvalue
@@ -71,8 +71,8 @@ class NeymanPearsonTest:
 
     def __repr__(self) -> str:
         return (
-            f"<Neyman–Pearson test: {'exact' if self.exact else 'asymptotic'} level {self.level:g}, "
-            f"power {self.power:.2f} ± {self.power_stderr:.2f}>"
+            f"<Neyman–Pearson test: {'exact' if self.exact else 'asymptotic'} level "
+            f"{self.level:g}, power {self.power:.2f} ± {self.power_stderr:.2f}>"
         )
 
 

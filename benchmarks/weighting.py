@@ -1,0 +1,111 @@
+"""Coverage of weighted means, bands and conformal intervals; two effects on real data."""
+
+import numpy as np
+from plotnine.data import diamonds
+from scipy.special import expit
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import drrkhs as dr
+from benchmarks import tables
+from benchmarks.family import tasks
+from benchmarks.report import repetitions, table
+
+
+def outcomes(x, rng):
+    signals = [x.sum(axis=1), x[:, 0] ** 2 + np.sin(2 * x[:, -1]), 3.0 * (x[:, 0] > 0.5)]
+    return np.transpose(signals) + 0.5 * rng.normal(size=(len(x), 3))
+
+
+def mean_coverage(draws):
+    row = table("KL", "columns", "linear outcome", "curved", "step")
+    for kl, columns in (0, 3), (0.01, 5), (0.25, 1), (1, 3):
+        pair, rng = (
+            dr.datasets.gaussians(np.full(columns, np.sqrt(2 * kl / columns))),
+            np.random.default_rng(1),
+        )
+        true, covered = outcomes(pair.sample(2_000_000, 1, seed=999)[0], rng).mean(axis=0), []
+        for seed in range(draws):
+            x_p, x_q = pair.sample(2000, seed=seed)
+            low, high = dr.weights.mean(x_p, x_q, outcomes(x_q, rng)).interval
+            covered.append((low <= true) & (true <= high))
+        row(kl, columns, *np.mean(covered, axis=0))
+
+
+def band_coverage(draws):
+    shares = []
+    for _, pair in tasks([100]):
+        x = np.concatenate(pair.sample(500, seed=999))
+        true = pair.log_ratio(x)
+        bands = (dr.estimate(*pair.sample(1000, seed=seed)).band(x) for seed in range(draws))
+        shares.append(np.mean([(low <= true) & (true <= high) for low, high in bands]))
+    row = table("95 % bands, 1000 + 1000 rows: mean coverage", "median task", "lowest task")
+    row(np.mean(shares), np.median(shares), np.min(shares))
+
+
+def conformal_coverage(draws):
+    x = tables.numbers(diamonds[["carat", "depth", "table", "cut", "color", "clarity"]])
+    price, covered = diamonds.price.to_numpy(float), []
+    for seed in range(draws):
+        rng = np.random.default_rng(seed)
+        to_p = rng.random(len(x)) < expit(2.5 * (np.minimum(x[:, 0], 1.5) - 0.8))
+        seen, new = np.split(rng.permutation(np.flatnonzero(to_p))[:7000], [2000])
+        fitted, calibration = np.split(rng.permutation(np.flatnonzero(~to_p))[:4000], 2)
+        errors = np.abs(price - LinearRegression().fit(x[fitted], price[fitted]).predict(x))
+        ratios = dr.estimate(x[seen], x[fitted])(x)
+        bounds = (
+            dr.weights.conformal_quantile(errors[calibration], r[calibration], r[new])
+            for r in (np.ones(len(x)), ratios)
+        )
+        covered.append([np.mean(errors[new] <= bound) for bound in bounds])
+    row = table("90 % intervals for diamond prices, shifted by size: unweighted", "weighted")
+    row(*np.mean(covered, axis=0))
+
+
+def logistic_weights(x_p, x_q):
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=1e6, max_iter=1000))
+    model.fit(np.concatenate([x_p, x_q]), np.repeat([1, 0], [len(x_p), len(x_q)]))
+    return np.exp(model.decision_function(x_q))
+
+
+def reweighted(x_p, x_q, y_q, weights):
+    """The weighted mean outcome, and the largest standardised mean difference that is left."""
+    gaps = x_p.mean(axis=0) - np.average(x_q, axis=0, weights=weights)
+    spread = np.sqrt((x_p.var(axis=0) + x_q.var(axis=0)) / 2)
+    return np.array([np.average(y_q, weights=weights), np.max(np.abs(gaps / spread))])
+
+
+def effects():
+    row = table("study", "method", "effect", "largest standardised mean difference")
+    treated, controls = tables.lalonde()
+    x_p, x_q = (tables.numbers(side[tables.LALONDE]) for side in (treated, controls))
+    nhefs = tables.load("nhefs_complete")
+    x, y = tables.numbers(nhefs[tables.NHEFS]), nhefs.wt82_71.to_numpy()
+    arms = [(nhefs.qsmk == arm).to_numpy() for arm in (1, 0)]
+    methods = {
+        "`weights.importance`": lambda p, q: dr.weights.importance(dr.estimate(p, q), q),
+        "logistic regression": logistic_weights,
+    }
+    for name, weigh in methods.items():
+        mean, imbalance = reweighted(x_p, x_q, controls.re78, weigh(x_p, x_q))
+        row("LaLonde, $", name, round(treated.re78.mean() - mean), imbalance)
+    untreated = dr.weights.mean(x_p, x_q, controls.re78)
+    row("LaLonde, $", "`weights.mean`", round(treated.re78.mean() - untreated.value), "")
+    for name, weigh in methods.items():  # each arm stands for everybody
+        quit, kept = (reweighted(x, x[arm], y[arm], weigh(x, x[arm])) for arm in arms)
+        row("NHEFS, kg", name, quit[0] - kept[0], max(quit[1], kept[1]))
+    quit, kept = (dr.weights.mean(x, x[arm], y[arm]).value for arm in arms)
+    row("NHEFS, kg", "`weights.mean`", quit - kept, "")
+
+
+def main():
+    draws = repetitions(__doc__, 100)
+    effects()
+    conformal_coverage(max(draws // 10, 1))
+    band_coverage(max(draws // 20, 1))
+    mean_coverage(draws)
+
+
+if __name__ == "__main__":
+    main()

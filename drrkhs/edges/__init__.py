@@ -1,0 +1,1 @@
+"""Other people's interfaces: files, scikit-learn and matplotlib."""
