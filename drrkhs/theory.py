@@ -1,0 +1,69 @@
+"""The convergence rate that the theory promises, and the capacity exponent that it needs."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from drrkhs.base import checks
+from drrkhs.base.arrays import nan_unless
+from drrkhs.base.devices import compiled
+from drrkhs.fitting.results import Path, with_samples
+from drrkhs.selection.survey import Survey
+
+__all__ = ["Capacity", "capacity", "exponent"]
+
+FEWEST_DIMENSIONS = 2.0
+SATURATION = 0.15  # past this share of the centres or rows, the dimension stops growing freely
+
+
+def exponent(r: float, alpha: float, iterations: int = 1) -> float:
+    """The e for which the excess risk falls as N^(−e): 2sα/(2sα + 1), with s = min(r + ½, t).
+
+    Args:
+        r: The source exponent: the true score is H^r v, for the Hessian H and a v in the RKHS.
+        alpha: The capacity exponent: the effective dimension grows at most as λ^(−1/α).
+        iterations: The t of iterated regularization.
+    """
+    s = min(checks.positive("r", r, or_zero=True) + 0.5, checks.count("iterations", iterations))
+    return 1 - 1 / (2 * s * checks.positive("alpha", alpha) + 1)
+
+
+class Capacity(NamedTuple):
+    """The power law df(λ) ≈ c λ^(−1/α). `rules.LepskiiTheorem(*capacity)` uses it."""
+
+    c: Array
+    alpha: Array
+
+
+def capacity(path: Path) -> Capacity:
+    """Fit a power law to the effective dimension along a path.
+
+    It uses the grid points whose fits have at least 2 degrees of freedom, and at most 15 % as many
+    as there are centres or rows. A kernel whose eigenvalues fall faster than any power, such as
+    the Gaussian, gives a large α that describes this grid alone.
+    """
+    found = _capacity(with_samples("path", path, Path))
+    if not checks.is_traced(found) and not found.alpha > 0:
+        raise ValueError(
+            "path has fewer than two valid fits whose dimension is neither tiny nor saturated. "
+            "Fit it on a finer grid `lams`, with more rows or more centres."
+        )
+    return found
+
+
+@compiled
+def _capacity(path: Path) -> Capacity:
+    path = lax.stop_gradient(path)
+    curvature, _, noise = Survey(path).diagonals()
+    sizes, shifted = path._problem.risk.sizes, curvature + path.lams[:, None]
+    dimensions = jnp.sum(noise / shifted, axis=1) / (jnp.sum(1 / sizes) / 4)
+    freedom = jnp.sum(curvature / shifted, axis=1)
+    most = SATURATION * jnp.minimum(jnp.sum(path._problem.active), jnp.sum(sizes))
+    used = path.valid & (freedom >= FEWEST_DIMENSIONS) & (freedom <= most)
+    x, y = jnp.log(path.lams), jnp.log(dimensions)
+    mean_x, mean_y = jnp.mean(x, where=used), jnp.mean(y, where=used)
+    alpha = -jnp.sum((x - mean_x) ** 2, where=used) / jnp.sum(
+        (x - mean_x) * (y - mean_y), where=used
+    )
+    return Capacity(jnp.exp(mean_y + mean_x / alpha), nan_unless(jnp.sum(used) > 1, alpha))
