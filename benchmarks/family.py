@@ -185,6 +185,21 @@ KINDS = [
 ]  # fmt: skip
 
 
+def narrow_tasks(variants, width=8):
+    """The tasks of at most `width` columns, filled up with zeros so that all share one program."""
+    for name, pair in tasks(variants):
+        columns = pair.sample(1)[0].shape[1]
+        if columns <= width:
+            yield name, _widened(pair, columns, width)
+
+
+def _widened(pair, columns, width):
+    def draw(rng, m, n):
+        return tuple(np.pad(x, ((0, 0), (0, width - columns))) for x in pair.draw(rng, m, n))
+
+    return datasets.Pair(draw, lambda x: pair.log_ratio(x[:, :columns]))
+
+
 def tasks(variants):
     """Yield (kind, pair) for each kind and each number in `variants`."""
     for index, kind in enumerate(KINDS):

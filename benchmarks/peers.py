@@ -9,10 +9,16 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import drrkhs as dr
+
 
 def _log_odds(classifier, x_p, x_q):
     classifier.fit(np.concatenate([x_p, x_q]), np.repeat([1, 0], [len(x_p), len(x_q)]))
     return lambda x: classifier.decision_function(x) + np.log(len(x_q) / len(x_p))
+
+
+def drrkhs(x_p, x_q):
+    return dr.estimate(x_p, x_q).log_ratio
 
 
 def constant(x_p, x_q):

@@ -10,7 +10,20 @@ from typing import Any
 import jax
 import numpy as np
 
+import drrkhs as dr
+
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+LOSSES = [dr.losses.KuLSIF(), dr.losses.Logistic(), dr.losses.Exponential(), dr.losses.Square()]
+COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7"]
+
+
+def name(value: Any) -> str:
+    return type(value).__name__
+
+
+def publish(figure: Any, stem: str) -> None:
+    """Write a figure into the docs."""
+    figure.savefig(FIGURES / f"{stem}.png", dpi=110)
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

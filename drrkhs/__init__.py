@@ -12,6 +12,7 @@ from drrkhs import (
     losses,
     rules,
     solvers,
+    theory,
     weights,
 )
 from drrkhs.base.checks import FitWarning
@@ -54,6 +55,7 @@ __all__ = [
     "save",
     "select",
     "solvers",
+    "theory",
     "two_sample_test",
     "weights",
 ]

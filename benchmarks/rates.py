@@ -1,0 +1,117 @@
+"""Error rates on problems of known smoothness: the four losses, and saturation."""
+
+import argparse
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import matplotlib.pyplot as plt
+import numpy as np
+
+import drrkhs as dr
+from benchmarks.report import COLORS, LOSSES, name, publish, table
+
+SETTINGS = {  # the total rows N, and the repetitions at each
+    "quick": (np.array([200, 800, 3200]), 16),
+    "full": (np.array([400, 1600, 6400, 25_600, 102_400]), 48),
+}
+CHOICES = "best λ", "LepskiiTheorem", "Lepskii"
+SMOOTH = 10.25
+
+
+@partial(jax.jit, static_argnames=("rows", "iterations", "centers"))
+def divergences(problem, seeds, rows, iterations, centers):
+    """For each seed, the error at every λ of the grid, followed by those of the two rules."""
+
+    def one(seed):
+        path = dr.fit_path(
+            *problem.sample(rows // 2, seed=seed),
+            lams=iterations * np.geomspace(1e-5, 3, 22),
+            kernel=problem.kernel,
+            loss=problem.loss,
+            iterations=iterations,
+            centers=np.arange(centers) / centers,
+        )
+        rules = dr.rules.LepskiiTheorem(*dr.theory.capacity(path)), dr.rules.Lepskii()
+        chosen = jnp.stack([dr.select(path, rule=rule).index for rule in rules])
+        errors = jax.vmap(lambda i: problem.divergence(path[i].model.score))(jnp.arange(len(path)))
+        return jnp.concatenate([errors, jnp.where(chosen < 0, jnp.nan, errors[chosen])])
+
+    return jax.lax.map(one, seeds, batch_size=4)  # a vmap over repetitions, four at a time
+
+
+def curves(errors):
+    """The mean error of each of the CHOICES at each N. `errors` has axes N, repetition, λ."""
+    means = errors.mean(axis=1)
+    return np.array([np.nanmin(means[:, :-2], axis=1), means[:, -2], means[:, -1]])
+
+
+def measure(problem, setting, iterations=1, centers=256):
+    """The error curves, and each one's exponent with a 95 % bootstrap interval."""
+    sizes, repetitions = SETTINGS[setting]
+    errors = np.array([
+        divergences(problem, rows + np.arange(repetitions), int(rows), iterations, centers)
+        for rows in sizes
+    ])  # fmt: skip
+
+    def exponents(errors):
+        return -np.polyfit(np.log(sizes), np.log(curves(errors)).T, 1)[0]
+
+    rng = np.random.default_rng(0)
+    resampled = [exponents(np.array([rng.choice(e, len(e)) for e in errors])) for _ in range(500)]
+    intervals = zip(exponents(errors), *np.quantile(resampled, [0.025, 0.975], axis=0), strict=True)
+    return curves(errors), [f"{e:.2f} ({low:.2f}, {high:.2f})" for e, low, high in intervals]
+
+
+def rates(setting):
+    sizes = SETTINGS[setting][0]
+    row = table("loss", "r", "theory", *CHOICES)
+    figure, panels = plt.subplots(2, 4, figsize=(11, 5.5), sharex=True, layout="constrained")
+    for loss, column in zip(LOSSES, panels.T, strict=True):
+        for r, ax in zip((0.1, 0.5), column, strict=True):
+            errors, exponents = measure(dr.datasets.periodic(r, loss=loss), setting)
+            theory = dr.theory.exponent(r, 2)
+            row(name(loss), r, f"{theory:.2f}", *exponents)
+            for curve, choice, color, marker in zip(errors, CHOICES, COLORS, "os^", strict=False):
+                ax.loglog(sizes, curve, marker=marker, color=color, label=choice)
+            ax.loglog(
+                sizes,
+                0.6 * errors[0, 0] * (sizes / sizes[0]) ** -theory,
+                "k:",
+                label="theory's slope",
+            )
+            ax.set_title(f"{name(loss)}, r = {r}")
+    panels[0, 0].legend(fontsize=8)
+    figure.supxlabel("rows N")
+    figure.supylabel("Bregman divergence from the true ratio")
+    return figure
+
+
+def saturation(setting):
+    sizes = SETTINGS[setting][0]
+    row = table("t", "theory", "best λ", "Lepskii", "error at the largest N: best λ", "Lepskii")
+    figure, panels = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
+    for t, color, marker in zip((1, 2, 4, 8), COLORS, "os^D", strict=True):
+        errors, exponents = measure(dr.datasets.periodic(SMOOTH), setting, t, centers=128)
+        row(t, f"{dr.theory.exponent(SMOOTH, 2, t):.2f}", *exponents[::2], *errors[::2, -1])
+        for ax, curve, choice in zip(panels, errors[::2], CHOICES[::2], strict=True):
+            ax.loglog(sizes, curve, marker=marker, color=color, label=f"t = {t}")
+            ax.set(title=choice, xlabel="rows N")
+    panels[0].set_ylabel("Bregman divergence from the true ratio")
+    panels[0].legend()
+    return figure
+
+
+def main():
+    experiments = {"rates": rates, "saturation": saturation}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=experiments)
+    parser.add_argument("--setting", choices=SETTINGS, default="full", help="full redraws the docs")
+    arguments = parser.parse_args()
+    figure = experiments[arguments.experiment](arguments.setting)
+    if arguments.setting == "full":
+        publish(figure, arguments.experiment)
+
+
+if __name__ == "__main__":
+    main()
