@@ -19,7 +19,7 @@ from drrkhs.uses.splitting import FEWEST_ROWS, cross_fit
 
 # Set with benchmarks/divergences.py.
 TERM_LIMIT = 6.0  # times √rows and the size of φ: the most that one row's term may be
-HIDDEN_PARAMETERS = 7.0, 4.0  # a + b √columns: a shift of this many noise units can be missed
+HIDDEN_PARAMETERS = 9.0, 4.0  # a + b √columns: a shift of this many noise units can be missed
 TAIL_ROWS = 20
 HEAVY_SHARE = 0.15  # of a mean, carried by the ratios beyond that many rows
 LOG_RATIOS = np.linspace(-12, 12, 481)

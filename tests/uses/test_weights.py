@@ -1,0 +1,152 @@
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from causaldata import cps_mixtape, nhefs_complete, nsw_mixtape
+from jax.test_util import check_grads
+from scipy.optimize import brentq
+
+import drrkhs as dr
+
+PAIR = dr.datasets.gaussians(0.7)
+P, Q = PAIR.sample(500)
+RNG = np.random.default_rng(1)
+SURVEY = RNG.uniform(0.2, 3, 500)
+RATIOS = RNG.lognormal(0, 1.5, 500)
+
+
+def test_importance_includes_the_fits_survey_weights_and_averages_one():
+    estimate = dr.estimate(P, Q, weights_q=1000 * SURVEY)
+    expected = SURVEY * estimate(Q)
+    np.testing.assert_allclose(dr.weights.importance(estimate, Q), expected / expected.mean(), 1e-5)
+    for other in Q[::-1], Q[:100]:
+        with pytest.raises(ValueError, match="Pass weights_q"):
+            dr.weights.importance(estimate, other)
+    given = dr.weights.importance(estimate, Q[::-1], weights_q=SURVEY[::-1])
+    np.testing.assert_allclose(given[::-1], expected / expected.mean(), 1e-4)
+
+
+def test_a_row_of_zero_weight_may_be_missing_and_gets_none():
+    x_q, survey = np.r_[[[np.nan]], Q], np.r_[0, np.ones(500)]
+    weights = dr.weights.importance(dr.estimate(P, x_q, weights_q=survey), x_q)
+    assert weights[0] == 0
+    np.testing.assert_allclose(
+        weights[1:] * 500 / 501, dr.weights.importance(dr.estimate(P, Q), Q), 1e-3
+    )
+
+
+def test_a_cross_fitted_weight_has_not_seen_its_row():
+    sharp = {"kernel": dr.kernels.Gaussian(0.003), "lams": 1e-5, "centers": 200}
+    estimate = dr.estimate(P[:100], Q[:100], **sharp)
+    assert np.median(estimate(Q[:100])) < 0.1  # it has learnt the rows by heart
+    assert np.median(dr.weights.importance(estimate, Q[:100], folds=2)) > 0.3
+    crossed = dr.weights.importance(dr.estimate(P, Q), Q, folds=5)
+    assert np.corrcoef(np.log(crossed), PAIR.log_ratio(Q))[0, 1] > 0.95
+    with pytest.raises(ValueError, match="fitted sample"):
+        dr.weights.importance(estimate, Q, folds=5)
+
+
+def test_shaping_matches_its_formulas():
+    shaped = SURVEY * (RATIOS / (0.1 * RATIOS + 0.9)) ** 0.5
+    actual = dr.weights.from_ratios(RATIOS, weights=SURVEY, relative=0.1, flatten=0.5)
+    np.testing.assert_allclose(actual, shaped / shaped.mean(), 1e-5)
+    scale = brentq(lambda c: np.minimum(c * RATIOS, 4).mean() - 1, 0, 100)
+    np.testing.assert_allclose(
+        dr.weights.from_ratios(RATIOS, clip=4), np.minimum(scale * RATIOS, 4), 1e-5
+    )
+    assert dr.weights.effective_size(RATIOS) == pytest.approx(
+        RATIOS.sum() ** 2 / np.sum(RATIOS**2), 1e-5
+    )
+
+
+@pytest.mark.parametrize("option", [{"clip": 0.5}, {"flatten": 2}, {"relative": -0.1}], ids=str)
+def test_bad_shaping_is_refused_by_name(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        dr.weights.from_ratios(RATIOS, **option)
+
+
+def test_the_pure_functions_have_the_derivatives_of_finite_differences(float64):
+    @jax.jit
+    def results(ratios, y):
+        weights = dr.weights.from_ratios(ratios, weights=SURVEY[:20], clip=3, flatten=0.8)
+        return dr.weights.risk(y, weights), dr.weights.augmented_mean(y, ratios, y[:9] / 2, y / 2)
+
+    check_grads(results, (RATIOS[:20], Q[:20, 0]), order=1, eps=1e-6)
+
+
+def test_risk_ranks_models_as_the_target_would():
+    guesses = np.array([0.0, 0.7])
+    measured = dr.weights.risk((Q - guesses) ** 2, PAIR.ratio(Q))
+    assert np.all(np.abs(measured.value - (1 + (0.7 - guesses) ** 2)) < 3 * measured.stderr)
+    assert np.argmin(measured.value) == 1
+
+
+def test_mean_covers_and_its_error_counts_the_target_sample():
+    """For y = x the weights are all that is uncertain: the answer is the mean of x_p."""
+    scores = []
+    for seed in range(12):
+        x_p, x_q = PAIR.sample(500, seed=seed)
+        y = np.c_[1e9 + x_q, x_q**2 + np.random.default_rng(100 + seed).normal(size=(500, 1))]
+        measured = dr.weights.mean(x_p, x_q, y, folds=2)
+        assert measured.stderr[0] == pytest.approx(500**-0.5, rel=0.15)
+        scores.append((measured.value - [1e9 + 0.7, 1.49]) / measured.stderr)
+    assert 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.4
+
+
+def test_mean_names_a_bad_outcome():
+    with pytest.raises(ValueError, match=r"y_q has shape \(3,\)"):
+        dr.weights.mean(P, Q, [1, 2, 3])
+    with pytest.raises(ValueError, match=r"y_q has 1 missing.*row 7"):
+        dr.weights.mean(P, Q, np.where(np.arange(500) == 7, np.nan, 1))
+
+
+def test_conformal_quantile_is_the_usual_one_without_a_shift():
+    scores = np.arange(1.0, 100)
+    assert dr.weights.conformal_quantile(scores, np.ones(99), [1, 12]).tolist() == [90, np.inf]
+
+
+def test_conformal_quantile_restores_coverage():
+    (new, _), (_, seen) = PAIR.sample(5000, seed=1), PAIR.sample(5000, seed=2)
+    estimate = dr.estimate(P, Q)
+    bounds = jax.jit(dr.weights.conformal_quantile)(seen[:, 0], estimate(seen), estimate(new))
+    assert np.mean(new[:, 0] <= np.quantile(seen, 0.9)) < 0.8
+    assert np.mean(new[:, 0] <= bounds) == pytest.approx(0.9, abs=0.025)
+
+
+def test_the_band_covers_most_of_the_true_log_ratio():
+    bands = [dr.estimate(*PAIR.sample(500, seed=seed)).band(Q) for seed in range(10)]
+    true = PAIR.log_ratio(Q)
+    assert np.mean([(low < true) & (true < high) for low, high in bands]) > 0.85
+    assert np.median([high - low for low, high in bands]) < 0.5
+
+
+def test_the_lalonde_effect_lands_in_the_experiments_interval():
+    treated, controls = (
+        nsw_mixtape.load_pandas().data.query("treat == 1"),
+        cps_mixtape.load_pandas().data,
+    )
+    x_p, x_q = (side.drop(columns=["data_id", "treat", "re78"]) for side in (treated, controls))
+    weights = dr.weights.importance(dr.estimate(x_p, x_q), x_q)
+    assert treated.re78.mean() - np.average(controls.re78, weights=weights) == pytest.approx(
+        1794, abs=1.96 * 671
+    )
+
+
+def test_quitting_smoking_adds_the_known_weight():
+    data = nhefs_complete.load_pandas().data
+    names = [
+        "sex",
+        "race",
+        "age",
+        "education",
+        "smokeintensity",
+        "smokeyrs",
+        "exercise",
+        "active",
+        "wt71",
+    ]
+    x = pd.DataFrame(data[names])
+    quit, kept = (
+        dr.weights.mean(x, x[arm], data.wt82_71[arm]) for arm in (data.qsmk == 1, data.qsmk == 0)
+    )
+    assert 3.0 < quit.value - kept.value < 3.9
