@@ -52,6 +52,17 @@ class Kernel(Pytree):
         dtype = jnp.result_type(left, right, float)
         return self.gram(jnp.asarray(left, dtype), jnp.asarray(right, dtype))
 
+    def __repr__(self) -> str:
+        def shown(value: Any) -> str:
+            if not isinstance(value, float | np.ndarray | Array) or checks.is_traced(value):
+                return repr(value)
+            return np.array2string(
+                np.asarray(value), separator=", ", formatter={"all": "{:.3g}".format}
+            )
+
+        fields = ", ".join(f"{name}={shown(value)}" for name, value in sorted(vars(self).items()))
+        return f"{type(self).__name__}({fields})"
+
     def __add__(self, other: Any) -> "Kernel":
         return Sum(self, _operand(other))
 
@@ -210,6 +221,9 @@ class Sum(Kernel):
     def gram(self, xs: Array, ys: Array) -> Array:
         return self.left(xs, ys) + self.right(xs, ys)
 
+    def __repr__(self) -> str:
+        return f"{self.left!r} + {self.right!r}"
+
 
 class Product(Kernel):
     """`left * right`."""
@@ -219,6 +233,10 @@ class Product(Kernel):
 
     def gram(self, xs: Array, ys: Array) -> Array:
         return self.left(xs, ys) * self.right(xs, ys)
+
+    def __repr__(self) -> str:
+        factors = self.left, self.right
+        return " * ".join(f"({k!r})" if isinstance(k, Sum) else repr(k) for k in factors)
 
 
 class FunctionKernel(Kernel):

@@ -23,7 +23,7 @@ def test_capacity_recovers_the_splines_exponent_and_serves_the_theorems_rule(flo
     assert capacity.alpha == pytest.approx(2 * order, rel=0.15)
     middle = path[9]
     assert capacity.c * middle.lam ** (-1 / capacity.alpha) == pytest.approx(
-        dr.effective_dimension(middle), rel=0.15
+        float(dr.effective_dimension(middle)), rel=0.15
     )
     chosen = dr.select(path, rule=dr.rules.LepskiiTheorem(*capacity))
     assert problem.divergence(chosen.model.score) < 0.15 * problem.divergence(path[-1].model.score)

@@ -23,7 +23,10 @@ class Pytree:
 
     def __init_subclass__(cls) -> None:
         inherits_init = "__init__" in vars(cls) or not cls.__annotations__
-        fields = dataclasses.fields(dataclasses.dataclass(eq=False, init=not inherits_init)(cls))  # type: ignore[arg-type]
+        # A written __repr__ is inherited; a generated one would list only the parent's fields.
+        needs_repr = cls.__repr__ is object.__repr__ or hasattr(cls.__repr__, "__wrapped__")
+        decorate = dataclasses.dataclass(eq=False, init=not inherits_init, repr=needs_repr)
+        fields = dataclasses.fields(decorate(cls))  # type: ignore[arg-type]
         declared = {field.name for field in fields if field.metadata.get("static")}
 
         def flatten(node: Pytree) -> tuple[list[Any], Any]:

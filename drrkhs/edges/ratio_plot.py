@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.colors import LogNorm
+from matplotlib.dates import ConciseDateFormatter
 
 from drrkhs.base import checks
 from drrkhs.edges.style import BLUE, GREY, ORANGE, axes, label, name_ticks
@@ -12,6 +13,7 @@ from drrkhs.shell.samples import Sample
 
 DOTS = 400  # of each sample
 BINS = 30
+GROUPS = 12
 SIDES = ("P (numerator)", ORANGE, "^"), ("Q (denominator)", BLUE, "o")
 
 
@@ -42,6 +44,9 @@ def ratio(
         _categories(ax, estimate, (p, q), shown[0])
     else:
         _line(ax, estimate, (p, q), shown[0])
+    for axis, column in zip((ax.xaxis, ax.yaxis), shown, strict=False):
+        if column.field.kind == "time":
+            axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return ax
 
@@ -130,10 +135,13 @@ def _line(ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], column: _
             ax.scatter(
                 column.in_units(column.of(x)), values, 8, color, marker=marker, alpha=0.4, lw=0
             )
-        groups = [np.digitize(column.of(s.x), edges) for s in samples]
-        own = _own_ratio(estimate, samples, groups, BINS + 2)[1:-1]
-        at, known = column.in_units((edges[1:] + edges[:-1]) / 2), np.isfinite(own)
-        ax.plot(at[known], own[known], color="black", label="this column's own ratio")
+        pooled = np.concatenate([column.of(sample.x) for sample in samples])
+        cuts = np.quantile(pooled, np.arange(1, GROUPS) / GROUPS)
+        groups = [np.digitize(column.of(sample.x), cuts) for sample in samples]
+        own, group = _own_ratio(estimate, samples, groups, GROUPS), np.concatenate(groups)
+        known = np.unique(group)
+        at = column.in_units(np.array([np.median(pooled[group == each]) for each in known]))
+        ax.plot(at, own[known], ".-", color="black", label="this column's own ratio")
         ratios = np.concatenate([values for _, values in dots])
     low, high = np.clip([ratios.min() / 1.3, ratios.max() * 1.3], [1e-4, 1.5], [0.7, 1e6])
     ax.set(

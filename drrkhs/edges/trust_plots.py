@@ -29,7 +29,8 @@ def path(source: Estimate | Path, selection: Selection | None = None, *, ax: Any
     if chosen.distances is not None:
         excess = np.asarray(chosen.distances) / np.asarray(chosen.thresholds)
         worst = np.fmax.reduce(excess, axis=1)
-        ax.semilogy(lams[worst > 0], worst[worst > 0], "o-", color=BLUE, label="farthest smaller λ")
+        ax.plot(lams[valid], worst[valid], "o-", color=BLUE, label="to the farthest smaller λ")
+        ax.set_yscale("symlog", linthresh=1)
         ax.axhline(1, color=GREY, linestyle=":", label="fits below this line agree")
         label(ax, "λ", "squared distance ÷ threshold")
     elif chosen.criterion is not None:

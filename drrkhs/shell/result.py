@@ -75,7 +75,8 @@ class Estimate:
 
     def summary(self) -> Summary:
         """What was fitted and how far to trust it. A notebook shows it as HTML."""
-        return summarize(self._settings(), self.diagnostics)
+        is_time = [f.kind == "time" for f in self._encoding.fields for _ in range(f.width)]
+        return summarize(self._settings(), self.diagnostics, is_time)
 
     def __repr__(self) -> str:
         return f"<Estimate of dP/dQ: λ = {self.lam:.3g}, {len(self.model.centers)} centres>"
@@ -121,6 +122,8 @@ class Estimate:
             why += "; at the grid's " + (
                 "upper edge: no sign of a shift" if is_top else "lower edge"
             )
+            if not is_top and isinstance(kernel, LearntKernel):
+                why += " (a learnt kernel's automatic grid starts near its best λ, on purpose)"
         elif self.selection.distances is not None and len(lams) > 1:
             ratios = np.asarray(self.selection.distances) / np.asarray(self.selection.thresholds)
             following = index + 1 + np.argmax(np.asarray(path.valid)[index + 1 :])

@@ -23,10 +23,11 @@ class Summary(str):
         return self.html
 
 
-def summarize(settings: dict[str, str], figures: Diagnostics) -> Summary:
+def summarize(settings: dict[str, str], figures: Diagnostics, is_time: list[bool]) -> Summary:
+    """`is_time` says which encoded columns hold dates."""
     facts = {"samples": f"{figures.rows_p:,} rows from P, {figures.rows_q:,} from Q"}
     facts |= settings | _weight_facts(figures)
-    table = _balance(figures)
+    table = _balance(figures, is_time)
     hidden = len(figures.columns) - BALANCE_ROWS
     footer = "SMD: the mean in P less that in Q, in standard deviations." + (
         f" {hidden} more balanced columns are not shown." if hidden > 0 else ""
@@ -76,16 +77,27 @@ def _weight_facts(figures: Diagnostics) -> dict[str, str]:
     }
 
 
-def _balance(figures: Diagnostics) -> list[list[str]]:
+def _balance(figures: Diagnostics, is_time: list[bool]) -> list[list[str]]:
     table = [["column", "mean in P", "mean in Q", "weighted Q", "SMD before", "SMD after"]]
     for i in np.sort(figures.least_balanced(BALANCE_ROWS)):
         means = [figures.mean_p[i], figures.mean_q[i], figures.mean_weighted[i]]
-        # Enough digits to tell the means apart, also far from the origin.
-        digits = int(
-            np.clip(2 + np.log10(1 + max(map(abs, means)) / (np.ptp(means) + 1e-300)), 4, 10)
-        )
-        gaps = figures.imbalance_before[i], figures.imbalance_after[i]
-        table.append(
-            [figures.columns[i], *(f"{m:.{digits}g}" for m in means), *(f"{g:+.3f}" for g in gaps)]
-        )
+        gaps = (f"{gap:+.3f}" for gap in (figures.imbalance_before[i], figures.imbalance_after[i]))
+        table.append([figures.columns[i], *(_times if is_time[i] else _numbers)(means), *gaps])
     return table
+
+
+def _numbers(means: list[float]) -> list[str]:
+    """With enough digits to tell them apart, also far from the origin."""
+    digits = np.clip(2 + np.log10(1 + max(map(abs, means)) / (np.ptp(means) + 1e-12)), 4, 10)
+    return [f"{mean:.{int(digits)}g}" for mean in means]
+
+
+def _times(means: list[float]) -> list[str]:
+    unit = "D" if np.ptp(means) > 10 * 86_400 else "s"
+    return (
+        np.array(means, "int64")
+        .astype("datetime64[s]")
+        .astype(f"datetime64[{unit}]")
+        .astype(str)
+        .tolist()
+    )

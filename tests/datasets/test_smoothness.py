@@ -32,4 +32,4 @@ def test_samples_have_the_stated_ratio_and_divergence(loss):
         return 0.8 * problem.score(x)
 
     sampled = dr.bregman_divergence(ratios, loss.link(score(x_q)), loss=loss)
-    assert problem.divergence(score) == pytest.approx(sampled, rel=0.03)
+    assert problem.divergence(score) == pytest.approx(float(sampled), rel=0.03)

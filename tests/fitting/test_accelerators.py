@@ -12,7 +12,7 @@ SOLVERS = [dr.solvers.ConjugateGradient(), dr.solvers.Newton(), dr.solvers.LBFGS
 RULES = [dr.rules.Lepskii(), dr.rules.Evidence(), dr.rules.LeaveOneOut()]
 
 
-@pytest.mark.parametrize(("solver", "rule"), zip(SOLVERS, RULES, strict=True), ids=name)
+@pytest.mark.parametrize(("solver", "rule"), [*zip(SOLVERS, RULES, strict=True)], ids=name)
 def test_no_product_allows_tf32_and_nothing_calls_the_host(solver, rule):
     def tuned(x_p, x_q):
         chosen = dr.select(dr.fit_path(x_p, x_q, centers=10, solver=solver), rule=rule)

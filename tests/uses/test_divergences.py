@@ -39,7 +39,7 @@ def test_the_dual_form_at_the_true_ratio_gives_the_closed_form(phi):
 def test_the_dual_forms_error_matches_its_spread():
     ratios = np.array([list(map(PAIR.ratio, PAIR.sample(300, seed=seed))) for seed in range(400)])
     measured = jax.vmap(dr.divergences.from_ratios)(ratios[:, 0], ratios[:, 1])
-    assert np.mean(measured.stderr) == pytest.approx(np.std(measured.value), rel=0.1)
+    assert np.mean(measured.stderr) == pytest.approx(float(np.std(measured.value)), rel=0.1)
 
 
 def test_the_dual_form_is_differentiable(float64):

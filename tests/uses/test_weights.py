@@ -37,7 +37,8 @@ def test_a_row_of_zero_weight_may_be_missing_and_gets_none():
 
 def test_a_cross_fitted_weight_has_not_seen_its_row():
     sharp = {"kernel": dr.kernels.Gaussian(0.003), "lams": 1e-5, "centers": 200}
-    estimate = dr.estimate(P[:100], Q[:100], **sharp)
+    with pytest.warns(dr.FitWarning, match="overlap"):
+        estimate = dr.estimate(P[:100], Q[:100], **sharp)
     assert np.median(estimate(Q[:100])) < 0.1  # it has learnt the rows by heart
     assert np.median(dr.weights.importance(estimate, Q[:100], folds=2)) > 0.3
     crossed = dr.weights.importance(dr.estimate(P, Q), Q, folds=5)
@@ -107,7 +108,7 @@ def test_conformal_quantile_is_the_usual_one_without_a_shift():
 
 def test_conformal_quantile_restores_coverage():
     (new, _), (_, seen) = PAIR.sample(5000, seed=1), PAIR.sample(5000, seed=2)
-    estimate = dr.estimate(P, Q)
+    estimate = dr.estimate(*PAIR.sample(2000))
     bounds = jax.jit(dr.weights.conformal_quantile)(seen[:, 0], estimate(seen), estimate(new))
     assert np.mean(new[:, 0] <= np.quantile(seen, 0.9)) < 0.8
     assert np.mean(new[:, 0] <= bounds) == pytest.approx(0.9, abs=0.025)
