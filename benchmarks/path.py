@@ -1,7 +1,7 @@
 """The speed of `fit_path` and `fit`, beside scikit-learn's solvers on the same Nyström features.
 
-drrkhs runs with its defaults. Each peer gets the loosest tolerance at which it reaches the same
-objective at every λ, and is stopped once it cannot be the fastest.
+Each side gets the loosest tolerance at which its objective is within a fixed share of the minimum
+at every λ. A peer is stopped once it cannot be the fastest.
 """
 
 import time
@@ -23,7 +23,7 @@ WORKS = {
     "path, little overlap": (1.5, np.geomspace(1e-7, 1e-1, 20)),
     "one fit, little overlap": (1.5, np.array([1e-7])),
 }
-SAME_OBJECTIVE = {np.float32: 1e-6, np.float64: 1e-10}  # relative
+SAME_OBJECTIVE = {np.float32: 1e-5, np.float64: 1e-10}  # relative; float32's features allow no less
 LABELS = np.repeat([1, -1], ROWS // 2)
 
 
@@ -61,7 +61,7 @@ def fastest_peer(x, centers, lams, allowed):
     exact = partial(peer_path, x, centers, lams, "newton-cg", 1e-12, np.inf, np.float64)
     lowest, best = objectives(*exact(), lams), (np.inf, "none")
     for solver in ("newton-cg", "newton-cholesky", "lbfgs"):
-        for tolerance in 10.0 ** -np.arange(5, 11):
+        for tolerance in 10.0 ** -np.arange(4, 11):
             run = partial(peer_path, x, centers, lams, solver, tolerance, 1.3 * min(best[0], 40))
             seconds, result = timed(run)
             if result is None:
@@ -80,32 +80,40 @@ def compare(dtype, shift, lams):
     with warnings.catch_warnings(action="ignore"):  # the objective says whether a peer converged
         peer_seconds, peer, lowest = fastest_peer(x, centers, lams, SAME_OBJECTIVE[dtype])
 
+    gram = rbf_kernel(x.astype(float), centers.astype(float), gamma=0.5 / SCALE**2)
+    penalty = gram[:: ROWS // CENTERS] + (CENTERS + 30) * np.finfo(dtype).eps * np.eye(CENTERS)
+
+    def excess(path):
+        weights = np.array([fit.model.coefficients for fit in path], float)
+        found = objectives(gram, weights, 0) + lams / 2 * np.sum(
+            weights @ penalty * weights, axis=1
+        )
+        return np.max(found / lowest - 1)  # NaN, if any fit failed
+
     kernel = dr.kernels.Gaussian(SCALE)
-    run = partial(dr.fit_path, *np.split(x, 2), kernel=kernel, centers=centers, lams=lams)
-    first, path = timed(run)
-    seconds = best_time(run, 8)
-    at_centers = np.array([fit.model.coefficients for fit in path], float)
-    exact = rbf_kernel(x.astype(float), centers.astype(float), gamma=0.5 / SCALE**2)
-    penalty = exact[:: ROWS // CENTERS] + (CENTERS + 30) * np.finfo(dtype).eps * np.eye(CENTERS)
-    ours = objectives(exact, at_centers, 0) + lams / 2 * np.sum(
-        at_centers @ penalty * at_centers, 1
-    )
-    return seconds, first - seconds, peer_seconds, peer, np.max(ours / lowest - 1)
+    default = partial(dr.fit_path, *np.split(x, 2), kernel=kernel, centers=centers, lams=lams)
+    jax.clear_caches()
+    compiling = timed(default)[0] - (default_seconds := best_time(default, 8))
+    for tolerance in 10.0 ** -np.arange(2, 10):
+        matched = partial(default, solver=dr.solvers.ConjugateGradient(tolerance=tolerance))
+        if excess(matched()) <= SAME_OBJECTIVE[dtype]:
+            return peer_seconds, peer, best_time(matched, 8), tolerance, default_seconds, compiling
+    raise RuntimeError("drrkhs did not reach the peer's objective.")
 
 
 def main():
     """Print the table, and return each speed-up by its name."""
     row = table(
-        "work", "dtype", "drrkhs, s", "compiling, s", "scikit-learn, s", "its fastest solver",
-        "our excess objective", "speed-up",
+        "work", "dtype", "scikit-learn, s", "its fastest solver", "drrkhs, s", "its tolerance",
+        "at the default, s", "compiling, s", "speed-up", "at the default",
     )  # fmt: skip
     speedups = {}
     for work, (shift, lams) in WORKS.items():
         for dtype in SAME_OBJECTIVE:
             with jax.enable_x64(dtype == np.float64):
-                figures = compare(dtype, shift, lams)
-            speedups[f"{work}, {dtype.__name__}"] = speedup = figures[2] / figures[0]
-            row(work, dtype.__name__, *figures, speedup)
+                theirs, _, ours, _, default, _ = figures = compare(dtype, shift, lams)
+            speedups[f"{work}, {dtype.__name__}"] = theirs / ours
+            row(work, dtype.__name__, *figures, theirs / ours, theirs / default)
     return speedups
 
 
