@@ -12,8 +12,8 @@ import drrkhs as dr
 from benchmarks.report import COLORS, LOSSES, name, publish, table
 
 SETTINGS = {  # the total rows N, and the repetitions at each
-    "quick": (np.array([200, 800, 3200]), 16),
-    "full": (np.array([400, 1600, 6400, 25_600, 102_400]), 48),
+    "quick": (np.array([200, 800, 3200]), [16, 16, 16]),
+    "full": (np.array([200, 800, 3200, 12_800, 51_200]), [96, 96, 64, 32, 24]),
 }
 CHOICES = "best λ", "LepskiiTheorem", "Lepskii"
 SMOOTH = 10.25
@@ -41,37 +41,56 @@ def divergences(problem, seeds, rows, iterations, centers):
 
 
 def curves(errors):
-    """The mean error of each of the CHOICES at each N. `errors` has axes N, repetition, λ."""
-    means = errors.mean(axis=1)
+    """The mean error of each of the CHOICES at each N, from each N's repetitions × λ array."""
+    means = np.array([at_size.mean(axis=0) for at_size in errors])
     return np.array([np.nanmin(means[:, :-2], axis=1), means[:, -2], means[:, -1]])
 
 
 def measure(problem, setting, iterations=1, centers=256):
     """The error curves, and each one's exponent with a 95 % bootstrap interval."""
     sizes, repetitions = SETTINGS[setting]
-    errors = np.array([
-        divergences(problem, rows + np.arange(repetitions), int(rows), iterations, centers)
-        for rows in sizes
-    ])  # fmt: skip
+    errors = [
+        np.asarray(divergences(problem, rows + np.arange(count), int(rows), iterations, centers))
+        for rows, count in zip(sizes, repetitions, strict=True)
+    ]
 
     def exponents(errors):
         return -np.polyfit(np.log(sizes), np.log(curves(errors)).T, 1)[0]
 
     rng = np.random.default_rng(0)
-    resampled = [exponents(np.array([rng.choice(e, len(e)) for e in errors])) for _ in range(500)]
+    resampled = [exponents([rng.choice(e, len(e)) for e in errors]) for _ in range(500)]
     intervals = zip(exponents(errors), *np.quantile(resampled, [0.025, 0.975], axis=0), strict=True)
     return curves(errors), [f"{e:.2f} ({low:.2f}, {high:.2f})" for e, low, high in intervals]
 
 
+def linearised(problem, sizes, iterations=1):
+    """The exponent over `sizes` of the exact bias and variance, for the risk's quadratic expansion.
+
+    It is the theory without its last step to N → ∞, and uses no solver and no sample.
+    """
+    scores, labels = problem._scores, jnp.array([[1.0], [-1.0]])
+    curvature = float(jnp.sum(problem._masses * problem.loss.curvature(labels, scores))) / 2
+    noise = float(jnp.sum(problem._masses * problem.loss.slope(labels, scores) ** 2)) / 2
+    signal = np.abs(np.fft.fft(np.asarray(scores, float)) / len(scores)) ** 2
+    frequencies = np.maximum(np.abs(np.fft.fftfreq(len(scores), 1 / len(scores))), 1)
+    lams = np.geomspace(1e-6, 10, 400)[:, None]
+    left_out = (lams / (curvature * frequencies**-problem.alpha + lams)) ** iterations
+    bias = curvature * left_out**2 @ signal
+    variance = noise / curvature * np.sum((1 - left_out) ** 2, axis=1)
+    errors = [np.min(bias + variance / rows) for rows in sizes]
+    return f"{-np.polyfit(np.log(sizes), np.log(errors), 1)[0]:.2f}"
+
+
 def rates(setting):
     sizes = SETTINGS[setting][0]
-    row = table("loss", "r", "theory", *CHOICES)
+    row = table("loss", "r", "theory", "at these N", *CHOICES)
     figure, panels = plt.subplots(2, 4, figsize=(11, 5.5), sharex=True, layout="constrained")
     for loss, column in zip(LOSSES, panels.T, strict=True):
         for r, ax in zip((0.1, 0.5), column, strict=True):
-            errors, exponents = measure(dr.datasets.periodic(r, loss=loss), setting)
+            problem = dr.datasets.periodic(r, loss=loss)
+            errors, exponents = measure(problem, setting)
             theory = dr.theory.exponent(r, 2)
-            row(name(loss), r, f"{theory:.2f}", *exponents)
+            row(name(loss), r, f"{theory:.2f}", linearised(problem, sizes), *exponents)
             for curve, choice, color, marker in zip(errors, CHOICES, COLORS, "os^", strict=False):
                 ax.loglog(sizes, curve, marker=marker, color=color, label=choice)
             ax.loglog(
@@ -88,12 +107,21 @@ def rates(setting):
 
 
 def saturation(setting):
-    sizes = SETTINGS[setting][0]
-    row = table("t", "theory", "best λ", "Lepskii", "error at the largest N: best λ", "Lepskii")
+    sizes, problem = SETTINGS[setting][0], dr.datasets.periodic(SMOOTH)
+    row = table(
+        "t",
+        "theory",
+        "at these N",
+        "best λ",
+        "Lepskii",
+        "error at the largest N: best λ",
+        "Lepskii",
+    )
     figure, panels = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
     for t, color, marker in zip((1, 2, 4, 8), COLORS, "os^D", strict=True):
-        errors, exponents = measure(dr.datasets.periodic(SMOOTH), setting, t, centers=128)
-        row(t, f"{dr.theory.exponent(SMOOTH, 2, t):.2f}", *exponents[::2], *errors[::2, -1])
+        errors, exponents = measure(problem, setting, t, centers=128)
+        theory = f"{dr.theory.exponent(SMOOTH, 2, t):.2f}", linearised(problem, sizes, t)
+        row(t, *theory, *exponents[::2], *errors[::2, -1])
         for ax, curve, choice in zip(panels, errors[::2], CHOICES[::2], strict=True):
             ax.loglog(sizes, curve, marker=marker, color=color, label=f"t = {t}")
             ax.set(title=choice, xlabel="rows N")

@@ -86,6 +86,8 @@ class LearntKernel(Kernel):
     inverse_scales: Any  # one for each view of each column; 0 where the radial kernel ignores it
     amplitude: Any
 
+    _is_prior = True
+
     def gram(self, xs: Array, ys: Array) -> Array:
         plain, warped = self.views(jnp.concatenate([xs, ys]))  # together, to compile once
         features = self.dictionary(plain, warped) - self.feature_mean
