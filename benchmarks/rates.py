@@ -64,21 +64,26 @@ def measure(problem, setting, iterations=1, centers=256):
 
 
 def linearised(problem, sizes, iterations=1):
-    """The exponent over `sizes` of the exact bias and variance, for the risk's quadratic expansion.
+    """The exponent over `sizes`, and the last error, for the risk's quadratic expansion.
 
     It is the theory without its last step to N → ∞, and uses no solver and no sample.
     """
     scores, labels = problem._scores, jnp.array([[1.0], [-1.0]])
     curvature = float(jnp.sum(problem._masses * problem.loss.curvature(labels, scores))) / 2
-    noise = float(jnp.sum(problem._masses * problem.loss.slope(labels, scores) ** 2)) / 2
+    slopes, masses = (
+        np.asarray(problem.loss.slope(labels, scores), float),
+        np.asarray(problem._masses),
+    )
+    # Each sample's size is fixed, so its mean gradient is no noise.
+    noise = (np.sum(masses * slopes**2) - np.sum(np.abs(np.fft.fft(masses * slopes)) ** 2, 0)) / 2
     signal = np.abs(np.fft.fft(np.asarray(scores, float)) / len(scores)) ** 2
     frequencies = np.maximum(np.abs(np.fft.fftfreq(len(scores), 1 / len(scores))), 1)
     lams = np.geomspace(1e-6, 10, 400)[:, None]
     left_out = (lams / (curvature * frequencies**-problem.alpha + lams)) ** iterations
     bias = curvature * left_out**2 @ signal
-    variance = noise / curvature * np.sum((1 - left_out) ** 2, axis=1)
+    variance = (1 - left_out) ** 2 @ noise / curvature
     errors = [np.min(bias + variance / rows) for rows in sizes]
-    return f"{-np.polyfit(np.log(sizes), np.log(errors), 1)[0]:.2f}"
+    return f"{-np.polyfit(np.log(sizes), np.log(errors), 1)[0]:.2f}", errors[-1]
 
 
 def rates(setting):
@@ -90,7 +95,7 @@ def rates(setting):
             problem = dr.datasets.periodic(r, loss=loss)
             errors, exponents = measure(problem, setting)
             theory = dr.theory.exponent(r, 2)
-            row(name(loss), r, f"{theory:.2f}", linearised(problem, sizes), *exponents)
+            row(name(loss), r, f"{theory:.2f}", linearised(problem, sizes)[0], *exponents)
             for curve, choice, color, marker in zip(errors, CHOICES, COLORS, "os^", strict=False):
                 ax.loglog(sizes, curve, marker=marker, color=color, label=choice)
             ax.loglog(
@@ -114,14 +119,15 @@ def saturation(setting):
         "at these N",
         "best λ",
         "Lepskii",
-        "error at the largest N: best λ",
+        "error at the largest N: predicted",
+        "best λ",
         "Lepskii",
     )
     figure, panels = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
     for t, color, marker in zip((1, 2, 4, 8), COLORS, "os^D", strict=True):
         errors, exponents = measure(problem, setting, t, centers=128)
-        theory = f"{dr.theory.exponent(SMOOTH, 2, t):.2f}", linearised(problem, sizes, t)
-        row(t, *theory, *exponents[::2], *errors[::2, -1])
+        theory, (slope, last) = dr.theory.exponent(SMOOTH, 2, t), linearised(problem, sizes, t)
+        row(t, f"{theory:.2f}", slope, *exponents[::2], last, *errors[::2, -1])
         for ax, curve, choice in zip(panels, errors[::2], CHOICES[::2], strict=True):
             ax.loglog(sizes, curve, marker=marker, color=color, label=f"t = {t}")
             ax.set(title=choice, xlabel="rows N")
