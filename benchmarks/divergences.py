@@ -25,7 +25,7 @@ def truth(phi, shift, variance):
 
 
 def main():
-    draws = repetitions(__doc__, 60)
+    draws = repetitions(__doc__, 50)
     print("Each cell: the share of intervals that cover / of estimates within 10 % or 2 s.e.")
     row = table("KL", "columns", "mean KL estimate", *PHIS, "χ² warns")
     for kl, variance, columns in CASES:

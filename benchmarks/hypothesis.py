@@ -90,7 +90,7 @@ def threshold_power(pairs, draws):
 
 
 def main():
-    draws, pairs = repetitions(__doc__, 40), list(tasks([100]))
+    draws, pairs = repetitions(__doc__, 20), list(tasks([100]))
     two_sample_power(pairs, draws)
     threshold_power(pairs, max(draws // 5, 1))
     levels(10 * draws)

@@ -45,7 +45,7 @@ def known_errors(x, seed):
 
 
 def main():
-    draws, ratios = repetitions(__doc__, 3), []
+    draws, ratios = repetitions(__doc__, 2), []
     row = table(
         "table", "shape", "held-out loss: drrkhs", "linear", "boosting", "drrkhs − linear, in s.e.",
         "known split, error × 1000: drrkhs", "linear", "boosting",

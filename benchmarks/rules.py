@@ -58,7 +58,7 @@ def cells(found):
 
 
 def main():
-    draws, pairs = repetitions(__doc__, 3), [pair for _, pair in narrow_tasks([100, 101])]
+    draws, pairs = repetitions(__doc__, 2), [pair for _, pair in narrow_tasks([100, 101])]
     print(f"{len(pairs)} tasks. Each cell: the geometric mean (the 90th percentile).")
     row, plain = table("loss", *map(name, RULES)), {}
     for loss in LOSSES:

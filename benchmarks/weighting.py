@@ -100,7 +100,7 @@ def effects():
 
 
 def main():
-    draws = repetitions(__doc__, 100)
+    draws = repetitions(__doc__, 80)
     effects()
     conformal_coverage(max(draws // 10, 1))
     band_coverage(max(draws // 20, 1))

@@ -2,6 +2,7 @@
 
 import numbers
 import sys
+import textwrap
 import traceback
 import warnings
 from itertools import takewhile
@@ -169,6 +170,8 @@ def fraction(name: str, value: Any) -> Any:
 def vector(name: str, value: Any, rows: int | None = None, *, max_ndim: int = 1) -> Any:
     """One number for each row, or with `max_ndim=2` several."""
     array = real_array(name, value)
+    if max_ndim == 1 and array.shape[1:] == (1,):
+        array = array[:, 0]
     if not 1 <= array.ndim <= max_ndim or len(array) != (rows or max(len(array), 1)):
         raise ValueError(
             f"{name} has shape {array.shape}. Pass one value for each "
@@ -236,7 +239,8 @@ def instance(name: str, value: Any, kind: type, example: str) -> Any:
     """An object of the given kind, and not its class or its name."""
     if not isinstance(value, kind):
         raise TypeError(
-            f"{name} is {value!r}, which is not a {kind.__name__} object. "
+            f"{name} is {textwrap.shorten(repr(value), 80)}, and not an object of type "
+            f"{kind.__name__}. "
             f"Pass one such as drrkhs.{example}."
         )
     return value

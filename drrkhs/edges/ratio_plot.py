@@ -36,6 +36,8 @@ def ratio(
     checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")
     p = estimate._inputs[0].p if x_p is None else Sample.of(estimate._encoding("x_p", x_p))
     q = estimate._inputs[0].q if x_q is None else Sample.of(estimate._encoding("x_q", x_q))
+    if len(p) == 0 or len(q) == 0:
+        raise ValueError("x_p or x_q is empty. Pass some rows of each sample.")
     shown = [_Column(estimate, index) for index in _indices(estimate, columns)]
     ax = axes(ax)
     if len(shown) == 2:

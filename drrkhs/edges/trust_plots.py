@@ -8,7 +8,7 @@ from drrkhs.base import checks
 from drrkhs.edges.style import BLUE, GREEN, GREY, ORANGE, axes, label, name_ticks
 from drrkhs.fitting.results import Path
 from drrkhs.learning.subsample import effective_size
-from drrkhs.selection.choice import Selection
+from drrkhs.selection.choice import Selection, select
 from drrkhs.shell.diagnostics import IMBALANCE_LIMIT
 from drrkhs.shell.result import Estimate
 
@@ -18,13 +18,13 @@ def path(source: Estimate | Path, selection: Selection | None = None, *, ax: Any
 
     Args:
         source: An estimate, or a path.
-        selection: The result of `select` on that path. An estimate has its own.
+        selection: The result of `select` on that path. By default the estimate's own, or Lepskii's.
         ax: The axes to draw on. By default new ones.
     """
     if isinstance(source, Estimate):
-        source, selection = source.path, selection or source.selection
+        return path(source.path, selection or source.selection, ax=ax)
     lams = np.asarray(checks.instance("source", source, Path, "estimate(x_p, x_q)").lams)
-    chosen = checks.instance("selection", selection, Selection, "select(path)")
+    chosen = checks.instance("selection", selection or select(source), Selection, "select(path)")
     ax, valid = axes(ax), np.asarray(source.valid)
     if chosen.distances is not None:
         excess = np.asarray(chosen.distances) / np.asarray(chosen.thresholds)

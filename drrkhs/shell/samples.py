@@ -68,7 +68,7 @@ class Fingerprint:
 
 
 def digest(x: np.ndarray) -> str:
-    return hashlib.sha256(_row_keys(x).astype("<u8")).hexdigest()
+    return hashlib.sha256(_row_keys(x).astype("<u8").tobytes()).hexdigest()
 
 
 def prepare(

@@ -108,8 +108,8 @@ class _Rows:
         size = above + 2 * below - 3 * least  # unchanged if a line is added to φ
         log_ratios = np.clip(self.log_ratios, *self._limits(phi, size))
         ratios_p, ratios_q = map(padded, np.split(np.exp(log_ratios), [len(self.p)]))
-        weights = {"weights_p": padded(self.p.weights), "weights_q": padded(self.q.weights)}
-        dual = from_ratios(ratios_p, ratios_q, phi=phi, **weights)
+        weights_p, weights_q = padded(self.p.weights), padded(self.q.weights)
+        dual = from_ratios(ratios_p, ratios_q, phi=phi, weights_p=weights_p, weights_q=weights_q)
 
         value, gap = float(dual.value), self._gap(phi, log_ratios)
         stderr = float(np.hypot(float(dual.stderr), gap / 2))

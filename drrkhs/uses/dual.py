@@ -29,11 +29,13 @@ def as_generator(phi: Any) -> Function:
     """The function that the argument `phi=` stands for."""
     if isinstance(phi, str) and phi in GENERATORS:
         return Function.wrap(GENERATORS[phi])
-    if not callable(phi):
+    try:
+        jax.eval_shape(lambda ratio: phi(ratio), 1.0)
+    except TypeError as error:
         raise ValueError(
             f"phi is {phi!r}. Pass one of {', '.join(map(repr, GENERATORS))}, or a convex "
             "function of one ratio that is written with jax.numpy."
-        )
+        ) from error
     return Function.wrap(phi)
 
 

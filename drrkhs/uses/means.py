@@ -137,7 +137,9 @@ def risk(losses: ArrayLike, weights: ArrayLike, *, confidence: float = 0.95) -> 
         weights: The rows' importance weights.
         confidence: The interval's level.
     """
-    losses, weights = checks.weighted("losses", losses, "weights", weights, max_ndim=2)
+    losses, weights = checks.weighted(
+        "losses", losses, "weights", checks.vector("weights", weights), max_ndim=2
+    )
     value, variance = mean_and_variance(
         jnp.asarray(losses, float_dtype(losses)), jnp.asarray(weights)
     )

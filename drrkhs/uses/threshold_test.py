@@ -63,8 +63,8 @@ class NeymanPearsonTest:
     def _pvalue(self, x: np.ndarray, seed: int | None) -> np.ndarray:
         key = None if seed is None else jax.random.key(checks.count("seed", seed, minimum=0))
         scores, weights = self.estimate._encoded_scores(x), padded(self._q.weights)
-        pvalues = rank_pvalue(padded(scores), padded(self._scores_q), weights_q=weights, key=key)
-        pvalues = np.asarray(pvalues, float)[: len(x)]
+        ranked = rank_pvalue(padded(scores), padded(self._scores_q), weights_q=weights, key=key)
+        pvalues = np.asarray(ranked, float)[: len(x)]
         if self.exact and seed is None:  # undo float32's rounding, which can cross the level
             return np.round(pvalues * (len(self._q) + 1)) / (len(self._q) + 1)
         return pvalues

@@ -81,6 +81,7 @@ def test_a_heavy_tail_is_named():
     [
         ({"phi": "KL"}, "'kl'"),
         ({"phi": jnp.log}, "not convex"),
+        ({"phi": np.log}, "jax.numpy"),
         ({"folds": 1}, "folds"),
         ({"lam": 1}, "no option 'lam'"),
     ],
