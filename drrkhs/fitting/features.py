@@ -70,12 +70,18 @@ class Stored(Features):
 
 
 class Streamed(Features):
-    """Φ, computed again for every use."""
+    """Φ, computed again for every use, but for the first blocks, if the memory holds any."""
 
     problem: Problem
     basis: Array
+    kept: Stored | None = None
 
     def block(self, index: Array | int) -> Array:
+        if self.kept is None:
+            return self._computed(index)
+        return lax.cond(index < len(self.kept.stack), self.kept.block, self._computed, index)
+
+    def _computed(self, index: Array | int) -> Array:
         blocks, x = self.blocks, self.problem.x
         grid = x.reshape(blocks.devices, blocks.count, blocks.size, -1)
         rows = lax.dynamic_index_in_dim(grid, index, axis=1).reshape(-1, x.shape[1])
@@ -83,15 +89,15 @@ class Streamed(Features):
         # Stopped here, since a kernel may close over values that are being differentiated.
         return lax.stop_gradient(matmul(self.basis.T, gram.T).T)
 
-    def stored(self) -> Stored:
-        if self.blocks.count == 1:
-            return Stored(self.blocks, self.block(0).T[None])
-        return Stored(
-            self.blocks, lax.map(lambda i: self.block(i).T, jnp.arange(self.blocks.count))
-        )
-
 
 def features_of(problem: Problem, basis: Array) -> Features:
-    """K_xc · basis, stored if the problem's memory allows it. It carries no derivative."""
-    streamed = Streamed(problem.blocks, problem, basis)
-    return streamed if problem.streamed else streamed.stored()
+    """K_xc · basis, stored as far as the problem's memory allows. It carries no derivative."""
+    blocks, count = problem.blocks, problem.stored_blocks
+    streamed = Streamed(blocks, problem, basis)
+    if blocks.count == 1:
+        return Stored(blocks, streamed.block(0).T[None])
+    if count < 2:  # the block in use takes the room of one
+        return streamed
+    kept = jnp.arange(blocks.count if count >= blocks.count else count - 1)
+    stored = Stored(blocks, lax.map(lambda index: streamed.block(index).T, kept))
+    return stored if len(kept) == blocks.count else Streamed(blocks, problem, basis, stored)

@@ -39,7 +39,7 @@ class Problem(Pytree):
     iterations: int = static()
     solver: Solver
     blocks: Blocks = static()
-    streamed: bool = static()
+    stored_blocks: int = static()  # how many the memory holds
 
     def model(self, coefficients: Array) -> Model:
         return Model(self.kernel, self.centers, coefficients, self.offset, self.risk.loss)
@@ -121,7 +121,7 @@ def _assemble(
     x_p, x_q = samples[:2]
     dtype, devices = float_dtype(x_p, x_q), device_count((x_p, x_q))
     blocks = Blocks.of(pooled_rows(x_p, x_q), count, dtype, devices, memory)
-    streamed = blocks.count * blocks.size * count * dtype.itemsize > memory
+    stored = min(memory // (blocks.size * count * dtype.itemsize), blocks.count)
     x, risk = pool(*samples, loss, blocks.rows)
     if centers is not None:
         centers, active = jnp.asarray(centers, x.dtype), jnp.ones(count, x.dtype)
@@ -133,9 +133,7 @@ def _assemble(
     if kernel is None:
         kernel = Constant() + Gaussian(median_distance(x, risk))
     offset = jnp.asarray(offset, x.dtype)
-    problem = Problem(
-        x, risk, kernel, centers, active, offset, iterations, solver, blocks, streamed
-    )
+    problem = Problem(x, risk, kernel, centers, active, offset, iterations, solver, blocks, stored)
     return cast(problem, x.dtype)
 
 

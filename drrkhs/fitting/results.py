@@ -74,7 +74,7 @@ class Path(Pytree):
         none = jnp.zeros(0, centers.dtype)
         problem = Problem(
             centers[:0], Risk(models.loss, none, none, none), models.kernel, centers, none,
-            models.offset, iterations, ConjugateGradient(), Blocks(1, 1, 0), False,
+            models.offset, iterations, ConjugateGradient(), Blocks(1, 1, 0), 1,
         )  # fmt: skip
         iterates = none.reshape(len(lams), iterations, 0)
         no_hessian = Preconditioner(none, none, none)

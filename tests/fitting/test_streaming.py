@@ -31,6 +31,23 @@ def test_the_exact_solution_is_the_same_in_blocks():
     assert_close(blocked(x_q), whole(x_q), 1e-3)
 
 
+def test_a_budget_that_holds_some_blocks_is_used_and_kept_to():
+    x_p, x_q = samples(m=50_000, n=50_000)  # Φ takes 60 MB
+
+    def run(memory):
+        def value(x_p):
+            return dr.fit(x_p, x_q, lam=0.01, kernel=KERNEL, centers=150, memory=memory).model(
+                CENTERS
+            )
+
+        program = jax.jit(value).lower(x_p).compile()
+        return program(x_p), program.memory_analysis().temp_size_in_bytes
+
+    (streamed, least), (mixed, more) = run(2**23), run(2**25)
+    assert_close(mixed, streamed, 1e-3)
+    assert 2**23 < more - least < 2**25
+
+
 def test_a_streamed_gradient_never_holds_the_features():
     rows, centers = 100_000, 400
 
