@@ -24,10 +24,19 @@ def truth(phi, shift, variance):
     return np.sum(q * phi(stats.norm(shift, variance**0.5).pdf(x) / q)) * step
 
 
+def oracle_coverage(pair, true, draws):
+    """The same draws with no fit at all, which shows how much of a miss is their own chance."""
+    ratios = (map(pair.ratio, pair.sample(2000, seed=seed)) for seed in range(draws))
+    intervals = np.array([dr.divergences.from_ratios(*both).interval for both in ratios])
+    return np.mean((intervals[:, 0] - 1e-9 <= true) & (true <= intervals[:, 1] + 1e-9))
+
+
 def main():
     draws = repetitions(__doc__, 50)
     print("Each cell: the share of intervals that cover / of estimates within 10 % or 2 s.e.")
-    row = table("KL", "columns", "mean KL estimate", *PHIS, "χ² warns")
+    row = table(
+        "KL", "columns", "mean KL estimate", *PHIS, "χ² warns", "kl with the true ratio covers"
+    )
     for kl, variance, columns in CASES:
         shift, direction = np.sqrt(2 * kl), np.full(columns, columns**-0.5)
         cov = np.eye(columns) + (variance - 1) * np.outer(direction, direction)
@@ -44,7 +53,8 @@ def main():
             cells.append(f"{covers:.2f} / {close:.2f}")
         warns = np.mean(["heavy tail" in result["chi2"].note for result in results])
         average = np.mean([result["kl"].value for result in results])
-        row(round(truth(PHIS["kl"], shift, variance), 3), columns, average, *cells, warns)
+        true = truth(PHIS["kl"], shift, variance)
+        row(round(true, 3), columns, average, *cells, warns, oracle_coverage(pair, true, draws))
 
 
 if __name__ == "__main__":

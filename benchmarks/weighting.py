@@ -23,7 +23,7 @@ def mean_coverage(draws):
     for kl, columns in (0, 3), (0.01, 5), (0.25, 1), (1, 3):
         pair, rng = (
             dr.datasets.gaussians(np.full(columns, np.sqrt(2 * kl / columns))),
-            np.random.default_rng(1),
+            np.random.default_rng(2**32),
         )
         true, covered = outcomes(pair.sample(2_000_000, 1, seed=999)[0], rng).mean(axis=0), []
         for seed in range(draws):

@@ -58,7 +58,10 @@ def mean(
     (log_ratios_p,), (log_ratios_q,) = cross_fit(samples, settings, folds)
     on_p, on_q = predictions(samples, log_ratios_p, log_ratios_q, outcomes)
     arrays = outcomes, np.exp(log_ratios_q), on_p, on_q, p.weights, q.weights
-    result = _augmented_mean(*map(padded, arrays), confidence)
+    value, variance, correction = _augmented_mean(*map(padded, arrays))
+    # Where Q has few rows, the regression can be wrong unseen. What the weights did correct is
+    # the best sign of how wrong.
+    result = normal_measurement(value, variance + correction**2, confidence)
 
     def restored(values: Array, origin: Any) -> Any:
         return (origin + scale * np.asarray(values, float)).reshape(given.shape[1:])[()]
@@ -104,7 +107,8 @@ def augmented_mean(
             f"{on_p.shape}. Pass one prediction for each row and outcome."
         )
     confidence = checks.probability("confidence", confidence)
-    return _augmented_mean(y, ratios, on_p, on_q, weights_p, weights_q, confidence)
+    value, variance, _ = _augmented_mean(y, ratios, on_p, on_q, weights_p, weights_q)
+    return normal_measurement(value, variance, confidence)
 
 
 @jax.jit
@@ -115,8 +119,8 @@ def _augmented_mean(
     on_q: Array,
     weights_p: Array | None,
     weights_q: Array | None,
-    confidence: Array,
-) -> Measurement:
+) -> tuple[Array, Array, Array]:
+    """The mean, its variance, and the part of it that the weights add to the regression."""
     dtype = float_dtype(y, ratios, on_p, on_q)
     shares = normalized(weights_q, len(y), dtype)
     predicted, variance_p = mean_and_variance(on_p.astype(dtype), weights_p)
@@ -124,7 +128,7 @@ def _augmented_mean(
     correction, variance_q = mean_and_variance(
         residuals, shares * jnp.where(shares == 0, 0, ratios)
     )
-    return normal_measurement(predicted + correction, variance_p + variance_q, confidence)
+    return predicted + correction, variance_p + variance_q, correction
 
 
 def risk(losses: ArrayLike, weights: ArrayLike, *, confidence: float = 0.95) -> Measurement:
