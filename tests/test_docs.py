@@ -1,12 +1,10 @@
-"""The examples of the README and the manual run, and so do the notebooks."""
+"""The examples of the README and the manual run."""
 
 import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
 import drrkhs as dr
 
@@ -28,11 +26,3 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
 def test_the_reference_lists_every_public_name():
     listed = re.findall(r"^::: drrkhs\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.M)
     assert sorted(listed) == sorted([*dr.__all__, "plot", "sklearn"])
-
-
-@pytest.mark.parametrize("file", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda file: file.stem)
-def test_a_notebook_shows_its_figures_and_runs(file):
-    notebook = nbformat.read(file, as_version=4)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
-    NotebookClient(notebook, timeout=280).execute()

@@ -13,9 +13,8 @@ from drrkhs.shell.diagnostics import warn_of_little_overlap
 from drrkhs.shell.options import Options, checked_options
 from drrkhs.shell.result import Estimate
 from drrkhs.shell.samples import Samples, prepare
-from drrkhs.shell.tuning import STAGES, tune
+from drrkhs.shell.tuning import LONG_ROWS, STAGES, tune
 
-PROGRESS_ROWS = 200_000
 OVERLAP_ROWS = 20_000
 
 
@@ -76,7 +75,7 @@ def estimate(
 
 def estimate_prepared(samples: Samples, options: Options) -> Estimate:
     """`estimate`, on samples that are already checked and encoded."""
-    is_long = len(samples.p) + len(samples.q) >= PROGRESS_ROWS
+    is_long = len(samples.p) + len(samples.q) >= LONG_ROWS
     shown = is_long if options.progress is None else options.progress
     layout = "drrkhs {bar:20} {desc} [{elapsed}]"
     with tqdm(total=len(STAGES) - 1, disable=not shown, bar_format=layout) as bar:

@@ -19,10 +19,13 @@ from drrkhs.selection.choice import Selection, select
 from drrkhs.selection.measures import effective_dimension
 from drrkhs.shell.options import Options
 from drrkhs.shell.samples import Samples
+from drrkhs.solvers.methods import ConjugateGradient
 
 MOST_CENTERS = 2048
 MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
 CENTERS_PER_DIMENSION = 4
+LONG_ROWS = 200_000
+LONG_TOLERANCE = 3e-4  # saves passes, and is under a tenth of a million rows' own error
 STAGES = "learning the kernel", "fitting the path", "choosing λ", "done"
 
 
@@ -59,7 +62,7 @@ def tune(
             kernel=kernel,
             loss=options.loss,
             link=None,
-            solver=None,
+            solver=ConjugateGradient(tolerance=LONG_TOLERANCE) if rows >= LONG_ROWS else None,
             iterations=options.iterations,
             centers=centers,
             offset=_neutral_score(options.loss.link),
