@@ -62,7 +62,7 @@ def _restraint(search: Search, best: Structure, design: np.ndarray) -> float:
         return 1.0
     rows_per_column = len(flat.scores) / len(search.varying)
     smallness = max(RESTRAINED_INFORMATION / np.sum(flat.curvatures), 1)
-    leeway = smallness**1.5 if rows_per_column > 1 else rows_per_column
+    leeway = smallness**1.5 if rows_per_column > 1 else rows_per_column**2
     allowed = RESTRAINED_SIZE * leeway * np.exp(2 * max(surplus, 0))
     spectrum, axes = np.linalg.eigh(design * flat.curvatures @ design.T)
     factors = 2.0 ** -np.arange(0, 20, 0.25)[:, None]
