@@ -38,7 +38,21 @@ TYPES: dict[str, tuple[type, str]] = {
     "Softplus": (links.Softplus, ""),
     "Odds": (links.Odds, ""),
 }
+# The plain records of a file. An attribute that is not listed here is not saved.
+RECORDS = {
+    "field": "name kind center scale categories",
+    "info": "converged steps residual",
+    "selection": "index at_boundary distances thresholds criterion",
+    "fingerprint": "digest weights",
+    "diagnostics": "rows_p rows_q effective_size mean_ratio largest_share tail_index uncovered "
+    "columns mean_p mean_q mean_weighted imbalance_before imbalance_after drivers warnings",
+}
 _NAMES = {kind: name for name, (kind, _) in TYPES.items()}
+
+
+def record(name: str, value: Any) -> dict[str, Any]:
+    """The attributes of `value` that the format keeps."""
+    return {field: getattr(value, field) for field in RECORDS[name].split()}
 
 
 def to_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:

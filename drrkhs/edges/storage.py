@@ -5,7 +5,6 @@ import os
 import pathlib
 import tempfile
 import zipfile
-from dataclasses import asdict
 from typing import IO, Any
 
 import jax
@@ -13,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from drrkhs.base import checks
-from drrkhs.edges.schema import from_json, to_json
+from drrkhs.edges.schema import from_json, record, to_json
 from drrkhs.fitting.model import Model
 from drrkhs.fitting.results import Info, Path
 from drrkhs.selection.choice import Selection
@@ -96,7 +95,7 @@ def _arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
 def _contents(estimate: Estimate) -> dict[str, Any]:
     model, path, chosen = estimate.model, estimate.path, estimate.selection
     return {
-        "fields": [asdict(field) for field in estimate._encoding.fields],
+        "fields": [record("field", field) for field in estimate._encoding.fields],
         "named": estimate._encoding.named,
         "kernel": model.kernel,
         "loss": model.loss,
@@ -105,12 +104,12 @@ def _contents(estimate: Estimate) -> dict[str, Any]:
         "iterations": path._problem.iterations,
         "lams": path.lams,
         "coefficients": path._coefficients,
-        "info": vars(path.info),
+        "info": record("info", path.info),
         "rule": estimate._rule,
-        "selection": {name: value for name, value in vars(chosen).items() if name != "fit"},
+        "selection": record("selection", chosen),
         "covariance_root": estimate._covariance_root,
-        "diagnostics": asdict(estimate.diagnostics),
-        "fingerprint_q": asdict(estimate._fingerprint_q),
+        "diagnostics": record("diagnostics", estimate.diagnostics),
+        "fingerprint_q": record("fingerprint", estimate._fingerprint_q),
     }
 
 
