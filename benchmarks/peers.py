@@ -2,10 +2,13 @@
 
 import densratio
 import numpy as np
+import pandas as pd
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier, early_stopping
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -67,3 +70,59 @@ def ulsif(x_p, x_q):
     np.random.seed(0)  # noqa: NPY002, it draws its centres from the global generator
     fitted = densratio.densratio(x_p, x_q, verbose=False)
     return lambda x: np.log(np.maximum(fitted.compute_density_ratio(x), 1e-12))
+
+
+def _text(frame):
+    return list(frame.select_dtypes(exclude=["number", "bool"]))
+
+
+def table_linear(x_p, x_q):
+    """`linear`, on dummies, with a median and a flag for each blank."""
+    both = pd.concat([x_p, x_q])
+    medians = both.drop(columns=_text(both)).median()
+
+    def filled(x):
+        return pd.get_dummies(x.fillna(medians)).join(x.isna().add_suffix(" is blank"))
+
+    columns = filled(both).columns
+
+    def numbers(x):
+        return filled(x).reindex(columns=columns, fill_value=0).to_numpy(float)
+
+    log_ratio = linear(numbers(x_p), numbers(x_q))
+    return lambda x: log_ratio(numbers(x))
+
+
+def _bagged(fit, prepared, x_p, x_q):
+    """The mean of five boosted models, each stopped early on the fold that it leaves out."""
+    x, y = prepared(pd.concat([x_p, x_q])), np.repeat([1, 0], [len(x_p), len(x_q)])
+    folds = StratifiedKFold(5, shuffle=True, random_state=0).split(x, y)
+    models = [fit(x.iloc[kept], y[kept], (x.iloc[left], y[left])) for kept, left in folds]
+    return lambda x: np.mean([m(prepared(x)) for m in models], 0) + np.log(len(x_q) / len(x_p))
+
+
+def lightgbm(x_p, x_q):
+    both = pd.concat([x_p, x_q])
+    kinds = {name: pd.CategoricalDtype(both[name].dropna().unique()) for name in _text(both)}
+
+    def fit(x, y, held_out):
+        model = LGBMClassifier(
+            n_estimators=2000, learning_rate=0.04, num_leaves=12, colsample_bytree=0.6, n_jobs=1,
+            verbose=-1,
+        )  # fmt: skip
+        model.fit(x, y, eval_set=[held_out], callbacks=[early_stopping(50, verbose=False)])
+        return lambda x: model.predict(x, raw_score=True)
+
+    return _bagged(fit, lambda x: x.astype(kinds), x_p, x_q)
+
+
+def catboost(x_p, x_q):
+    def fit(x, y, held_out):
+        model = CatBoostClassifier(
+            iterations=2000, learning_rate=0.05, early_stopping_rounds=50, cat_features=_text(x_p),
+            thread_count=1, verbose=0, allow_writing_files=False,
+        )  # fmt: skip
+        model.fit(x, y, eval_set=held_out)
+        return lambda x: model.predict(x, prediction_type="RawFormulaVal")
+
+    return _bagged(fit, lambda x: x.fillna(dict.fromkeys(_text(x_p), "blank")), x_p, x_q)

@@ -20,15 +20,18 @@ from drrkhs.edges.storage import load, save
 from drrkhs.fitting.api import fit, fit_path
 from drrkhs.fitting.model import Model
 from drrkhs.fitting.results import Fit, Path
+from drrkhs.learning.learner import learn_kernel
 from drrkhs.selection.choice import Selection, select
 from drrkhs.selection.measures import bregman_divergence, effective_dimension, hessian_norm, risk
 from drrkhs.shell.estimation import estimate
 from drrkhs.shell.result import Estimate
+from drrkhs.uses.aggregation import Aggregate, aggregate
 from drrkhs.uses.measurement import Measurement
 from drrkhs.uses.threshold_test import neyman_pearson
 from drrkhs.uses.two_sample import two_sample_test
 
 __all__ = [
+    "Aggregate",
     "Estimate",
     "Fit",
     "FitWarning",
@@ -36,6 +39,7 @@ __all__ = [
     "Model",
     "Path",
     "Selection",
+    "aggregate",
     "bregman_divergence",
     "datasets",
     "divergences",
@@ -46,6 +50,7 @@ __all__ = [
     "hessian_norm",
     "hypothesis",
     "kernels",
+    "learn_kernel",
     "links",
     "load",
     "losses",

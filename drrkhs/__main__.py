@@ -1,4 +1,4 @@
-"""`python -m drrkhs`: estimate a density ratio on the RAND Health Insurance Experiment."""
+"""`python -m drrkhs`: estimate a density ratio on the Youth Risk Behavior Survey."""
 
 import argparse
 
@@ -6,25 +6,24 @@ import numpy as np
 
 import drrkhs as dr
 
-COLUMNS = "mdvis", "disea", "hlthg", "hlthf", "hlthp", "idp"  # visits, health and insurance
-
 
 def main() -> None:
     argparse.ArgumentParser(prog="python -m drrkhs", description=__doc__).parse_args()
-    table = dr.datasets.rand_hie()
-    limited = table["physlm"] > 0.5  # imputed fractions are rounded
-    # A person's years stand together, so whole runs of rows are held out.
-    held_out = np.arange(len(limited)) // 100 % 5 == 0
+    table = dr.datasets.yrbss()
+    days = table.pop("strength_training_7d")
+    del table["physically_active_7d"]  # nearly the same question
+    trains, does_not, fitted = days >= 3, days < 3, np.arange(len(days)) % 3 == 0
 
     def rows(mask: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: table[name][mask] for name in COLUMNS}
+        return {name: column[mask] for name, column in table.items()}
 
-    print(f"RAND Health Insurance Experiment (public domain), {len(limited):,} person-years.")
-    print("P has a physical limitation and Q has none. A fifth of the rows are held out.\n")
-    estimate = dr.estimate(rows(limited & ~held_out), rows(~limited & ~held_out))
+    print(f"Youth Risk Behavior Survey (public domain), {len(days):,} students, blanks and all.")
+    print("P does strength training on three days a week or more, and Q on fewer.")
+    print("Every third row is fitted, and the others are held out.\n")
+    estimate = dr.estimate(rows(trains & fitted), rows(does_not & fitted))
     print(estimate.summary())
-    test_p, test_q = (estimate.transform(rows(side & held_out)) for side in (limited, ~limited))
-    loss = dr.risk(estimate.model, test_p, test_q)
+    test_p, test_q = (estimate.log_ratio(rows(side & ~fitted)) for side in (trains, does_not))
+    loss = (np.logaddexp(0, -test_p).mean() + np.logaddexp(0, test_q).mean()) / 2
     print(f"\nChosen λ (lambda): {estimate.lam:.3g}")
     print(f"Held-out logistic loss: {loss:.4f} (a constant ratio: {np.log(2):.4f})")
 

@@ -15,6 +15,12 @@ def matmul(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
+@jax.custom_batching.sequential_vmap  # batched LAPACK calls can deadlock on a CPU
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    spectrum, axes = jnp.linalg.eigh(matrix)
+    return spectrum, axes
+
+
 def nan_unless(condition: ArrayLike, value: Array) -> Array:
     """`value` or NaN. It multiplies, because `where` would leave a healthy-looking gradient."""
     return value * jnp.where(condition, 1, jnp.nan).astype(value.dtype)

@@ -78,4 +78,5 @@ def map_rows(function: Callable[[Array], Array], x: Array, width: int) -> Array:
     own = groups.shape[1]
     filled = jnp.pad(groups, ((0, 0), (0, blocks.rows // len(groups) - own), (0, 0)), "edge")
     values = blocks.map(lambda _, rows: function(rows), filled.reshape(blocks.rows, -1))
-    return values.reshape(len(groups), -1)[:, :own].reshape(-1)
+    tail = values.shape[1:]
+    return values.reshape(len(groups), -1, *tail)[:, :own].reshape(-1, *tail)

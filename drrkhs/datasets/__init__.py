@@ -1,8 +1,9 @@
-"""Pairs of distributions with their true ratio, for experiments, and one real table."""
+"""Pairs of distributions with their true ratio, for experiments, and two real tables."""
 
 from drrkhs.datasets.pairs import Pair, from_distributions, gaussians, mixtures, split
 from drrkhs.datasets.rand import rand_hie
 from drrkhs.datasets.smoothness import Periodic, periodic
+from drrkhs.datasets.youth import yrbss
 
 __all__ = [
     "Pair",
@@ -13,4 +14,5 @@ __all__ = [
     "periodic",
     "rand_hie",
     "split",
+    "yrbss",
 ]

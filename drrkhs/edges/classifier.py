@@ -1,5 +1,6 @@
 """`estimate` as a scikit-learn classifier."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import narwhals as nw
@@ -8,14 +9,16 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
+    check_array,
     check_consistent_length,
     check_is_fitted,
     column_or_1d,
     validate_data,
 )
 
-from drrkhs.base import checks
 from drrkhs.shell.estimation import estimate
+from drrkhs.shell.multiplicity import row_counts, row_weights
+from drrkhs.shell.tables import check_order, index_of, read
 
 
 class DensityRatio(ClassifierMixin, BaseEstimator):
@@ -47,18 +50,17 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
         self.iterations, self.centers, self.learn_kernel = iterations, centers, learn_kernel
         self.memory, self.seed = memory, seed
 
-    def fit(self, X: Any, y: Any, survey_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, survey_weight: Any = None, counts: Any = None) -> Self:
         """Fit on both samples' rows, with `y` saying which sample each is from.
 
         `survey_weight` is not called `sample_weight`, because scikit-learn takes that for counts
-        of repeated rows. Here a weight's scale does not matter, and adds no evidence.
+        of repeated rows. Here a weight's scale does not matter, and adds no evidence. `counts` says
+        how many observations each row stands for.
         """
-        if nw.dependencies.is_into_dataframe(X):
-            validate_data(self, X, y, skip_check_array=True)
-            rows, y = nw.from_native(X, eager_only=True), column_or_1d(y, warn=True)
-            check_consistent_length(X, y)
-        else:
-            rows, y = validate_data(self, X, y)
+        for name, values in (("y", y), ("survey_weight", survey_weight), ("counts", counts)):
+            check_order(name, values, "X", index_of(X))
+        rows = self._rows(X, y=y)
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         self.classes_, sides = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
@@ -66,21 +68,24 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
                 f"Only binary classification is supported, and y has {len(self.classes_)} "
                 f"class{'es' * (len(self.classes_) > 1)}. Label the rows of Q 0 and those of P 1."
             )
-        given = checks.weights("survey_weight", survey_weight, len(y))
-        weights = np.ones(len(y)) if given is None else np.asarray(given, float)
+        table = read("X", rows)
+        check_consistent_length(range(len(table)), y)
+        weights = row_weights("survey_weight", survey_weight, table)
+        heads = row_counts("counts", counts, table)
         p, q = np.flatnonzero(sides == 1), np.flatnonzero(sides == 0)
-        self.estimate_ = estimate(
-            rows[p], rows[q], weights_p=weights[p], weights_q=weights[q], **self.get_params(False)
-        )
-        self._log_odds = np.log(weights[p].sum() / weights[q].sum())
+        options = self.get_params(False)
+        if survey_weight is not None:
+            options |= {"weights_p": weights[p], "weights_q": weights[q]}
+        if counts is not None:
+            options |= {"counts_p": heads[p], "counts_q": heads[q]}
+        self.estimate_ = estimate(table.take("x_p", p), table.take("x_q", q), **options)
+        self._log_odds = np.log((weights[p] @ heads[p]) / (weights[q] @ heads[q]))
         return self
 
     def log_ratio(self, X: Any) -> np.ndarray:
         """log dP/dQ at each row."""
         check_is_fitted(self)
-        is_table = nw.dependencies.is_into_dataframe(X)
-        rows = validate_data(self, X, reset=False, skip_check_array=is_table)
-        return self.estimate_.log_ratio(rows).astype(float)
+        return self.estimate_.log_ratio(self._rows(X, reset=False)).astype(float)
 
     def ratio(self, X: Any) -> np.ndarray:
         """dP/dQ at each row."""
@@ -99,7 +104,19 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
         is_p = self.decision_function(X) > 0
         return self.classes_[is_p.astype(int)]
 
+    def _rows(self, X: Any, **options: Any) -> Any:
+        """`X` after scikit-learn's checks. Its cells are left for `estimate` to judge."""
+        if isinstance(X, Mapping) or getattr(getattr(X, "dtype", None), "names", None):
+            return X  # named columns, which scikit-learn does not know
+        if nw.dependencies.is_into_dataframe(X) or hasattr(X, "schema"):
+            validate_data(self, X, skip_check_array=True, **options)
+        else:
+            cells = {"dtype": None, "ensure_all_finite": False, "accept_sparse": True}
+            validate_data(self, X, **cells, **options)
+        return X
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags

@@ -14,6 +14,7 @@ from drrkhs.shell.samples import Sample
 DOTS = 400  # of each sample
 BINS = 30
 GROUPS = 12
+CATEGORIES = 20  # the most frequent are shown
 SIDES = ("P (numerator)", ORANGE, "^"), ("Q (denominator)", BLUE, "o")
 
 
@@ -36,13 +37,15 @@ def ratio(
     checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")
     p = estimate._inputs[0].p if x_p is None else Sample.of(estimate._encoding("x_p", x_p))
     q = estimate._inputs[0].q if x_q is None else Sample.of(estimate._encoding("x_q", x_q))
-    if len(p) == 0 or len(q) == 0:
-        raise ValueError("x_p or x_q is empty. Pass some rows of each sample.")
     shown = [_Column(estimate, index) for index in _indices(estimate, columns)]
+    if shown[0].field.kind != "category":  # a blank cell has no place on a numeric axis
+        p, q = (s.take(~np.any([c.is_blank(s.x) for c in shown], axis=0)) for s in (p, q))
+    if len(p) == 0 or len(q) == 0:
+        raise ValueError("x_p or x_q is empty, or blank in these columns. Pass rows that are not.")
     ax = axes(ax)
     if len(shown) == 2:
         _plane(ax, estimate, (p, q), *shown)
-    elif shown[0].field.categories:
+    elif shown[0].field.kind == "category":
         _categories(ax, estimate, (p, q), shown[0])
     else:
         _line(ax, estimate, (p, q), shown[0])
@@ -56,7 +59,7 @@ def ratio(
 def _indices(estimate: Estimate, columns: Any) -> list[int]:
     encoding = estimate._encoding
     names = [field.name for field in encoding.fields]
-    numeric = [not field.categories for field in encoding.fields]
+    numeric = [field.kind != "category" for field in encoding.fields]
     if columns is None and numeric == [True, True]:
         return [0, 1]
     if columns is None:
@@ -79,6 +82,9 @@ class _Column:
 
     def of(self, x: np.ndarray) -> np.ndarray:
         return x[:, self.place.start]
+
+    def is_blank(self, x: np.ndarray) -> np.ndarray:
+        return (x[:, self.place.stop - 1] > 0) & self.field.has_blanks
 
     def in_units(self, encoded: np.ndarray) -> np.ndarray:
         values = np.asarray(encoded, float) * self.field.scale + self.field.center
@@ -127,8 +133,9 @@ def _line(ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], column: _
         )
     if len(estimate._encoding.fields) == 1:
         grid = column.grid(samples, 300)
-        at, band = column.in_units(grid), np.exp(estimate._encoded_band(grid[:, None], 1.96))
-        ratios = np.exp(estimate._encoded_log_ratio(grid[:, None]))
+        points = np.pad(grid[:, None], ((0, 0), (0, column.field.width - 1)))
+        at, band = column.in_units(grid), np.exp(estimate._encoded_band(points, 1.96))
+        ratios = np.exp(estimate._encoded_log_ratio(points))
         ax.plot(at, ratios, color="black", label="estimate")
         ax.fill_between(at, *band, color=GREY, alpha=0.3, lw=0, label="95 % band")
     else:
@@ -156,17 +163,25 @@ def _line(ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], column: _
 def _categories(
     ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], column: _Column
 ) -> None:
-    count = column.field.width
+    names = [suffix.removeprefix(" = ").removeprefix(" is ") for suffix in column.field.suffixes]
+    totals = sum(sample.x[:, column.place].sum(axis=0) for sample in samples)
+    shown = np.sort(np.argsort(-totals, kind="stable")[:CATEGORIES])
+    names = [names[index] for index in shown] + ["all others"] * (len(names) > CATEGORIES)
+    count = len(names)
+
+    def group(x: np.ndarray) -> np.ndarray:
+        return np.c_[x[:, column.place][:, shown], np.full(len(x), 0.5)].argmax(axis=1)
+
     for sample, (name, color, marker), side in zip(samples, SIDES, (0.15, -0.15), strict=True):
         x, values = _dots(estimate, sample)
-        places = x[:, column.place].argmax(axis=1) + side + np.linspace(-0.1, 0.1, len(x))
+        places = group(x) + side + np.linspace(-0.1, 0.1, len(x))
         ax.scatter(values, places, 8, color, marker=marker, alpha=0.5, lw=0, label=name)
-    groups = [sample.x[:, column.place].argmax(axis=1) for sample in samples]
-    own = _own_ratio(estimate, samples, groups, count)
+    groups = [group(sample.x) for sample in samples]
+    own = _own_ratio(estimate, samples, groups, count)[:count]
     ax.plot(own, range(count), "D", color="black", label="this column's own ratio")
     ax.axvline(1, color=GREY, lw=0.8, linestyle=":")
     ax.set_xscale("log")
-    name_ticks(ax.yaxis, column.field.categories)
+    name_ticks(ax.yaxis, names)
     label(ax, "ratio dP/dQ", column.name)
 
 
@@ -179,7 +194,7 @@ def _plane(ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], *columns
         len(estimate._encoding.fields) == 2,
     )
     if is_whole:
-        points = np.empty((90 * 90, 2))
+        points = np.zeros((90 * 90, samples[0].x.shape[1]))
         for column, values in zip(columns, np.meshgrid(*grids), strict=True):
             points[:, column.place.start] = values.ravel()
         ratios = np.exp(estimate._encoded_log_ratio(points)).reshape(90, 90)

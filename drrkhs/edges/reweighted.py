@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from drrkhs.shell.diagnostics import overlap_warnings
 from drrkhs.shell.estimation import estimate
+from drrkhs.shell.tables import check_order, index_of
 from drrkhs.uses.importance import importance
 
 
@@ -42,7 +43,8 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         clip: As in `weights.from_ratios`.
         flatten: As in `weights.from_ratios`.
         relative: As in `weights.from_ratios`.
-        options: A dict of options of `drrkhs.estimate`, such as the target's `weights_p`.
+        options: A dict of options of `drrkhs.estimate`, such as the target's `weights_p` or
+            `counts_p`.
 
     Attributes:
         estimator_: The fitted clone.
@@ -65,6 +67,7 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
         """`sample_weight` holds survey weights of `X`; `params` go to the estimator's `fit`."""
+        check_order("y", y, "X", index_of(X))
         keyword = _weight_keyword(self.estimator)
         ratio = estimate(self.target, X, weights_q=sample_weight, **(self.options or {}))
         for message in overlap_warnings(ratio.diagnostics.uncovered, ratio.diagnostics.rows_q):

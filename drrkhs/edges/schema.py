@@ -1,4 +1,4 @@
-"""The parts of a model as JSON and arrays, in format 1.
+"""The parts of a model as JSON and arrays.
 
 The names here are the format. When a class or an attribute is renamed, they stay.
 """
@@ -11,7 +11,10 @@ import numpy as np
 
 from drrkhs import kernels, links, losses
 from drrkhs.base.pytree import replace
-from drrkhs.learning.kernel import Dictionary, LearntKernel, Views
+from drrkhs.edges.format1_kernel import Dictionary, LearntKernel, Views
+from drrkhs.learning.columns import Columns
+from drrkhs.learning.features import Layout, RowFeatures
+from drrkhs.learning.kernel import Scales, TableKernel
 
 TYPES: dict[str, tuple[type, str]] = {
     "Constant": (kernels.Constant, "value"),
@@ -37,6 +40,12 @@ TYPES: dict[str, tuple[type, str]] = {
     "Exp": (links.Exp, "rate"),
     "Softplus": (links.Softplus, ""),
     "Odds": (links.Odds, ""),
+    # From format 2:
+    "Table": (TableKernel, "features scales names"),
+    "Scales": (Scales, "additive products smooth rough rotation amplitudes"),
+    "RowFeatures": (RowFeatures, "layout columns whitening mean scale variance"),
+    "Layout": (Layout, "numbers flags fields"),
+    "Columns": (Columns, "knots rises origins masses has_mass"),
 }
 # The plain records of a file. An attribute that is not listed here is not saved.
 RECORDS = {
@@ -47,12 +56,31 @@ RECORDS = {
     "diagnostics": "rows_p rows_q effective_size mean_ratio largest_share tail_index uncovered "
     "columns mean_p mean_q mean_weighted imbalance_before imbalance_after drivers warnings",
 }
+# What format 2 added to them, with the value that it has in a file of format 1.
+ADDED: dict[str, dict[str, Any]] = {
+    "field": {
+        "rare": (), "has_blanks": False, "fill": 0.0, "single": False, "zoned": None,
+        "is_binary": False,
+    },
+    "diagnostics": {"blanks": {}, "head_counts": (None, None)},
+}  # fmt: skip
 _NAMES = {kind: name for name, (kind, _) in TYPES.items()}
 
 
 def record(name: str, value: Any) -> dict[str, Any]:
     """The attributes of `value` that the format keeps."""
-    return {field: getattr(value, field) for field in RECORDS[name].split()}
+    return {
+        field: getattr(value, field) for field in [*RECORDS[name].split(), *ADDED.get(name, ())]
+    }
+
+
+def from_format_1(contents: dict[str, Any]) -> dict[str, Any]:
+    """The contents of a file of format 1, as format 2 holds them."""
+    return contents | {
+        "fields": [ADDED["field"] | {"fill": f["center"]} | f for f in contents["fields"]],
+        "diagnostics": ADDED["diagnostics"] | contents["diagnostics"],
+        "library": None,
+    }
 
 
 def to_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -12,16 +12,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from drrkhs.base import checks
-from drrkhs.edges.schema import from_json, record, to_json
+from drrkhs.edges.schema import from_format_1, from_json, record, to_json
 from drrkhs.fitting.model import Model
 from drrkhs.fitting.results import Info, Path
 from drrkhs.selection.choice import Selection
 from drrkhs.shell.diagnostics import Diagnostics
-from drrkhs.shell.encoding import Encoding, Field
+from drrkhs.shell.encoding import Encoding
+from drrkhs.shell.fields import Field
 from drrkhs.shell.result import Estimate
 from drrkhs.shell.samples import Fingerprint
 
-FORMAT = 1
+FORMAT = 2
 File = str | os.PathLike[str] | IO[bytes]
 
 
@@ -65,7 +66,8 @@ def load(file: File) -> Estimate:
         version, dtype = int(manifest["drrkhs"]), np.dtype(manifest.get("dtype", "float32"))
         fits_jax = jax.dtypes.canonicalize_dtype(dtype) == dtype
         if version <= FORMAT and fits_jax:
-            return _estimate(from_json(manifest["contents"], arrays), dtype.name)
+            contents = from_json(manifest["contents"], arrays)
+            return _estimate(from_format_1(contents) if version == 1 else contents, dtype.name)
     except Exception as error:  # damage can surface as nearly any kind
         raise ValueError(
             f"{name} is cut off or damaged, or was not written by drrkhs.save "
@@ -97,6 +99,7 @@ def _contents(estimate: Estimate) -> dict[str, Any]:
     return {
         "fields": [record("field", field) for field in estimate._encoding.fields],
         "named": estimate._encoding.named,
+        "library": estimate._encoding.library,
         "kernel": model.kernel,
         "loss": model.loss,
         "centers": model.centers,
@@ -119,7 +122,8 @@ def _estimate(saved: dict[str, Any], dtype: str) -> Estimate:
     )
     path = Path.without_samples(models, saved["lams"], Info(**saved["info"]), saved["iterations"])
     chosen = Selection(path[saved["selection"]["index"]], **saved["selection"])
-    encoding = Encoding(tuple(Field(**field) for field in saved["fields"]), saved["named"], dtype)
+    fields = tuple(Field(**field) for field in saved["fields"])
+    encoding = Encoding(fields, saved["named"], dtype, saved["library"])
     jax.eval_shape(chosen.model, jnp.zeros((1, len(encoding.labels))))  # the parts fit together
     estimate = Estimate(path, chosen, saved["rule"], encoding, None)
     estimate.diagnostics = Diagnostics(**saved["diagnostics"])

@@ -117,3 +117,22 @@ def balance(estimate: Estimate, *, most: int = 20, ax: Any = None) -> Any:
     label(ax, "mean in P less mean in Q, in standard deviations", "")
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, columnspacing=1)
     return ax
+
+
+def relevance(estimate: Estimate, *, most: int = 20, ax: Any = None) -> Any:
+    """Each column's share of the shift, as in `Estimate.relevance`.
+
+    Args:
+        estimate: The result of `drrkhs.estimate`.
+        most: How many columns to show, the largest share first.
+        ax: The axes to draw on. By default new ones.
+    """
+    figures = checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)").diagnostics
+    names = list(figures.drivers)[: checks.count("most", most)][::-1]
+    shares = [100 * figures.drivers[name] for name in names]
+    ax = axes(ax, max(2.0, 1.0 + 0.27 * len(names)))
+    ax.bar_label(ax.barh(range(len(names)), shares, color=BLUE), fmt="%.0f", padding=3)
+    ax.set_xlim(0, 1.1 * max(*shares, 10))
+    name_ticks(ax.yaxis, names)
+    label(ax, "share of the shift, %", "")
+    return ax

@@ -35,12 +35,14 @@ def whiten(problem: Problem) -> Whitening:
     """Factor K_cc. B is only a change of coordinates, so it carries no derivative."""
     gram = lax.stop_gradient(penalty_matrix(problem, jnp.zeros((), problem.x.dtype)))
     active = lax.stop_gradient(problem.active)
-    inverse, jitter = _inverse_factor(gram, (jnp.sum(active) + 30) * jnp.finfo(gram.dtype).eps)
+    inverse, jitter = inverse_factor(gram, (jnp.sum(active) + 30) * jnp.finfo(gram.dtype).eps)
     return Whitening(active[:, None] * inverse.T, jitter)
 
 
 @jax.custom_batching.sequential_vmap  # batched LAPACK calls can deadlock on a CPU
-def _inverse_factor(gram: Array, least: Array) -> tuple[Array, Array]:
+def inverse_factor(gram: Array, least: Array) -> tuple[Array, Array]:
+    """L⁻¹ for L Lᵀ = `gram` with a jitter of at least `least`, and that jitter."""
+
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
         jitter = 4 * state[1]
         return jnp.linalg.cholesky(_jittered(gram, jitter)), jitter

@@ -1,102 +1,140 @@
-"""The kernel that `estimate` learns.
+"""The kernel that is learnt for a table."""
 
-Its shapes depend only on the number of columns, so that new data do not compile again. The same
-formulas serve the search, in NumPy, and the fit, in JAX.
-"""
-
-import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from drrkhs.base import checks
 from drrkhs.base.arrays import matmul
-from drrkhs.base.pytree import Pytree
+from drrkhs.base.blocks import map_rows
+from drrkhs.base.pytree import Pytree, cast, static
 from drrkhs.kernels import Kernel
+from drrkhs.learning.features import Layout, RowFeatures
+
+SHOWN_SHARE = 0.02  # of the variance, for a term to be printed
+SHOWN_TERMS = 8
+SHOWN_FIELDS = 4
+FLAT_VARIANCE = 1e-3
 
 
-class Views(Pytree):
-    """Two standardised views of each column: as it is, and warped toward a normal shape."""
-
-    low: Any  # values beyond these fences count as the fence
-    high: Any
-    origins: Any  # the warp is the sum of asinh((x − origin)/width) over two origins
-    width: Any
-    mean: Any  # of shape (2, columns), like `spread`
-    spread: Any
-
-    def __call__(self, x: Any) -> tuple[Any, Any]:
-        xp = x.__array_namespace__()
-        x = xp.clip(x, self.low, self.high)
-        warped = sum(xp.asinh((x - origin) / self.width) for origin in self.origins)
-        return (x - self.mean[0]) / self.spread[0], (warped - self.mean[1]) / self.spread[1]
+def radial_profile(squared_distances: Any) -> Any:
+    """The rational quadratic (1 + r²/4)⁻², a mixture of Gaussians that forgives a wrong scale."""
+    return 16 / (4 + squared_distances) ** 2
 
 
-class Dictionary(Pytree):
-    """Explicit features: products of two inputs, and cosines of one.
+class Scales(Pytree):
+    """What is learnt. With the features z, the kernel is the sum of these terms and a constant.
 
-    The inputs are 1, the plain columns, the warped columns, the sums and the sums of squares of
-    both, and the decorrelated columns. Indices are held as floats, which `grad` accepts.
+    Attributes:
+        additive: Σ_j additive_j z_j z′_j, which gives each field its own curve.
+        products: (Σ_j products_j z_j z′_j)², over the smooth features.
+        smooth: A row for each radial part over the smooth features, with r² = Σ_j s_j (z_j − z′_j)².
+        rough: The same over flags and ramps, where a radial part acts like an average of trees.
+        rotation: A radial part over a few oblique directions of the plain columns.
+        amplitudes: Of the products, then of each radial part in that order.
     """
 
-    decorrelation: Any
-    left: Any
-    right: Any
-    wave_input: Any
-    frequency: Any
-    wave_start: Any
+    additive: Array
+    products: Array
+    smooth: Array
+    rough: Array
+    rotation: Array
+    amplitudes: Array
 
-    def __call__(self, plain: Any, warped: Any) -> Any:
-        xp = plain.__array_namespace__()
-        totals = [xp.sum(view**power, axis=1) for power in (1, 2) for view in (plain, warped)]
-        decorrelated = (
-            matmul(plain, self.decorrelation) if xp is jnp else plain @ self.decorrelation
+    def gram(self, layout: Layout, left: Array, right: Array) -> Array:
+        """Between two sets of features. The scales multiply `right`, which has fewer rows."""
+        smooth, rough, plain = layout.smooth, layout.rough, layout.span("slope", "slope")
+        turned = [matmul(side[:, plain], self.rotation) for side in (left, right)]
+        radial = (
+            (left[:, smooth], right[:, smooth], self.smooth),
+            (left[:, rough], right[:, rough], self.rough),
+            (*turned, jnp.ones_like(self.rotation, shape=(1, self.rotation.shape[1]))),
         )
-        parts = xp.ones_like(plain[:, :1]), plain, warped, xp.stack(totals, axis=1), decorrelated
-        inputs = xp.concat(parts, axis=1)
+        terms = [matmul(left[:, smooth], (self.products * right[:, smooth]).T) ** 2]
+        for xs, ys, scales in radial:
+            norms_x, norms_y = (matmul(scales, (side**2).T) for side in (xs, ys))
+            for scale, norm_x, norm_y in zip(scales, norms_x, norms_y, strict=True):
+                squares = norm_x[:, None] + norm_y - 2 * matmul(xs, (scale * ys).T)
+                terms.append(radial_profile(squares))
+        interactions = sum(a * term for a, term in zip(self.amplitudes, terms, strict=True))
+        return self.constant + matmul(left, (self.additive * right).T) + interactions
 
-        def taken(indices: Any) -> Any:
-            return xp.take(inputs, xp.round(indices).astype(xp.int32), axis=1, mode="clip")
+    def diagonal(self, layout: Layout, features: Array) -> Array:
+        """The variance at each row."""
+        products = matmul(features[:, layout.smooth] ** 2, self.products) ** 2
+        interactions = self.amplitudes[0] * products + jnp.sum(self.amplitudes[1:])
+        return self.constant + matmul(features**2, self.additive) + interactions
 
-        turns = self.frequency * (taken(self.wave_input) - self.wave_start)
-        waves = _cosine(turns) if xp is jnp else xp.cos(2 * math.pi * turns)
-        return xp.concat([taken(self.left) * taken(self.right), waves], axis=1)
-
-
-def _cosine(turns: Array) -> Array:
-    """cos(2π turns) to 1e-8, by its series. XLA's own cosine is far slower on a CPU."""
-    square, total = (2 * math.pi * (turns - jnp.round(turns))) ** 2, jnp.zeros_like(turns)
-    for power in range(9, -1, -1):
-        total = total * square + (-1) ** power / float(math.factorial(2 * power))
-    return total
-
-
-def radial_profile(half_squared_distances: Any) -> Any:
-    """The rational quadratic (1 + r²/4)⁻², a mixture of Gaussians that forgives a wrong scale."""
-    return 4 / (2 + half_squared_distances) ** 2
+    @property
+    def constant(self) -> Array:
+        """The score's mean is of the order of its spread, so it needs no scale of its own."""
+        return jnp.sum(self.amplitudes) + jnp.max(self.additive)
 
 
-class LearntKernel(Kernel):
-    """Σ_f variance_f ψ_f(x) ψ_f(y) over a dictionary ψ, plus a radial kernel on the views."""
+class TableKernel(Kernel):
+    """A prior covariance of the score, as `learn_kernel` returns it."""
 
-    views: Views
-    dictionary: Dictionary
-    feature_mean: Any
-    feature_variance: Any
-    inverse_scales: Any  # one for each view of each column; 0 where the radial kernel ignores it
-    amplitude: Any
+    features: RowFeatures
+    scales: Scales
+    names: tuple[str, ...] = static(default=())  # of the fields
 
     _is_prior = True
 
     def gram(self, xs: Array, ys: Array) -> Array:
-        plain, warped = self.views(jnp.concatenate([xs, ys]))  # together, to compile once
-        features = self.dictionary(plain, warped) - self.feature_mean
-        explicit = matmul(features[: len(xs)], (self.feature_variance * features[len(xs) :]).T)
-        # The views are centred and fenced, so distances by products are accurate.
-        points = jnp.hstack([plain, warped]) * self.inverse_scales
-        left, right = points[: len(xs)], points[len(xs) :]
-        halves = jnp.sum(left**2, axis=1)[:, None] / 2 + jnp.sum(right**2, axis=1) / 2
-        return explicit + self.amplitude * radial_profile(halves - matmul(left, right.T))
+        kernel, layout = cast(self, xs.dtype), self.features.layout
+        if xs.shape[1] != len(layout.fields):
+            raise ValueError(
+                f"kernel was learnt on {len(layout.fields)} columns, but the points have "
+                f"{xs.shape[1]}. Pass the same columns."
+            )
+        right = kernel.features(ys)
+        return map_rows(
+            lambda rows: kernel.scales.gram(layout, kernel.features(rows), right),
+            xs,
+            len(layout.kinds),
+        )
+
+    def terms(self) -> dict[str, float]:
+        """The variance that each term gives the score, by a name in words; the largest first."""
+        layout, variance = self.features.layout, np.asarray(self.features.variance, float)
+        scales = {name: np.asarray(value, float) for name, value in vars(self.scales).items()}
+        names = self.names or [f"column {field}" for field in range(layout.field_count)]
+        terms: dict[str, float] = {}
+
+        def add(kind: str, owners: np.ndarray, parts: np.ndarray, total: float) -> None:
+            by_field = np.bincount(owners, parts, 1)
+            main = np.argsort(-by_field)[: np.sum(by_field >= 0.1 * by_field.max())]
+            more = [f"{len(main) - SHOWN_FIELDS} more"] * (len(main) > SHOWN_FIELDS)
+            name = f"{kind}({', '.join([names[field] for field in main[:SHOWN_FIELDS]] + more)})"
+            terms[name] = terms.get(name, 0.0) + total
+
+        for index, (kind, owners) in enumerate(layout.blocks.items()):
+            parts = (scales["additive"] * variance)[layout.kinds == index]
+            for field, total in enumerate(np.bincount(owners + 1, parts), -1):
+                terms[f"{kind}({names[field] if field >= 0 else 'all numbers'})"] = total
+        plain = layout.span("slope", "slope")
+        interactions = [
+            ("products", layout.smooth, scales["products"]),
+            *(("surface", layout.smooth, scale) for scale in scales["smooth"]),
+            *(("rules", layout.rough, scale) for scale in scales["rough"]),
+            ("oblique surface", plain, np.sum(scales["rotation"] ** 2, axis=1)),
+        ]
+        for (kind, span, scale), size in zip(interactions, scales["amplitudes"], strict=True):
+            parts = scale * variance[span]
+            spread = parts.sum() ** 2 if kind == "products" else 1 - radial_profile(2 * parts.sum())
+            if spread > 0:
+                add(kind, layout.owners[span], parts, size * spread)
+        return dict(sorted(terms.items(), key=lambda term: -term[1]))
 
     def __repr__(self) -> str:
-        return f"LearntKernel(columns={self.views.low.shape[-1]})"
+        if checks.is_traced(self) or np.ndim(self.scales.additive) != 1:
+            return f"TableKernel({self.features.layout.field_count} columns)"
+        terms = self.terms()
+        total = sum(terms.values())
+        if total < FLAT_VARIANCE:
+            return "TableKernel(nearly flat)"
+        shares = [(name, variance / total) for name, variance in terms.items()][:SHOWN_TERMS]
+        shown = [f"{share:.0%} {name}" for name, share in shares if share >= SHOWN_SHARE]
+        return f"TableKernel({' + '.join(shown) or 'many small terms'})"

@@ -1,74 +1,65 @@
-"""The radial part of a learnt kernel, as Nyström features with one length scale per column."""
+"""Fixed features of some rows, on the host, for fits that are linear in what they fit."""
 
 from dataclasses import dataclass
+from typing import Self
 
+import jax
 import numpy as np
-from scipy.linalg import lapack
+from scipy.spatial.distance import cdist
 
+from drrkhs.base.arrays import padded
+from drrkhs.learning.columns import Columns
 from drrkhs.learning.kernel import radial_profile
-from drrkhs.learning.laplace import Posterior
+
+RAMPS = 20
+MOST_CELLS = 2**19  # rows × columns in one compiled call
+
+
+def fit_columns(x: np.ndarray) -> Columns:
+    """The `Columns` of equally weighted rows."""
+    return _fit_columns(padded(x, "edge"), padded(np.full(len(x), 1 / len(x))), RAMPS)
+
+
+def views_of(columns: Columns, x: np.ndarray) -> np.ndarray:
+    """`columns.views(x)`, of shape (2, rows, columns)."""
+    parts = np.array_split(x, 1 + x.size // MOST_CELLS)
+    return np.hstack(
+        [np.array(_views(columns, padded(part)), float)[:, : len(part)] for part in parts]
+    )
+
+
+_fit_columns = jax.jit(Columns.of, static_argnums=2)
+_views = jax.jit(Columns.views)
 
 
 @dataclass(frozen=True)
 class RadialFeatures:
-    """Features, of shape (centres, rows), of the radial kernel on x · inverse_scales."""
+    """Nyström features of the radial kernel on `sharpness` × the points."""
 
-    inverse_scales: np.ndarray
-    features: np.ndarray
-    points: np.ndarray  # the rows, scaled, without the ignored columns
-    centers: np.ndarray  # indices of rows
-    gram: np.ndarray
+    centers: np.ndarray
+    sharpness: float
     whitening: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray, centers: np.ndarray, inverse_scales: np.ndarray) -> "RadialFeatures":
-        points = (x * inverse_scales.astype(np.float32))[:, inverse_scales > 0]
-        halves = np.sum(points**2, axis=1) / 2
-        ones = np.ones_like(halves)  # with these, one product gives half the squared distances
-        gram = radial_profile(np.c_[-points, halves, ones][centers] @ np.c_[points, ones, halves].T)
-        chosen = points[centers].astype(float)
-        norms = np.sum(chosen**2, axis=1) / 2
-        among = radial_profile(norms + norms[:, None] - chosen @ chosen.T) + 1e-4 * np.eye(
-            len(centers)
-        )
-        whitening = lapack.dtrtri(np.linalg.cholesky(among), lower=True)[0].astype(np.float32)
-        whitening[np.abs(whitening) < 1e-8] = 0
-        return cls(inverse_scales, whitening @ gram, points, centers, gram, whitening)
+    def of(cls, centers: np.ndarray, sharpness: float) -> Self:
+        among = radial_profile(sharpness**2 * cdist(centers, centers, "sqeuclidean"))
+        root = np.linalg.cholesky(among + 1e-4 * np.eye(len(centers)))
+        return cls(centers, sharpness, np.linalg.inv(root).T)
 
-    def evidence_gradient(self, design: np.ndarray, fit: Posterior) -> tuple[np.ndarray, float]:
-        """The gradient in the log of each inverse scale, and in the log of the amplitude.
-
-        `design` holds all features of `fit`, and ends with these, times the amplitude's root.
-        """
-        count = len(self.centers)
-        own, weights = design[-count:], fit.weights[-count:]
-        covariance = (fit.root[:, -count:].T @ fit.root).astype(np.float32)
-        in_features = np.outer(weights.astype(np.float32), fit.slopes.astype(np.float32))
-        in_features -= covariance @ design * fit.curvatures.astype(np.float32)
-        # At the mode, in_features @ own.T needs no pass over the rows.
-        overlap = np.outer(weights, weights) + covariance[:, -count:] - np.eye(count)
-        root = np.linalg.norm(own[0]) / np.linalg.norm(self.features[0])
-        in_gram = root * self.whitening.T @ in_features
-        in_gram[:, self.centers] -= self.whitening.T @ overlap @ self.whitening / 2
-        in_gram *= self.gram * np.sqrt(self.gram)  # minus the profile's derivative
-        points, chosen = self.points, self.points[self.centers]
-        squares = in_gram.sum(axis=0) @ points**2 + in_gram.sum(axis=1) @ chosen**2
-        gradient = np.zeros_like(self.inverse_scales)
-        gradient[self.inverse_scales > 0] = 2 * np.sum(in_gram @ points * chosen, axis=0) - squares
-        return gradient, np.trace(overlap) / 2
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        squares = self.sharpness**2 * cdist(points, self.centers, "sqeuclidean")
+        return radial_profile(squares) @ self.whitening
 
 
-def spread_out(x: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Indices of rows that cover the data, as in the seeding of k-means++."""
-    pool = rng.permutation(len(x))[: 8 * count]
-    points = x[pool]
-    norms = np.sum(points**2, axis=1)
-    chosen, gaps = [], np.full(len(pool), 1e9)
+def spread_out(x: np.ndarray, count: int) -> np.ndarray:
+    """Rows that cover the data, as in the seeding of k-means++."""
+    rng = np.random.default_rng(0)
+    points = x[rng.permutation(len(x))[: 8 * count]]
+    chosen, gaps = [], np.full(len(points), 1e9)
     for draw in rng.random(count):
         totals = np.cumsum(gaps)
         if totals[-1] < 1e-2:  # every distinct row is taken
             break
         chosen.append(np.searchsorted(totals, draw * totals[-1]))
-        gaps = np.minimum(gaps, norms + norms[chosen[-1]] - 2 * points @ points[chosen[-1]])
-        gaps[gaps < 1e-4 * (1 + norms)] = 0
-    return pool[chosen]
+        gaps = np.minimum(gaps, np.sum((points - points[chosen[-1]]) ** 2, axis=1))
+    return points[chosen]

@@ -7,12 +7,11 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Subsample:
-    """Rows of both samples, in an order that depends only on their values."""
+    """Rows of both samples, in an order that depends on neither the rows' nor the columns'."""
 
     x: np.ndarray
     labels: np.ndarray
     counts: np.ndarray  # weights that sum to the effective size of each side
-    share: float  # of the full samples' information
 
     @classmethod
     def of(
@@ -26,10 +25,9 @@ class Subsample:
             rows.append(x[taken])
             counts.append(w[taken] * (w[taken].sum() / np.sum(w[taken] ** 2)))
         x, labels = np.concatenate(rows).astype(float), np.repeat([1.0, -1.0], list(map(len, rows)))
-        order = np.lexsort(x.T[:8][::-1])
+        order = np.lexsort([np.sum(np.abs(x), axis=1), np.sum(x, axis=1)])
         order = order[np.random.default_rng(seed).permutation(len(x))]
-        share = noise_level(weights) / noise_level(counts)
-        return cls(x[order], labels[order], np.concatenate(counts)[order], min(share, 1.0))
+        return cls(x[order], labels[order], np.concatenate(counts)[order])
 
 
 def effective_size(weights: np.ndarray) -> float:

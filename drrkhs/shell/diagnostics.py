@@ -1,12 +1,13 @@
 """Figures that say whether an estimate can be trusted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from drrkhs.base import checks
 from drrkhs.learning.subsample import effective_size
+from drrkhs.shell.encoding import Encoding
 from drrkhs.shell.samples import Sample, Samples
 
 UNCOVERED_LIMIT = 0.25
@@ -29,10 +30,13 @@ class Diagnostics:
             seem to have no variance. NaN if there are too few different weights.
         uncovered: The share of P with a higher ratio than any row of Q.
         columns: The names of the encoded columns, for the five arrays that follow.
-        mean_p, mean_q, mean_weighted: Their means in P, in Q, and in Q after weighting.
+        mean_p, mean_q, mean_weighted: Their means in P, in Q, and in Q after weighting, without
+            the blank cells.
         imbalance_before, imbalance_after: Their standardised mean differences, P minus Q.
         drivers: For each column, its share of the log-ratio's change when columns are shuffled.
         warnings: What to beware of, in plain words.
+        blanks: For each column that has any, its blank cells in P and in Q.
+        head_counts: The totals of `counts_p` and `counts_q`, where they were given.
     """
 
     rows_p: int
@@ -50,6 +54,8 @@ class Diagnostics:
     imbalance_after: np.ndarray
     drivers: dict[str, float]
     warnings: list[str]
+    blanks: dict[str, tuple[int, int]] = field(default_factory=dict)
+    head_counts: tuple[float | None, float | None] = None, None
 
     def least_balanced(self, count: int) -> np.ndarray:
         """The indices of that many columns, by their larger imbalance, the worst first."""
@@ -84,8 +90,9 @@ def diagnose(samples: Samples, log_ratio: Callable[[np.ndarray], np.ndarray]) ->
     log_ratios_q = log_ratio(q.x)
     ratios = np.exp(log_ratios_q)
     weights = q.weights * ratios
-    (mean_p, variance_p), (mean_q, variance_q) = _moments(p.x, p.weights), _moments(q.x, q.weights)
-    mean_weighted = _moments(q.x, weights)[0]
+    mean_p, variance_p = _moments(p.x, p.weights, encoding)
+    mean_q, variance_q = _moments(q.x, q.weights, encoding)
+    mean_weighted = _moments(q.x, weights, encoding)[0]
     spread = np.sqrt((variance_p + variance_q) / 2)
     spread = np.where(spread > 0, spread, 1)
     before, after = (mean_p - mean_q) / spread, (mean_p - mean_weighted) / spread
@@ -124,8 +131,12 @@ def diagnose(samples: Samples, log_ratio: Callable[[np.ndarray], np.ndarray]) ->
         mean_weighted=encoding.restore(mean_weighted),
         imbalance_before=before,
         imbalance_after=after,
-        drivers=_drivers(samples, log_ratio, before),
+        drivers=_drivers(
+            samples, log_ratio, np.abs(before) + np.abs(variance_p - variance_q) / spread**2
+        ),
         warnings=warnings,
+        blanks=samples.blanks,
+        head_counts=(p.head_count, q.head_count),
     )
 
 
@@ -150,10 +161,19 @@ def tail_index(values: np.ndarray) -> float:
     return float(np.log1p(-rate * excess).mean())
 
 
-def _moments(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    shares = weights / weights.sum()
-    mean = shares @ x
-    return mean, shares @ (x - mean) ** 2
+def _moments(x: np.ndarray, weights: np.ndarray, encoding: Encoding) -> np.ndarray:
+    """Each column's mean and variance. A number's blank cells are left out."""
+
+    def of(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        shares = weights / weights.sum()
+        mean = shares @ x
+        return np.array([mean, shares @ (x - mean) ** 2])
+
+    moments = of(x, weights)
+    for each, place in zip(encoding.fields, encoding.slices, strict=True):
+        if each.has_blanks and each.kind != "category" and not x[:, place.stop - 1].all():
+            moments[:, place.start] = of(x[:, place.start], weights * (1 - x[:, place.stop - 1]))
+    return moments
 
 
 def _drivers(
@@ -167,7 +187,7 @@ def _drivers(
     donors, reference = rng.permutation(x), np.clip(log_ratio(x), -7, 7)
     fields = zip(encoding.names, encoding.slices, strict=True)
     changes = {}
-    for name, place in sorted(fields, key=lambda f: -np.abs(imbalance[f[1]]).max())[:DRIVER_FIELDS]:
+    for name, place in sorted(fields, key=lambda f: -imbalance[f[1]].max())[:DRIVER_FIELDS]:
         shuffled = x.copy()
         shuffled[:, place] = donors[:, place]
         changes[name] = np.mean((np.clip(log_ratio(shuffled), -7, 7) - reference) ** 2)

@@ -31,6 +31,8 @@ def estimate(
     centers: Any = None,
     weights_p: Any = None,
     weights_q: Any = None,
+    counts_p: Any = None,
+    counts_q: Any = None,
     learn_kernel: bool | None = None,
     memory: int | None = None,
     seed: int = 0,
@@ -40,6 +42,7 @@ def estimate(
 
     Args:
         x_p: The numerator's sample: an array, a list, a Series, a DataFrame or a dict of columns.
+            It may hold text, dates and blank cells.
         x_q: The denominator's sample. Named columns are matched by name.
         loss: By default `losses.Logistic()`.
         link: Recomposes the loss's generator with this link.
@@ -51,6 +54,8 @@ def estimate(
             number grows with what the data can support.
         weights_p: Weights of the rows of `x_p`, on any scale. A weight of 0 removes a row.
         weights_q: The same for `x_q`.
+        counts_p: How many observations each row of `x_p` stands for.
+        counts_q: The same for `x_q`.
         learn_kernel: True also learns the parameters of your `kernel`. False, with no `kernel`,
             takes a constant plus a Gaussian at the median distance, on scaled columns.
         memory: The bytes that the features may take before they are streamed, as in `fit`.
@@ -65,7 +70,7 @@ def estimate(
         loss=loss, link=link, kernel=kernel, lams=lams, rule=rule, iterations=iterations,
         centers=centers, learn_kernel=learn_kernel, memory=memory, seed=seed, progress=progress,
     )  # fmt: skip
-    samples = prepare(x_p, x_q, weights_p, weights_q, options.kernel)
+    samples = prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), options.kernel)
     result = estimate_prepared(samples, options)
     p, q = (s.take(slice(None, None, 1 + len(s) // OVERLAP_ROWS)) for s in (samples.p, samples.q))
     log_ratios = result._encoded_log_ratio(np.concatenate([p.x, q.x]))

@@ -1,12 +1,14 @@
 """The options of `estimate`, checked before any work is done."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from drrkhs.base import checks
 from drrkhs.kernels import Kernel, as_kernel
+from drrkhs.learning.ascent import Ascent
+from drrkhs.learning.prior import Prior
 from drrkhs.losses import Loss, as_loss
 from drrkhs.selection.choice import as_rule
 
@@ -25,7 +27,12 @@ class Options:
     memory: int | None
     seed: int
     progress: bool | None
-    restrained: bool = True  # whether a learnt kernel holds back a shift that is not clear
+    prior: Prior = field(default_factory=Prior)
+    ascent: Ascent = field(default_factory=Ascent)
+
+    @property
+    def key(self) -> np.ndarray:
+        return np.array([0, self.seed % 2**32], np.uint32)
 
 
 def checked_options(

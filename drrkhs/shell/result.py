@@ -4,6 +4,7 @@ import textwrap
 from functools import cached_property
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from scipy.special import ndtri
 
@@ -11,7 +12,6 @@ from drrkhs.base import checks
 from drrkhs.base.arrays import padded
 from drrkhs.fitting.model import Model
 from drrkhs.fitting.results import Path
-from drrkhs.learning.kernel import LearntKernel
 from drrkhs.losses import Relinked
 from drrkhs.selection.bands import covariance_root, log_ratio_limits
 from drrkhs.selection.choice import Selection
@@ -75,8 +75,23 @@ class Estimate:
 
     def summary(self) -> Summary:
         """What was fitted and how far to trust it. A notebook shows it as HTML."""
-        is_time = [f.kind == "time" for f in self._encoding.fields for _ in range(f.width)]
+        is_time = [f.kind == "time" and not s for f in self._encoding.fields for s in f.suffixes]
         return summarize(self._settings(), self.diagnostics, is_time)
+
+    def relevance(self) -> Any:
+        """A table of each `column` and its `share` of the shift, the largest first.
+
+        A share is how much the log-ratio changes when that column is shuffled, over the total for
+        all columns. They sum to 1, or to less if the ratio is nearly flat. The table is a DataFrame
+        of the kind that was fitted, or else a dict of columns.
+        """
+        encoding = self._encoding
+        shares = np.array([self.diagnostics.drivers.get(name, 0.0) for name in encoding.names])
+        order = np.argsort(-shares, kind="stable")
+        table = {"column": [encoding.fields[i].name for i in order], "share": shares[order]}
+        if encoding.library is None:
+            return table
+        return nw.from_dict(table, backend=nw.Implementation(encoding.library)).to_native()
 
     def __repr__(self) -> str:
         return f"<Estimate of dP/dQ: λ = {self.lam:.3g}, {len(self.model.centers)} centres>"
@@ -113,7 +128,6 @@ class Estimate:
         loss, kernel, path = self.model.loss, self.model.kernel, self.path
         name = type(loss.loss if isinstance(loss, Relinked) else loss).__name__
         iterations = path._problem.iterations
-        described = "learnt from the data" if isinstance(kernel, LearntKernel) else repr(kernel)
         lams, index = np.asarray(path.lams)[np.asarray(path.valid)], int(self.selection.index)
         grid = f"{len(lams)} values in [{lams[0]:.2g}, {lams[-1]:.2g}]"
         why = f"{self.lam:.3g}, by {self._rule} from {grid}"
@@ -122,8 +136,6 @@ class Estimate:
             why += "; at the grid's " + (
                 "upper edge: no sign of a shift" if is_top else "lower edge"
             )
-            if not is_top and isinstance(kernel, LearntKernel):
-                why += " (a learnt kernel's automatic grid starts near its best λ, on purpose)"
         elif self.selection.distances is not None and len(lams) > 1:
             ratios = np.asarray(self.selection.distances) / np.asarray(self.selection.thresholds)
             following = index + 1 + np.argmax(np.asarray(path.valid)[index + 1 :])
@@ -136,6 +148,6 @@ class Estimate:
         return {
             "loss": f"{name}, link {type(loss.link).__name__}, {iterations} iteration"
             + "s" * (iterations > 1),
-            "kernel": f"{textwrap.shorten(described, 160)}; {len(self.model.centers):,} centres",
+            "kernel": f"{textwrap.shorten(repr(kernel), 240)}; {len(self.model.centers):,} centres",
             "λ": why,
         }

@@ -8,6 +8,7 @@ import numpy as np
 from drrkhs.shell.diagnostics import Diagnostics
 
 BALANCE_ROWS = 20
+BLANK_COLUMNS = 6
 TITLE = "Density ratio dP/dQ: P (x_p) is the numerator and Q (x_q) the denominator"
 
 
@@ -25,8 +26,7 @@ class Summary(str):
 
 def summarize(settings: dict[str, str], figures: Diagnostics, is_time: list[bool]) -> Summary:
     """`is_time` says which encoded columns hold dates."""
-    facts = {"samples": f"{figures.rows_p:,} rows from P, {figures.rows_q:,} from Q"}
-    facts |= settings | _weight_facts(figures)
+    facts = _sample_facts(figures) | settings | _weight_facts(figures)
     table = _balance(figures, is_time)
     hidden = len(figures.columns) - BALANCE_ROWS
     footer = "SMD: the mean in P less that in Q, in standard deviations." + (
@@ -63,6 +63,19 @@ def summarize(settings: dict[str, str], figures: Diagnostics, is_time: list[bool
         "</div>",
     ])  # fmt: skip
     return summary
+
+
+def _sample_facts(figures: Diagnostics) -> dict[str, str]:
+    facts = {"samples": f"{figures.rows_p:,} rows from P, {figures.rows_q:,} from Q"}
+    counts = zip("PQ", figures.head_counts, strict=True)
+    if counted := [f"{count:,.0f} in {side}" for side, count in counts if count is not None]:
+        facts["samples"] += f", repeated to stand for head counts of {' and '.join(counted)}"
+    if figures.blanks:
+        most = sorted(figures.blanks.items(), key=lambda item: -sum(item[1]))
+        shown = [f"{name} {p:,} in P and {q:,} in Q" for name, (p, q) in most[:BLANK_COLUMNS]]
+        others = len(most) - len(shown)
+        facts["blank cells"] = "; ".join(shown + [f"some in {others} more"] * (others > 0))
+    return facts
 
 
 def _weight_facts(figures: Diagnostics) -> dict[str, str]:

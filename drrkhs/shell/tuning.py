@@ -7,12 +7,14 @@ import jax
 import numpy as np
 
 from drrkhs.base.arrays import padded
+from drrkhs.base.pytree import replace
 from drrkhs.fitting.api import warn_of_failures
 from drrkhs.fitting.problem import checked_centers, define
 from drrkhs.fitting.results import Path
 from drrkhs.fitting.solve import solve
-from drrkhs.learning import automatic, parameters
-from drrkhs.learning.centers import FEWEST_CENTERS
+from drrkhs.learning.centers import FEWEST_CENTERS, choose_centers
+from drrkhs.learning.kernel import TableKernel
+from drrkhs.learning.learner import learn, most_rows
 from drrkhs.learning.subsample import Subsample, noise_level
 from drrkhs.links import Exp
 from drrkhs.selection.choice import Selection, select
@@ -24,6 +26,7 @@ from drrkhs.solvers.methods import ConjugateGradient
 MOST_CENTERS = 2048
 MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
 CENTERS_PER_DIMENSION = 4
+CANDIDATE_ROWS = 4000  # for the centres
 LONG_ROWS = 200_000
 LONG_TOLERANCE = 3e-4  # saves passes, and is under a tenth of a million rows' own error
 STAGES = "learning the kernel", "fitting the path", "choosing λ", "done"
@@ -35,7 +38,8 @@ def tune(
     """`report` is told the index of each of the `STAGES` as it starts."""
     xs, weights = [samples.p.x, samples.q.x], [samples.p.weights, samples.q.weights]
     rows, dtype = sum(map(len, xs)), samples.encoding.dtype
-    kernel, lams, centers = options.kernel, options.lams, _given_centers(samples, options.centers)
+    kernel: Any = options.kernel
+    lams, centers = options.lams, _given_centers(samples, options.centers)
     most = FEWEST_CENTERS
     while most < min(rows, MOST_CENTERS) and (
         rows * (2 * most) ** 2 <= MOST_WORK or most < xs[0].shape[1]
@@ -43,15 +47,13 @@ def tune(
         most *= 2
 
     report(0)
-    if options.learn_kernel and kernel is None:
-        subsample = Subsample.of(xs, weights, automatic.MAX_ROWS, options.seed)
-        learnt = automatic.learn(subsample, options.loss, most, options.restrained)
-        kernel, centers = learnt.kernel, learnt.centers if centers is None else centers
-        if lams is None:
-            lams = _grid(learnt, noise_level(weights) * options.iterations, subsample.share)
-    elif options.learn_kernel and kernel is not None:
-        subsample = Subsample.of(xs, weights, parameters.MAX_ROWS, options.seed)
-        kernel = parameters.learn_parameters(kernel, subsample, dtype)
+    if options.learn_kernel:
+        kernel, candidates, precisions = _learnt(samples, options)
+        if options.kernel is None:
+            if centers is None:
+                centers = choose_centers(kernel, candidates, precisions, most)
+            if lams is None:
+                lams = _grid(kernel, noise_level(weights) * options.iterations)
 
     def fitted(centers: Any) -> tuple[Path, Selection]:
         report(1)
@@ -67,7 +69,7 @@ def tune(
             centers=centers,
             offset=_neutral_score(options.loss.link),
             memory=options.memory,
-            key=np.array([0, options.seed % 2**32], np.uint32),
+            key=options.key,
         )
         path = solve(problem, None if lams is None else lams.astype(dtype), differentiable=False)
         warn_of_failures(path.lams, path.info)
@@ -90,6 +92,24 @@ def tune(
     return path, chosen
 
 
+def _learnt(samples: Samples, options: Options) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The kernel; and rows that can be centres, with what each tells about the score."""
+    sides, encoding, layout = (samples.p, samples.q), samples.encoding, samples.encoding.layout
+    weights = [side.weights for side in sides]
+    rows = Subsample.of([side.x for side in sides], weights, most_rows(layout), options.seed)
+    x, counts = (padded(array).astype(encoding.dtype) for array in (rows.x, rows.counts))
+    kernel, precisions = learn(
+        (x, padded(rows.labels, "edge").astype(x.dtype), counts),
+        options.kernel, options.loss, options.key, options.prior, layout, options.ascent,
+    )  # fmt: skip
+    if options.kernel is None and encoding.named:
+        kernel = replace(kernel, names=tuple(encoding.names))
+    kept = slice(min(len(rows.x), CANDIDATE_ROWS))
+    growth = noise_level([rows.counts[rows.labels == label] for label in (1, -1)])
+    growth *= len(rows.x) / kept.stop / noise_level(weights)
+    return kernel, padded(x[kept]), padded(growth * (np.asarray(precisions, float)[kept] + 1e-30))
+
+
 def _given_centers(samples: Samples, centers: Any) -> Any:
     """The user's count or points, encoded; refused now if they are too many."""
     if centers is None:
@@ -106,13 +126,7 @@ def _neutral_score(link: Any) -> Any:
     return 0.0 if isinstance(link, Exp) else jax.jit(type(link).inverse)(link, 1.0)
 
 
-def _grid(learnt: automatic.Learnt, level: float, share: float) -> np.ndarray:
-    """From just below the λ for which the kernel was learnt, up to a flat fit.
-
-    The kernel has been adapted to the subsample's noise, which a rule would take for signal. So
-    the grid reaches further down only if most rows were outside the subsample.
-    """
-    prior_variance = np.sum(learnt.kernel.feature_variance) + learnt.kernel.amplitude
-    below = np.geomspace(0.7 * max(share, 1 / 16), 1, 3)
-    far = np.geomspace(100, max(100 * prior_variance / level, 1e4), 3)
-    return level * learnt.dispersion * np.r_[below, 2.5, 6, 15, 40, far]
+def _grid(kernel: TableKernel, level: float) -> np.ndarray:
+    """From well below `level`, the λ for which the kernel was learnt, up to a flat fit."""
+    flat = max(100 * sum(kernel.terms().values()) / level, 1e3)
+    return level * np.r_[2.0 ** np.arange(-5, 4), np.geomspace(32, flat, 3)]

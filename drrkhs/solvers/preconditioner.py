@@ -2,16 +2,12 @@
 
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs.base.arrays import matmul
+from drrkhs.base.arrays import eigh, matmul
 from drrkhs.base.pytree import Pytree, replace
 from drrkhs.solvers.objective import Features
-
-# Batched LAPACK calls can deadlock on a CPU, so under a caller's vmap this one loops.
-_eigh = jax.custom_batching.sequential_vmap(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
 
 
 class Preconditioner(Pytree):
@@ -23,7 +19,7 @@ class Preconditioner(Pytree):
 
     @classmethod
     def at(cls, features: Features, curvatures: Array) -> Self:
-        spectrum, basis = _eigh(lax.stop_gradient(features.gram(curvatures)))
+        spectrum, basis = eigh(lax.stop_gradient(features.gram(curvatures)))
         return cls(basis, jnp.abs(spectrum), jnp.sum(curvatures))
 
     def matched(self, mass: Array) -> Self:

@@ -10,6 +10,7 @@ from scipy.special import expit, ndtri
 from drrkhs.base import checks
 from drrkhs.base.arrays import padded
 from drrkhs.base.pytree import Function
+from drrkhs.learning.prior import Prior
 from drrkhs.learning.subsample import effective_size
 from drrkhs.shell.options import checked_options
 from drrkhs.shell.samples import Samples, prepare
@@ -36,6 +37,8 @@ def estimate(
     phi: Any = "kl",
     weights_p: Any = None,
     weights_q: Any = None,
+    counts_p: Any = None,
+    counts_q: Any = None,
     folds: int = 5,
     confidence: float = 0.95,
     **options: Any,
@@ -49,6 +52,8 @@ def estimate(
             ratio. A list or a dict of these shares one fit.
         weights_p: Survey weights of `x_p`.
         weights_q: Survey weights of `x_q`.
+        counts_p: How many observations each row of `x_p` stands for.
+        counts_q: The same for `x_q`.
         folds: The folds of cross-fitting.
         confidence: The interval's level.
         **options: Those of `drrkhs.estimate`.
@@ -64,9 +69,11 @@ def estimate(
     generators = {name: _convex(as_generator(function)) for name, function in named.items()}
     settings, folds = checked_options(**options), checks.count("folds", folds, minimum=2)
     confidence = checks.probability("confidence", confidence)
-    samples = prepare(x_p, x_q, weights_p, weights_q, settings.kernel, FEWEST_ROWS)
+    samples = prepare(
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), settings.kernel, FEWEST_ROWS
+    )
     # Held-out rows judge the fit, so a doubtful shift is worth a try.
-    settings = replace(settings, restrained=False)
+    settings = replace(settings, prior=Prior(no_shift=-np.inf))
     held_out = cross_fit(samples, settings, folds, lambda fit, x: fit._encoded_band(x, 1.0))
     rows = _Rows(samples, np.hstack(held_out), 1 - 1 / folds)
     results = {name: rows.measure(name, f, confidence) for name, f in generators.items()}

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from drrkhs.base import checks
 from drrkhs.base.arrays import nan_unless, padded
 from drrkhs.fitting.samples import float_dtype, normalized
+from drrkhs.shell.multiplicity import row_counts, row_weights
 from drrkhs.shell.result import Estimate
 from drrkhs.shell.samples import digest
 from drrkhs.uses.splitting import cross_fit
@@ -21,6 +22,7 @@ def importance(
     x_q: Any,
     *,
     weights_q: Any = None,
+    counts_q: Any = None,
     clip: float | None = None,
     flatten: float = 1.0,
     relative: float = 0.0,
@@ -32,6 +34,8 @@ def importance(
         estimate: The result of `drrkhs.estimate`.
         x_q: Rows from Q.
         weights_q: Their survey weights, which the result includes. By default those of the fit.
+        counts_q: Their head counts, which the result includes too. With neither argument, those
+            of the fit.
         clip: As in `from_ratios`.
         flatten: As in `from_ratios`.
         relative: As in `from_ratios`.
@@ -40,15 +44,14 @@ def importance(
     """
     checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")
     fitted, table = estimate._fingerprint_q, estimate._encoding.read("x_q", x_q)
-    inherits = weights_q is None and fitted.weights is not None
+    inherits = weights_q is None and counts_q is None and fitted.weights is not None
     if inherits and len(np.asarray(fitted.weights)) != len(table):
         raise _unknown_weights()
-    given = checks.weights("weights_q", fitted.weights if inherits else weights_q, len(table))
-    survey = np.ones(len(table)) if given is None else np.asarray(given, float) / np.max(given)
     if len(table) == 0:
-        return survey
-    used = survey > 0
-    table.refuse_missing(used)
+        return np.ones(0)
+    survey = row_weights("weights_q", fitted.weights if inherits else weights_q, table)
+    survey = survey * row_counts("counts_q", counts_q, table)
+    survey, used = survey / survey.max(), survey > 0
     x = estimate._encoding.encode(table, used)
     if inherits and digest(x) != fitted.digest:
         raise _unknown_weights()
@@ -71,8 +74,8 @@ def importance(
 
 def _unknown_weights() -> ValueError:
     return ValueError(
-        "The estimate was fitted with weights_q, and x_q is not that sample, in that order. "
-        "Pass weights_q for these rows (ones, if they have no survey weights)."
+        "The estimate was fitted with weights_q or counts_q, and x_q is not that sample, in that "
+        "order. Pass weights_q for these rows (ones, if they have no survey weights)."
     )
 
 

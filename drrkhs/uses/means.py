@@ -12,7 +12,8 @@ from drrkhs.base import checks
 from drrkhs.base.arrays import padded
 from drrkhs.fitting.samples import float_dtype, normalized
 from drrkhs.shell.options import checked_options
-from drrkhs.shell.samples import Sample, prepare
+from drrkhs.shell.samples import prepare
+from drrkhs.shell.tables import check_order, index_of
 from drrkhs.uses.measurement import Measurement, mean_and_variance, normal_measurement
 from drrkhs.uses.regression import predictions
 from drrkhs.uses.splitting import FEWEST_ROWS, cross_fit
@@ -25,6 +26,8 @@ def mean(
     *,
     weights_p: Any = None,
     weights_q: Any = None,
+    counts_p: Any = None,
+    counts_q: Any = None,
     folds: int = 5,
     confidence: float = 0.95,
     **options: Any,
@@ -42,16 +45,22 @@ def mean(
             models, share one fit and give arrays in the result.
         weights_p: Survey weights of `x_p`.
         weights_q: Survey weights of `x_q`.
+        counts_p: How many observations each row of `x_p` stands for.
+        counts_q: The same for `x_q`.
         folds: The folds of cross-fitting.
         confidence: The interval's level.
         **options: Those of `drrkhs.estimate`.
     """
     settings, folds = checked_options(**options), checks.count("folds", folds, minimum=2)
     confidence = checks.probability("confidence", confidence)
-    samples = prepare(x_p, x_q, weights_p, weights_q, settings.kernel, FEWEST_ROWS)
+    samples = prepare(
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), settings.kernel, FEWEST_ROWS
+    )
     p, q = samples.p, samples.q
     given = np.asarray(checks.vector("y_q", y_q, len(q.source), max_ndim=2), float)
-    outcomes = _outcomes(given.reshape(len(given), -1), q)
+    check_order("y_q", y_q, "x_q", index_of(x_q))
+    checks.finite("y_q", given.reshape(len(given), -1), q.given_weights)
+    outcomes = q.per_row(given.reshape(len(given), -1))
     center, scale = np.median(outcomes, axis=0), np.ptp(outcomes, axis=0) + np.finfo(float).tiny
     outcomes = (outcomes - center) / scale  # so that float32 keeps their detail
 
@@ -68,15 +77,6 @@ def mean(
 
     low, high = (restored(end, center) for end in result.interval)
     return Measurement(restored(result.value, center), restored(result.stderr, 0), (low, high))
-
-
-def _outcomes(given: np.ndarray, q: Sample) -> np.ndarray:
-    """The outcomes of the prepared rows. Where copies were merged, it is their mean."""
-    checks.finite("y_q", given, q.given_weights)
-    used = q.source >= 0
-    rows, weights = q.source[used], q.given_weights[used]
-    totals = [np.bincount(rows, weights * column) for column in given[used].T]
-    return (totals / np.bincount(rows, weights)).T
 
 
 def augmented_mean(
@@ -141,6 +141,7 @@ def risk(losses: ArrayLike, weights: ArrayLike, *, confidence: float = 0.95) -> 
         weights: The rows' importance weights.
         confidence: The interval's level.
     """
+    check_order("weights", weights, "losses", index_of(losses))
     losses, weights = checks.weighted(
         "losses", losses, "weights", checks.vector("weights", weights), max_ndim=2
     )

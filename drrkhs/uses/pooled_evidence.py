@@ -2,7 +2,7 @@
 
 A least-squares ratio fit is linear in the labels. So for kernels that were built without the
 labels, the evidence of every permutation comes from one matrix product. The statistic averages it
-over the same kinds of terms that `estimate` searches.
+over slopes, squares, curves and products of single columns and of all, and radial kernels.
 """
 
 from collections.abc import Iterator
@@ -10,15 +10,19 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import logsumexp
 
-from drrkhs.learning.radial import RadialFeatures, spread_out
-from drrkhs.learning.search import RADIAL_COST
-from drrkhs.learning.terms import SMOOTH_COLUMNS, build_terms
-from drrkhs.learning.views import fit_views
+from drrkhs.learning.radial import RadialFeatures, fit_columns, spread_out, views_of
 
 # Set with benchmarks/hypothesis.py.
 STRENGTHS = np.array([0.7, 3.0, 12.0])  # of the signal over the noise, in a term's main direction
 SHARPNESSES = 0.7, 1.4, 2.8
 CENTERS = 120
+COSTS = {"slope": 1.0, "square": 2.0, "common": 2.0, "radial": 2.0, "product": 3.0, "curve": 3.0}
+BANDS = 2.0, 4.0, 8.0, 16.0  # how many cosines a curve leans on
+COSINES = 32
+MOST_PAIRS = 500  # of columns get a product: the most correlated in the pooled rows
+DENSE_PAIRS = 200
+
+Term = tuple[np.ndarray, np.ndarray, float]
 
 
 def pooled_evidence(
@@ -47,28 +51,60 @@ def pooled_evidence(
     return float(evidence[0]), evidence[1:]
 
 
-def _terms(x: np.ndarray, labellings: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+def _terms(x: np.ndarray, labellings: np.ndarray) -> Iterator[Term]:
     """Each term's Gram matrix, its products with the labellings, and minus its log prior."""
-    stand_in, width = np.resize([1.0, -1.0], len(x)), x.shape[1]
-    views, bent = fit_views(x, stand_in)
-    plain, warped = views(x)
+    views = views_of(fit_columns(x), x)
+    plain, normal = views = views[:, :, np.ptp(views[1], axis=0) > 0]
+    rows, width = plain.shape
+    if width == 0:
+        return
 
     def products(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         centred = (features - features.mean(axis=0)).astype(np.float32)
         return (centred.T @ centred).astype(float), centred.T @ labellings
 
-    # The dictionary curves only a few columns at a time, so wide tables also go through in parts.
-    parts = np.array_split(np.arange(width), -(-width // SMOOTH_COLUMNS))
-    for part in [np.arange(width), *parts * (len(parts) > 1)]:
-        dictionary, terms = build_terms(plain[:, part], warped[:, part], bent[part], stand_in)
-        gram, gradients = products(dictionary(plain[:, part], warped[:, part]))
-        for term in terms:
-            if len(parts) == 1 or bool(term.columns) == (len(part) < width):
-                at, roots = term.features, np.sqrt(term.shape)[:, None]
-                cost = term.cost + len(term.columns) * np.log(width)
-                yield gram[np.ix_(at, at)] * roots * roots.T, gradients[at] * roots, cost
+    def polynomials(lines: np.ndarray, cost: float) -> Iterator[Term]:
+        gram, gradients = products(np.hstack([lines, lines**2]))
+        for kind, shape in (("slope", [1, 0]), ("square", [0, 1]), ("square", [1, 0.25])):
+            yield _shaped(gram, gradients, np.repeat(shape, lines.shape[1]), COSTS[kind] + cost)
 
-    centers = spread_out(warped, CENTERS, np.random.default_rng(0))
+    for view in views:  # two views share each term's prior
+        for column in view.T:
+            yield from polynomials(column[:, None], np.log(2 * width))
+        if width > 1:
+            yield from polynomials(view, np.log(2))
+            sums = products(np.stack([view.sum(axis=1), np.sum(view**2, axis=1)], axis=1))
+            for shape in ([1, 0], [0, 1], [1, 0.25]):
+                yield _shaped(*sums, np.array(shape), COSTS["common"] + np.log(2))
+
+    order = 1 + np.arange(COSINES)
+    for column in normal.T:
+        waves = products(
+            np.cos(np.pi * np.outer((column - column.min()) / np.ptp(column) + 0.1, order) / 1.2)
+        )
+        for band in BANDS:
+            yield _shaped(
+                *waves, np.exp(-((order / band) ** 2) / 2), COSTS["curve"] + np.log(width)
+            )
+
+    if width > 1:
+        spectrum, axes = np.linalg.eigh(plain.T @ plain / rows)
+        contrasts = plain @ axes * np.abs(spectrum) / (np.abs(spectrum) + 1e-4) ** 1.5
+        yield *products(contrasts), COSTS["slope"] + 1
+        left, right = np.triu_indices(width, 1)
+        pairs = np.argsort(-np.abs(normal.T @ normal)[left, right], kind="stable")[:MOST_PAIRS]
+        gram, gradients = products(normal[:, left[pairs]] * normal[:, right[pairs]])
+        for pair in range(len(pairs)):
+            yield gram[[pair]][:, [pair]], gradients[[pair]], COSTS["product"] + np.log(len(pairs))
+        yield gram[:DENSE_PAIRS, :DENSE_PAIRS], gradients[:DENSE_PAIRS], COSTS["product"]
+
+    centers = spread_out(normal, CENTERS)
     for sharpness in SHARPNESSES:
-        radial = RadialFeatures.of(warped, centers, np.full(width, sharpness / np.sqrt(width)))
-        yield *products(radial.features.T), RADIAL_COST - 1
+        yield *products(RadialFeatures.of(centers, sharpness / width**0.5)(normal)), COSTS["radial"]
+
+
+def _shaped(gram: np.ndarray, gradients: np.ndarray, variances: np.ndarray, cost: float) -> Term:
+    """The term whose features have these prior variances."""
+    used = variances > 1e-4
+    roots = np.sqrt(variances[used])[:, None]
+    return gram[used][:, used] * roots * roots.T, gradients[used] * roots, cost

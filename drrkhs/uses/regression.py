@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import expit
 
-from drrkhs.learning.kernel import radial_profile
-from drrkhs.learning.radial import RadialFeatures, spread_out
+from drrkhs.learning.radial import RadialFeatures, fit_columns, spread_out, views_of
 from drrkhs.learning.subsample import Subsample
-from drrkhs.learning.views import fit_views
 from drrkhs.shell.samples import Samples
 
 MAX_ROWS = 20_000  # of Q, on which the regression is fitted
@@ -71,19 +69,12 @@ def _feature_map(samples: Samples) -> tuple[Callable[[np.ndarray, np.ndarray], n
     """Features of rows and their log-ratios, and how many of them, at the front, are linear."""
     sides = samples.p, samples.q
     rows = Subsample.of([s.x for s in sides], [s.weights for s in sides], 4000, 0)
-    views = fit_views(rows.x, rows.labels)[0]
-    warped = views(rows.x)[1]
-    centers = spread_out(warped, CENTERS, np.random.default_rng(0))
-    width = warped.shape[1]
-    radial = RadialFeatures.of(warped, centers, np.full(width, width**-0.5))
-    anchors, kept = radial.points[centers], slice(POLYNOMIAL_COLUMNS)
+    columns, width, kept = fit_columns(rows.x), rows.x.shape[1], slice(POLYNOMIAL_COLUMNS)
+    radial = RadialFeatures.of(spread_out(views_of(columns, rows.x)[1], CENTERS), width**-0.5)
 
     def features(x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
-        plain, warped = views(x.astype(float))
-        points = warped * radial.inverse_scales
-        halves = np.sum(points**2, axis=1)[:, None] / 2 + np.sum(anchors**2, axis=1) / 2
-        curved = radial_profile(halves - points @ anchors.T) @ radial.whitening.T
+        plain, warped = views_of(columns, x)
         lines = plain[:, kept], warped[:, kept], np.clip(log_ratios, -5, 5)[:, None]
-        return np.hstack([*lines, warped[:, kept] ** 2 / 3, curved])
+        return np.hstack([*lines, warped[:, kept] ** 2 / 3, radial(warped)])
 
     return features, 2 * min(width, POLYNOMIAL_COLUMNS) + 1

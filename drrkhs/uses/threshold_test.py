@@ -11,6 +11,7 @@ from drrkhs.learning.subsample import effective_size
 from drrkhs.shell.options import checked_options
 from drrkhs.shell.result import Estimate
 from drrkhs.shell.samples import Sample, prepare
+from drrkhs.shell.tables import check_order, index_of
 from drrkhs.uses.pvalues import rank_pvalue
 from drrkhs.uses.splitting import FEWEST_ROWS, hold_out
 from drrkhs.uses.two_sample import checked_resamples, compare
@@ -53,6 +54,7 @@ class NeymanPearsonTest:
         points = self.estimate.transform(x)
         if len(points) == 0:
             raise ValueError("x is empty. Pass at least one row.")
+        check_order("weights", weights, "x", index_of(x))
         given = checks.weights("weights", weights, len(points))
         shares = np.ones(len(points)) if given is None else np.asarray(given, float)
         batch = Sample.of(points, shares).take(shares > 0)
@@ -83,6 +85,8 @@ def neyman_pearson(
     level: float = 0.05,
     weights_p: Any = None,
     weights_q: Any = None,
+    counts_p: Any = None,
+    counts_q: Any = None,
     **options: Any,
 ) -> NeymanPearsonTest:
     """Learn the most powerful test of Q (the null, such as clean data) against P.
@@ -96,10 +100,14 @@ def neyman_pearson(
         level: The chance of rejecting a point from Q.
         weights_p: Survey weights of `x_p`.
         weights_q: Survey weights of `x_q`. With them the level is asymptotic.
+        counts_p: How many observations each row of `x_p` stands for.
+        counts_q: The same for `x_q`.
         **options: Those of `drrkhs.estimate`.
     """
     settings, level = checked_options(**options), checks.probability("level", level)
-    samples = prepare(x_p, x_q, weights_p, weights_q, settings.kernel, FEWEST_ROWS)
+    samples = prepare(
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), settings.kernel, FEWEST_ROWS
+    )
     rows, needed = len(samples.q), int(np.ceil(1 / level - 1 - 1e-9))
     if rows < needed + 2:
         raise ValueError(

@@ -42,6 +42,8 @@ def two_sample_test(
     *,
     weights_p: Any = None,
     weights_q: Any = None,
+    counts_p: Any = None,
+    counts_q: Any = None,
     resamples: int = 999,
     **options: Any,
 ) -> TwoSampleTest:
@@ -56,11 +58,15 @@ def two_sample_test(
         x_q: The other.
         weights_p: Survey weights of `x_p`.
         weights_q: Survey weights of `x_q`.
+        counts_p: How many observations each row of `x_p` stands for.
+        counts_q: The same for `x_q`.
         resamples: The permutations or bootstrap draws, at most 20,000.
         **options: Those of `drrkhs.estimate`.
     """
     settings, resamples = checked_options(**options), checked_resamples(resamples)
-    samples = prepare(x_p, x_q, weights_p, weights_q, settings.kernel, FEWEST_ROWS)
+    samples = prepare(
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), settings.kernel, FEWEST_ROWS
+    )
     p, q = samples.p, samples.q
     shaping = {name for name, value in options.items() if value is not None}
     is_small = len(p) + len(q) <= MAX_POOLED_ROWS and p.x.shape[1] <= MAX_POOLED_COLUMNS

@@ -37,3 +37,9 @@ def test_rand_table_is_whole():
     table = datasets.rand_hie()
     assert {len(column) for column in table.values()} == {20_190}
     assert table["mdvis"].mean() == pytest.approx(2.860, abs=1e-3)  # Cameron and Trivedi's figure
+
+
+def test_the_youth_survey_keeps_its_blanks_and_text():
+    table = dr.datasets.yrbss()
+    assert np.isnan(table["height"]).sum() == 1004
+    assert set(table["gender"]) == {"female", "male", None}

@@ -67,3 +67,18 @@ def test_weights_and_balance_show_the_summarys_figures(estimate):
     x_p, x_q = P[ODD_NAME], Q[ODD_NAME]
     gap = (x_p.mean() - x_q.mean()) / np.sqrt((x_p.var() + x_q.var()) / 2)
     assert ax.lines[0].get_xdata()[-1] == pytest.approx(gap, rel=0.01)
+
+
+def test_relevance_has_a_bar_for_each_share(estimate):
+    ax, table = drawn(dr.plot.relevance, estimate), estimate.relevance()
+    np.testing.assert_allclose([bar.get_width() for bar in ax.patches][::-1], 100 * table["share"])
+    assert ax.get_yticklabels()[-1].get_text() == ODD_NAME
+
+
+def test_blank_cells_are_a_category_and_no_number():
+    x_p, x_q = (x[[ODD_NAME, "kind"]].mask(x.index.to_series() % 5 == 0, axis=0) for x in (P, Q))
+    estimate = dr.estimate(x_p, x_q)
+    assert (
+        drawn(dr.plot.ratio, estimate, columns="kind").get_yticklabels()[-1].get_text() == "blank"
+    )
+    assert len(drawn(dr.plot.ratio, estimate, columns=ODD_NAME).collections[2].get_offsets()) == 240

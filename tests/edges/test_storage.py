@@ -42,16 +42,18 @@ def test_a_copy_answers_like_the_original(estimate, copy):
     assert dr.load(io.BytesIO(saved(loaded))).summary().html == estimate.summary().html
 
 
-@pytest.mark.parametrize("name", ["learnt", "composed"])
-def test_files_of_format_1_keep_their_answers(name):
-    """These files were written by the first release. Never write them again."""
-    loaded = dr.load(SAVED / f"format1_{name}.npz")
-    expected = json.loads((SAVED / f"format1_{name}.json").read_text())
+@pytest.mark.parametrize("name", ["format1_learnt", "format1_composed", "format2_table"])
+def test_files_of_every_format_keep_their_answers(name):
+    """These files were written by the releases that brought their formats. Never write them again."""
+    loaded = dr.load(SAVED / f"{name}.npz")
+    expected = json.loads((SAVED / f"{name}.json").read_text())
     x = pd.DataFrame(expected["x"]).astype({"when": "datetime64[us]"})
     np.testing.assert_allclose(loaded.log_ratio(x), expected["log_ratio"], atol=1e-3)
     np.testing.assert_allclose(loaded.band(x), expected["band"], atol=2e-3)
     assert loaded.lam == expected["lam"]
     assert "<b>$x_1$" in loaded.summary()
+    assert loaded.relevance()["column"][0] == "<b>$x_1$"
+    np.testing.assert_array_equal(dr.load(io.BytesIO(saved(loaded)))(x), loaded(x))
 
 
 def test_only_the_centres_of_the_rows_are_kept(estimate):
@@ -76,8 +78,8 @@ def test_damaged_and_foreign_files_are_refused(estimate):
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    np.savez(stream := io.BytesIO(), manifest=np.frombuffer(b'{"drrkhs": 2}', np.uint8))
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    np.savez(stream := io.BytesIO(), manifest=np.frombuffer(b'{"drrkhs": 3}', np.uint8))
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         dr.load(stream)
 
 

@@ -154,8 +154,8 @@ def test_a_grid_is_sorted_and_its_repeats_are_dropped():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"x_q": np.r_[Q[:17], np.nan, Q]}, r"x_q has 1 missing .* column 0 \(first at row 17\)"),
-        ({"x_p": np.r_[np.inf, P]}, r"x_p has 1 missing or infinite"),
+        ({"x_q": np.r_[Q[:17], -np.inf, Q]}, r"x_q has 1 infinite .* column 0 \(first at row 17\)"),
+        ({"x_p": np.r_[np.inf, P]}, r"x_p has 1 infinite"),
         ({"x_p": []}, "x_p is empty"),
         ({"x_q": [1.0]}, "x_q has only 1 row"),
         ({"x_q": np.ones((9, 2))}, r"x_q has shape \(9, 2\), but x_p has shape \(rows, 1\)"),

@@ -42,6 +42,7 @@ HOLDERS = {
     "zoned": lambda frame: frame.assign(
         day=frame["day"].dt.tz_localize("UTC").dt.tz_convert("Etc/GMT+5")
     ),
+    "text": lambda frame: frame.astype({"age": str, "day": str}),
     "index": lambda frame: frame.set_axis(np.arange(500)[::-1] // 2),
     "dict": lambda frame: {name: frame[name].to_numpy() for name in frame},
     "polars": lambda frame: pl.DataFrame(frame.to_dict("list")),
@@ -70,11 +71,54 @@ def test_a_missing_column_is_named(clean):
 
 
 @pytest.mark.parametrize("column", ["age", "town", "member", "day"])
-def test_a_missing_cell_is_named(column):
-    holed = Q.convert_dtypes()
-    holed.loc[[17, 30], column] = pd.NA
-    with pytest.raises(ValueError, match=rf"x_q has 2 missing .* '{column}' \(first at row 17\)"):
-        dr.estimate(P, holed)
+def test_a_blank_cell_has_its_own_ratio(column):
+    x_p, x_q = (table(seed, shifted=False).convert_dtypes() for seed in (2, 3))
+    x_p.loc[:199, column], x_q.loc[:49, column] = pd.NA, pd.NA
+    estimate = dr.estimate(x_p, x_q)
+    assert np.median(estimate(x_q[:50])) == pytest.approx(4, rel=0.25)
+    assert np.median(estimate(x_q[50:])) == pytest.approx(2 / 3, rel=0.15)
+    assert estimate(x_q[:1].assign(**{column: None})) == pytest.approx(estimate(x_q[:1]))
+    assert f"{column} 200 in P and 50 in Q" in estimate.summary()
+    assert estimate.relevance()["column"][0] == column
+
+
+def test_means_leave_out_blank_cells():
+    x_p, x_q = (x.assign(age=x.age.where(x.age < 50)) for x in (P, Q))
+    assert dr.estimate(x_p, x_q).diagnostics.mean_p[0] == pytest.approx(x_p.age.mean())
+
+
+@pytest.mark.parametrize("column", ["age", "town"])
+def test_a_blank_first_seen_at_prediction_is_reported(clean, column):
+    with pytest.warns(dr.FitWarning, match=f"'{column}' of x has 500 missing cells"):
+        assert np.abs(clean.log_ratio(Q.assign(**{column: np.nan}))).max() < 3
+
+
+def test_rare_categories_share_their_strength():
+    rng = np.random.default_rng(0)
+    x_p, x_q = (
+        pd.DataFrame(
+            {
+                "code": np.where(
+                    rng.random(1000) < share,
+                    rng.integers(3, 3000, 1000),
+                    rng.choice(3, 1000, p=usual),
+                )
+            }
+        ).map("z{}".format)
+        for share, usual in ((0.6, [0.6, 0.2, 0.2]), (0.2, [0.2, 0.4, 0.4]))
+    )
+    estimate = dr.estimate(x_p, x_q)
+    with pytest.warns(dr.FitWarning, match="count as rare ones"):
+        ratios = estimate({"code": ["z0", "z1", "new"]})
+    np.testing.assert_allclose(ratios, [1.5, 0.25, 3], rtol=0.25)
+
+
+def test_relevance_is_a_table_of_the_users_kind(clean):
+    shares = clean.relevance().set_index("column")["share"]
+    assert shares.sum() == pytest.approx(1)
+    assert shares["town"] > shares["age"] > 0.1 > shares[["member", "day"]].sum()
+    assert isinstance(dr.estimate(*map(HOLDERS["polars"], (P, Q))).relevance(), pl.DataFrame)
+    assert "flag(town)" in repr(clean.model.kernel)
 
 
 def test_a_category_in_one_sample_only_is_reported():
@@ -98,7 +142,7 @@ def test_an_identifier_is_refused():
 
 def test_a_column_must_have_one_kind():
     with pytest.raises(TypeError, match="'age' is a category in x_q but a number in x_p"):
-        dr.estimate(P, Q.astype({"age": str}))
+        dr.estimate(P, Q.assign(age=Q.town))
 
 
 def test_names_stay_text_in_the_summary():

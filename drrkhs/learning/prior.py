@@ -1,0 +1,154 @@
+"""The prior over the kernels of a table: each log-scale is a sum of normal effects."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from drrkhs.base.arrays import matmul
+from drrkhs.base.pytree import Pytree, static
+from drrkhs.learning.ascent import Family
+from drrkhs.learning.features import Layout, RowFeatures
+from drrkhs.learning.kernel import Scales, TableKernel
+
+DIRECTIONS = 2  # of the oblique part
+
+
+class Prior(Pytree):
+    """Means and standard deviations of log-scales. They are set with benchmarks/learner.py.
+
+    A variance starts from `variance` and a metric's scale from `metric`; both are then divided
+    among the fields. Each other attribute is the spread of one kind of effect.
+    """
+
+    variance: float = -11.0  # so low that a term is off until the evidence lifts it
+    metric: float = 0.0
+    shift: float = 1.5  # shared by all variances
+    kind: float = 3.0  # shared by the variances of one kind of term
+    field: float = 1.0  # shared by all that acts on one field
+    kind_in_field: float = 1.3
+    feature: float = 1.0
+    part: float = 1.0  # shared by the scales of one metric
+    part_in_field: float = 1.5
+    part_feature: float = 1.2
+    slope_bonus: float = 1.5  # slopes and flags are likelier than other terms
+    no_shift: float = 2.0  # the log-odds of the point mass at θ = 0
+    first_variance: float = -1.5  # where the ascent starts
+    first_scatter: float = 1.0  # of the parts' fields, so that each finds its own interaction
+    smooth_parts: int = static(default=1)
+    rough_parts: int = static(default=2)
+
+
+def _shapes(layout: Layout, prior: Prior) -> dict[str, tuple[int, ...]]:
+    smooth, rough = (len(layout.kinds[span]) for span in (layout.smooth, layout.rough))
+    return {
+        "additive": (len(layout.kinds),),
+        "amplitudes": (2 + prior.smooth_parts + prior.rough_parts,),
+        "products": (smooth,),
+        "smooth": (prior.smooth_parts, smooth),
+        "rough": (prior.rough_parts, rough),
+    }
+
+
+def _effects(layout: Layout, prior: Prior) -> dict[str, np.ndarray]:
+    """For each kind of effect, a label for each scale. Equal labels share one; −1 has none."""
+    amplitudes, fields = _shapes(layout, prior)["amplitudes"][0], layout.field_count
+    spans = [layout.smooth] * (1 + prior.smooth_parts) + [layout.rough] * prior.rough_parts
+    owners = [layout.owners, np.full(amplitudes, -1), *(layout.owners[span] for span in spans)]
+    field, kinds = np.concatenate(owners), len(layout.blocks)
+    part = np.repeat(np.arange(len(owners)) - 2, list(map(len, owners)))
+    kind = np.concatenate(
+        [layout.kinds, kinds + np.arange(amplitudes), *(layout.kinds[span] for span in spans)]
+    )
+    own, is_variance = np.arange(len(field)), part < 0
+    return {
+        "shift": np.where(is_variance, 0, -1),
+        "kind": np.where(is_variance, kind, -1),
+        "field": field,
+        "kind_in_field": np.where(is_variance & (field >= 0), kind * fields + field, -1),
+        "feature": np.where(part == -2, own, -1),
+        "part": np.where(is_variance, -1, part),
+        "part_in_field": np.where(is_variance, -1, part * fields + field),
+        "part_feature": np.where(is_variance, -1, own),
+    }
+
+
+class TableFamily(Family):
+    """Kernels of a table. θ holds the standardised effects, and then the oblique directions."""
+
+    prior: Prior
+    features: RowFeatures
+    rows: Array  # their features
+    means: Array  # of the log-scales
+    places: Array  # of shape (kinds of effect, scales): where each effect stands in θ
+    spreads: Array  # of the same shape; 0 where a scale has no such effect
+
+    @classmethod
+    def of(
+        cls, x: Array, labels: Array, weights: Array, layout: Layout, prior: Prior, key: Array
+    ) -> tuple[Self, Array]:
+        """The family for rows whose weights sum to ½ in each sample, and the θ to start from."""
+        features, rows = RowFeatures.of(x, weights, layout)
+        effects, fields = _effects(layout, prior), layout.field_count
+        is_variance = effects["shift"] == 0
+        slopes = [list(layout.blocks).index(kind) for kind in ("slope", "rank slope", "flag")]
+        means = jnp.where(is_variance, prior.variance, prior.metric)
+        means += prior.slope_bonus * np.isin(effects["kind"], slopes)
+        means -= np.log(fields) * (effects["field"] >= 0) + np.log(2) * ~is_variance
+
+        # Noise goes to the fields in order of their shift, so that their order cannot matter.
+        shifts = matmul(labels * weights, rows) ** 2
+        by_field = jax.ops.segment_sum(shifts, layout.owners, fields)
+        parts = 1 + prior.smooth_parts + prior.rough_parts
+        noise = jax.random.normal(key, (parts + DIRECTIONS, fields), x.dtype)
+        noise = noise[:, jnp.argsort(jnp.argsort(-by_field))]
+        lift = (prior.first_variance - prior.variance) / (prior.shift**2 + prior.kind**2)
+        scatter = (
+            prior.first_scatter * noise[:parts] * (np.arange(parts) > prior.smooth_parts)[:, None]
+        )
+        firsts = {"shift": lift * prior.shift, "kind": lift * prior.kind}
+
+        places, spreads, start = [], [], []
+        for name, labelled in effects.items():
+            used, place = np.unique(labelled, return_inverse=True)
+            places.append(place + sum(map(len, start)))
+            spreads.append(getattr(prior, name) * (labelled >= 0))
+            first = scatter.ravel()[used] if name == "part_in_field" else firsts.get(name, 0)
+            start.append(jnp.asarray(first * (used >= 0), x.dtype))
+        start.append(noise[parts:, layout.blocks["slope"]].T.ravel())
+        means, spreads = (jnp.asarray(array, x.dtype) for array in (means, spreads))
+        return cls(prior, features, rows, means, np.array(places), spreads), jnp.concatenate(start)
+
+    def scales(self, theta: Array) -> Scales:
+        layout = self.features.layout
+        values = jnp.exp(self.means + jnp.sum(self.spreads * theta[self.places], axis=0))
+        shapes, numbers = _shapes(layout, self.prior), len(layout.numbers)
+        pieces = jnp.split(values, np.cumsum([np.prod(shape) for shape in shapes.values()])[:-1])
+        rotation = theta[len(theta) - numbers * DIRECTIONS :].reshape(numbers, DIRECTIONS)
+        return Scales(
+            **{
+                name: piece.reshape(shapes[name])
+                for name, piece in zip(shapes, pieces, strict=True)
+            },
+            rotation=rotation * (numbers > 1) / max(numbers, 1) ** 0.5,
+        )
+
+    def gram(self, theta: Array, centers: Array) -> Array:
+        return self.scales(theta).gram(self.features.layout, self.rows, self.rows[centers])
+
+    def kernel(self, theta: Array) -> TableKernel:
+        return TableKernel(self.features, self.scales(theta))
+
+    def log_prior(self, theta: Array, information: Array) -> Array:
+        """The directions are fitted and not integrated over, so they pay their Occam factor here.
+
+        It is that of a linear model with as many slopes, and the same signal-to-noise ratio.
+        """
+        scales, numbers = self.scales(theta), max(len(self.features.layout.numbers), 1)
+        signal = information * scales.amplitudes[-1] * jnp.sum(scales.rotation**2, axis=0)
+        occam = (
+            (numbers - 1) / 2 * jnp.sum(signal / (numbers + signal) + jnp.log1p(signal / numbers))
+        )
+        return super().log_prior(theta, information) - occam
