@@ -34,7 +34,8 @@ class Summit(NamedTuple):
 
     theta: Array
     scores: Array
-    log_posterior: Array  # against the score 0
+    evidence: Array  # against the score 0
+    log_prior: Array  # against θ = 0
 
 
 class Ascent(Pytree):
@@ -43,8 +44,8 @@ class Ascent(Pytree):
     The defaults are set with benchmarks/learner.py.
     """
 
-    steps: int = 30
-    rate: float = 0.4  # in standard deviations of the prior
+    steps: int = 40
+    rate: float = 0.35  # in standard deviations of the prior
     warm_up: float = 0.4  # the share of the steps over which the prior gains its full weight
     focus: float = 0.5  # centres are drawn in proportion to this power of a row's curvature
     centers: int = static(default=128)
@@ -61,7 +62,7 @@ class Ascent(Pytree):
         adam = optax.scale_by_adam(b1=0.7, b2=0.9)
 
         def step(index: Array, state: tuple) -> tuple:
-            (theta, scores, _), moments = state
+            (theta, scores, _, _), moments = state
             centers = self.draw(likelihood, scores, jax.random.fold_in(key, index))
             gram, pull_back = jax.vjp(lambda theta: family.gram(theta, centers), theta)
             posterior = laplace(gram, centers, likelihood, scores)
@@ -74,7 +75,7 @@ class Ascent(Pytree):
             move, moments = adam.update(slope + pull_back(posterior.gradient)[0], moments)
             theta += self.rate * jnp.minimum(2 * (1 - progress), 1) * move
             scores += jnp.clip(posterior.scores - scores, -LONGEST_MOVE, LONGEST_MOVE)
-            return Summit(theta, scores, posterior.evidence + log_prior), moments
+            return Summit(theta, scores, posterior.evidence, log_prior), moments
 
-        first = Summit(start, jnp.zeros_like(likelihood.risk.weights), jnp.zeros((), start.dtype))
+        first = Summit(start, jnp.zeros_like(likelihood.risk.weights), *jnp.zeros(2, start.dtype))
         return lax.fori_loop(0, self.steps, step, (first, adam.init(start)))[0]

@@ -15,16 +15,16 @@ from drrkhs.base.pytree import Pytree
 MASSES = 2  # of each column's most frequent values can have a flag
 FEWEST_TIES = 5  # rows that make a value a point mass
 LONGEST_STRETCH = 20.0  # how much sparser than the bulk the plain view lets a tail be
-MARGIN = 0.4  # how far the outermost ramps reach past the rows, as a share of their range
+MARGIN = 0.4  # how far the views go on past the rows, as a share of their range
 LAST_SCORE = 3.6  # the normal score of the outermost knots
 
 
 class Columns(Pytree):
-    """Functions of single columns. All are constant beyond the outermost knots.
+    """Functions of single columns. All are constant beyond a margin around the knots.
 
     Attributes:
-        knots: Of shape (columns, ramps + 1). The inner ones are observed values, and two equal
-            ones bound an idle ramp.
+        knots: Of shape (columns, ramps + 1). They are observed values, and two equal ones
+            bound an idle ramp.
         rises: How far each view rises over each ramp, of shape (2, columns, ramps).
         origins: Each view's value at the first knot, of shape (2, columns).
         masses: Frequent values, of shape (columns, MASSES).
@@ -49,7 +49,10 @@ class Columns(Pytree):
 
     def views(self, x: Array) -> tuple[Array, Array]:
         """The standardised columns: as they are, and as normal scores."""
-        ramps = self.ramps(x)
+        # New rows fall just outside the old ones, where collinear columns must stay in step.
+        low, high = self.knots[:, 0], self.knots[:, -1]
+        beyond = (x - jnp.clip(x, low, high)) / jnp.where(high > low, high - low, jnp.inf)
+        ramps = self.ramps(x) + jnp.clip(beyond, -MARGIN, MARGIN)[..., None]
         plain, normal = (self.origins[i] + jnp.sum(ramps * self.rises[i], axis=-1) for i in (0, 1))
         return plain, normal
 
@@ -100,13 +103,6 @@ def _describe(values: Array, weights: Array, levels: np.ndarray) -> tuple[Array,
     means = jnp.sum(weights * views, axis=1, keepdims=True)
     scales = lax.rsqrt(jnp.sum(weights * (views - means) ** 2, axis=1, keepdims=True) + 1e-9)
 
-    # New rows fall just outside the old ones, where collinear columns must stay in step.
-    outermost = np.isin(np.arange(len(gaps)), [0, len(gaps) - 1]) & (gaps > 0)
-    margins = MARGIN * (knots[-2] - knots[1]) * outermost
-    extra = rises * margins / jnp.where(gaps > 0, gaps, 1)
-    knots += jnp.r_[-margins[0], 0 * margins[2:], 0, margins[-1]]
-
     counts, places = lax.top_k(jnp.where(rows == first, ties, 0), MASSES)
     has_mass = (counts >= FEWEST_TIES).astype(values.dtype)
-    origins = -scales[:, 0] * (means[:, 0] + extra[:, 0])
-    return knots, scales * (rises + extra), origins, values[places], has_mass
+    return knots, scales * rises, -(scales * means)[:, 0], values[places], has_mass

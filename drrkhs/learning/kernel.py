@@ -30,7 +30,7 @@ class Scales(Pytree):
     Attributes:
         additive: Σ_j additive_j z_j z′_j, which gives each field its own curve.
         products: (Σ_j products_j z_j z′_j)², over the smooth features.
-        smooth: A row for each radial part over the smooth features, with r² = Σ_j s_j (z_j − z′_j)².
+        smooth: A row for each radial part over the smooth features: r² = Σ_j s_j (z_j − z′_j)².
         rough: The same over flags and ramps, where a radial part acts like an average of trees.
         rotation: A radial part over a few oblique directions of the plain columns.
         amplitudes: Of the products, then of each radial part in that order.
@@ -57,7 +57,7 @@ class Scales(Pytree):
             norms_x, norms_y = (matmul(scales, (side**2).T) for side in (xs, ys))
             for scale, norm_x, norm_y in zip(scales, norms_x, norms_y, strict=True):
                 squares = norm_x[:, None] + norm_y - 2 * matmul(xs, (scale * ys).T)
-                terms.append(radial_profile(squares))
+                terms.append(radial_profile(jnp.maximum(squares, 0)))
         interactions = sum(a * term for a, term in zip(self.amplitudes, terms, strict=True))
         return self.constant + matmul(left, (self.additive * right).T) + interactions
 

@@ -143,9 +143,10 @@ def _learn(
         return Learnt(family.kernel(theta), precisions)
 
     # The posterior mean of θ, between the summit and the prior's point mass at no shift.
-    learnt: Any = family.kernel(jax.nn.sigmoid(summit.log_posterior - prior.no_shift) * theta)
+    chance = jax.nn.sigmoid(summit.evidence + prior.occam * summit.log_prior - prior.no_shift)
+    learnt: Any = family.kernel(chance * theta)
     units = loss.link.rate**-2 if isinstance(loss.link, Exp) else 1.0
-    factor, scales = units / dispersion, learnt.scales
+    factor, scales = chance * units / dispersion, learnt.scales
     scales = replace(
         scales, additive=factor * scales.additive, amplitudes=factor * scales.amplitudes
     )

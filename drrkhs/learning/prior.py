@@ -34,7 +34,8 @@ class Prior(Pytree):
     part_in_field: float = 1.5
     part_feature: float = 1.2
     slope_bonus: float = 1.5  # slopes and flags are likelier than other terms
-    no_shift: float = 2.0  # the log-odds of the point mass at θ = 0
+    occam: float = 2.0  # the cost of a summit in units of its prior cost, which covers its width
+    no_shift: float = 0.0  # the log-odds of the point mass at θ = 0
     first_variance: float = -1.5  # where the ascent starts
     first_scatter: float = 1.0  # of the parts' fields, so that each finds its own interaction
     smooth_parts: int = static(default=1)
