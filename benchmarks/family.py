@@ -1,6 +1,7 @@
 """A wide family of random tasks with a known ratio, on which the constants are calibrated."""
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from drrkhs import datasets
@@ -205,3 +206,14 @@ def tasks(variants):
     for index, kind in enumerate(KINDS):
         for variant in variants:
             yield kind.__name__, kind(np.random.default_rng([index, variant]))
+
+
+def size_without_shift(method, columns, seed, messy=False):
+    """The root mean square log-ratio on fresh rows. A messy table has blanks and categories."""
+    rng = np.random.default_rng([columns, seed])
+    x = pd.DataFrame(rng.normal(size=(4000, columns)))
+    if messy:
+        x = x.mask(rng.random(x.shape) < 0.1)
+        for column in x.columns[::3]:
+            x[column] = rng.choice(list("abcdef"), len(x), p=[0.5, 0.2, 0.15, 0.1, 0.04, 0.01])
+    return np.sqrt(np.mean(method(x[:1000], x[1000:2000])(x[2000:]) ** 2))

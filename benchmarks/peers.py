@@ -48,21 +48,12 @@ def nystroem(x_p, x_q):
     return _log_odds(GridSearchCV(steps, grid, scoring="neg_log_loss", cv=4), x_p, x_q)
 
 
-def _trees(**options):
-    return HistGradientBoostingClassifier(
-        max_iter=500, early_stopping=True, random_state=0, **options
-    )
-
-
 def boosting(x_p, x_q):
     """Gradient boosting with early stopping."""
-    return _log_odds(_trees(max_depth=3, learning_rate=0.05), x_p, x_q)
-
-
-def tuned_boosting(x_p, x_q):
-    """The same, with a cross-validated depth and learning rate."""
-    grid = {"max_depth": [1, 2, 4], "learning_rate": [0.05, 0.15]}
-    return _log_odds(GridSearchCV(_trees(), grid, scoring="neg_log_loss", cv=3), x_p, x_q)
+    trees = HistGradientBoostingClassifier(
+        max_depth=3, learning_rate=0.05, max_iter=500, early_stopping=True, random_state=0
+    )
+    return _log_odds(trees, x_p, x_q)
 
 
 def ulsif(x_p, x_q):

@@ -54,6 +54,11 @@ def _parts(x, is_p):
     return [x[part][is_p[part] == side] for part in parts for side in (True, False)]
 
 
+def held_out_loss(log_ratio, x_p, x_q):
+    """The balanced logistic loss, which is log 2 for a constant ratio."""
+    return (np.logaddexp(0, -log_ratio(x_p)).mean() + np.logaddexp(0, log_ratio(x_q)).mean()) / 2
+
+
 HIGH = "$ > $.median()"
 
 # The learner's constants are set on these ...

@@ -41,9 +41,11 @@ def beside_peers():
 
 def operations(estimate, streamed):
     """The multiplications and additions in matrix products, by the cost model of docs/scale.md."""
-    (rows, columns), centers = estimate.path._problem.x.shape, len(estimate.model.centers)
+    rows, centers = len(estimate.path._problem.x), len(estimate.model.centers)
     steps, grid = int(estimate.path.info.steps.max()), len(estimate.path)
-    one_pass = len(estimate.model.kernel.feature_variance) + 2 * columns + centers
+    scales = estimate.model.kernel.scales
+    parts = scales.additive, scales.products, scales.smooth, scales.rough
+    one_pass = sum(part.size for part in parts) + centers
     passes = 2 * steps + 4 if streamed else 2
     return 2 * rows * centers * (passes * one_pass + centers + (2 * steps + 5) * grid)
 

@@ -28,7 +28,7 @@ def choose_centers(
     Args:
         kernel: The prior covariance of the score.
         x: The rows to choose from, in a random order.
-        precisions: How much each tells about the score there, as an inverse variance; 0 for padding.
+        precisions: What each tells about the score there, as an inverse variance; 0 for padding.
         most: The number of centres at which to stop doubling.
     """
     rng, (features, variances) = np.random.default_rng(0), _features(kernel, x)

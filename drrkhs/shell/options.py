@@ -12,7 +12,7 @@ from drrkhs.learning.prior import Prior
 from drrkhs.losses import Loss, as_loss
 from drrkhs.selection.choice import as_rule
 
-ITERATIONS = 1  # benchmarks/accuracy.py finds no gain from more, once the kernel is learnt
+ITERATIONS = 1  # benchmarks/rules.py finds no gain from more, once the kernel is learnt
 
 
 @dataclass(frozen=True)

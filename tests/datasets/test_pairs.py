@@ -40,6 +40,6 @@ def test_rand_table_is_whole():
 
 
 def test_the_youth_survey_keeps_its_blanks_and_text():
-    table = dr.datasets.yrbss()
+    table = datasets.yrbss()
     assert np.isnan(table["height"]).sum() == 1004
     assert set(table["gender"]) == {"female", "male", None}

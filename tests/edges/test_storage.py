@@ -44,7 +44,7 @@ def test_a_copy_answers_like_the_original(estimate, copy):
 
 @pytest.mark.parametrize("name", ["format1_learnt", "format1_composed", "format2_table"])
 def test_files_of_every_format_keep_their_answers(name):
-    """These files were written by the releases that brought their formats. Never write them again."""
+    """Each file was written by the release that brought its format. Never write it again."""
     loaded = dr.load(SAVED / f"{name}.npz")
     expected = json.loads((SAVED / f"{name}.json").read_text())
     x = pd.DataFrame(expected["x"]).astype({"when": "datetime64[us]"})

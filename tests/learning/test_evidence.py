@@ -48,7 +48,7 @@ def test_the_gradient_on_few_centres_matches_finite_differences(float64):
 
 def test_the_ascent_ends_at_the_best_point_of_a_grid(float64):
     squares, rows = likelihood(_SquaredError(), np.sin(2 * X[:, 0]) + LABELS / 4, 4.0), X[:, :1]
-    family = UserFamily(dr.kernels.Gaussian(jnp.ones(())), jnp.asarray(rows))
+    family = UserFamily(jax.tree.map(jnp.asarray, dr.kernels.Gaussian(1.0)), jnp.asarray(rows))
 
     def log_posterior(theta):
         gram = family.gram(theta, jnp.arange(60))

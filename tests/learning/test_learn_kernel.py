@@ -36,9 +36,8 @@ def test_a_fit_with_a_learnt_kernel_can_be_differentiated():
         return -dr.risk(fit.model, P + shift, Q)
 
     fixed = jax.jit(lambda shift: distance(shift, dr.learn_kernel(P + 1, Q)))
-    assert jax.jit(jax.grad(distance))(1.0) == pytest.approx(
-        (fixed(1.02) - fixed(0.98)) / 0.04, rel=0.1
-    )
+    slope = float(fixed(1.02) - fixed(0.98)) / 0.04
+    assert float(jax.jit(jax.grad(distance))(1.0)) == pytest.approx(slope, rel=0.1)
 
 
 def test_rows_of_zero_weight_may_hold_anything():

@@ -54,5 +54,5 @@ def test_counts_passed_as_weights_are_noticed():
 
 
 def test_shares_are_no_counts():
-    with pytest.raises(ValueError, match="counts_p is 0.07.* counts observations"):
+    with pytest.raises(ValueError, match=r"counts_p is 0.07.* counts observations"):
         dr.estimate(CELLS, PANEL, counts_p=FEW / FEW.sum())
