@@ -25,7 +25,7 @@ class Family(Pytree):
         raise NotImplementedError
 
     def log_prior(self, theta: Array, information: Array) -> Array:
-        """`information` is the likelihood's total curvature."""
+        """`information` is the likelihood's total curvature at the score 0."""
         return -jnp.sum(theta**2) / 2
 
 
@@ -60,13 +60,15 @@ class Ascent(Pytree):
 
     def __call__(self, family: Family, likelihood: Likelihood, start: Array, key: Array) -> Summit:
         adam = optax.scale_by_adam(b1=0.7, b2=0.9)
+        flat = jnp.zeros_like(likelihood.risk.weights)
+        # At the fitted scores it would vanish for a term that overfits, and so excuse that term.
+        information = likelihood.risk.total_curvature(likelihood.offset + flat)
 
         def step(index: Array, state: tuple) -> tuple:
             (theta, scores, _, _), moments = state
             centers = self.draw(likelihood, scores, jax.random.fold_in(key, index))
             gram, pull_back = jax.vjp(lambda theta: family.gram(theta, centers), theta)
             posterior = laplace(gram, centers, likelihood, scores)
-            information = likelihood.risk.total_curvature(likelihood.offset + scores)
             log_prior, prior_slope = jax.value_and_grad(family.log_prior)(theta, information)
 
             # A term gets time to find its columns before the prior can switch it off.
@@ -77,5 +79,5 @@ class Ascent(Pytree):
             scores += jnp.clip(posterior.scores - scores, -LONGEST_MOVE, LONGEST_MOVE)
             return Summit(theta, scores, posterior.evidence, log_prior), moments
 
-        first = Summit(start, jnp.zeros_like(likelihood.risk.weights), *jnp.zeros(2, start.dtype))
+        first = Summit(start, flat, *jnp.zeros(2, start.dtype))
         return lax.fori_loop(0, self.steps, step, (first, adam.init(start)))[0]

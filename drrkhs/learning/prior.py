@@ -145,11 +145,10 @@ class TableFamily(Family):
     def log_prior(self, theta: Array, information: Array) -> Array:
         """The directions are fitted and not integrated over, so they pay their Occam factor here.
 
-        It is that of a linear model with as many slopes, and the same signal-to-noise ratio.
+        It is that of a linear model with as many slopes, under the prior variance that suits them.
         """
         scales, numbers = self.scales(theta), max(len(self.features.layout.numbers), 1)
-        signal = information * scales.amplitudes[-1] * jnp.sum(scales.rotation**2, axis=0)
-        occam = (
-            (numbers - 1) / 2 * jnp.sum(signal / (numbers + signal) + jnp.log1p(signal / numbers))
-        )
+        signal = information * scales.amplitudes[-1] * jnp.sum(scales.rotation**2, axis=0) / numbers
+        variance = (signal + jnp.sqrt(signal**2 + 4 * signal + 1e-12)) / 2  # over the noise's
+        occam = (numbers - 1) / 2 * jnp.sum(variance / (1 + variance) + jnp.log1p(variance))
         return super().log_prior(theta, information) - occam

@@ -115,7 +115,7 @@ def _is_blank(cell: Any) -> bool:
     if cell is None:
         return True
     differs = cell != cell
-    return differs is cell or differs is True or differs is np.True_
+    return bool(differs) if isinstance(differs, bool | np.bool_) else differs is cell
 
 
 def _from_objects(label: str, cells: list[Any]) -> Column:

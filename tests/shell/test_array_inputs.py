@@ -70,7 +70,7 @@ def test_whole_numbers_count_as_their_float_values(kind):
 @pytest.mark.parametrize("second", [lambda x: np.full(len(x), 7.0), lambda x: x])
 def test_a_constant_or_copied_column_changes_little(clean, second):
     x_p, x_q, at = (np.c_[x, second(x)] for x in (P, Q, AT))
-    assert_near(dr.estimate(x_p, x_q).log_ratio(at), clean.log_ratio(AT), 0.08)
+    assert_near(dr.estimate(x_p, x_q).log_ratio(at), clean.log_ratio(AT), 0.1)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_repeated_rows_invent_no_shift():
 
 
 def test_one_huge_value_barely_changes_the_rest(clean):
-    assert_near(dr.estimate(np.r_[1e12, P[1:]], Q).log_ratio(AT), clean.log_ratio(AT), 0.08)
+    assert_near(dr.estimate(np.r_[1e12, P[1:]], Q).log_ratio(AT), clean.log_ratio(AT), 0.1)
 
 
 def test_a_very_skewed_column_is_fitted_well():

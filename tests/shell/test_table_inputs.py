@@ -39,9 +39,6 @@ HOLDERS = {
     "nullable": lambda frame: frame.convert_dtypes(),
     "seconds": lambda frame: frame.astype({"day": "datetime64[s]"}),
     "dates": lambda frame: frame.assign(day=frame["day"].dt.date),
-    "zoned": lambda frame: frame.assign(
-        day=frame["day"].dt.tz_localize("UTC").dt.tz_convert("Etc/GMT+5")
-    ),
     "text": lambda frame: frame.astype({"age": str, "day": str}),
     "index": lambda frame: frame.set_axis(np.arange(500)[::-1] // 2),
     "dict": lambda frame: {name: frame[name].to_numpy() for name in frame},
@@ -56,6 +53,14 @@ HOLDERS = {
 def test_the_same_table_in_another_form_gives_the_same_ratio(clean, hold):
     np.testing.assert_allclose(clean(hold(Q)), clean(Q), rtol=1e-6)
     np.testing.assert_allclose(dr.estimate(P, hold(Q))(Q), clean(Q), rtol=1e-5)
+
+
+def test_times_with_zones_are_compared_as_instants(clean):
+    p, q = (
+        frame.assign(day=frame["day"].dt.tz_localize("UTC").dt.tz_convert(zone))
+        for frame, zone in ((P, "Etc/GMT-9"), (Q, "Etc/GMT+5"))
+    )
+    np.testing.assert_allclose(dr.estimate(p, q)(q), clean(Q), rtol=1e-5)
 
 
 def test_prediction_ignores_other_columns_and_takes_no_rows(clean):
