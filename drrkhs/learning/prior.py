@@ -111,7 +111,8 @@ class TableFamily(Family):
         )
         firsts = {"shift": lift * prior.shift, "kind": lift * prior.kind}
 
-        places, spreads, start = [], [], []
+        places, spreads = [], []
+        start: list[Array] = []
         for name, labelled in effects.items():
             used, place = np.unique(labelled, return_inverse=True)
             places.append(place + sum(map(len, start)))
@@ -119,8 +120,8 @@ class TableFamily(Family):
             first = scatter.ravel()[used] if name == "part_in_field" else firsts.get(name, 0)
             start.append(jnp.asarray(first * (used >= 0), x.dtype))
         start.append(noise[parts:, layout.blocks["slope"]].T.ravel())
-        means, spreads = (jnp.asarray(array, x.dtype) for array in (means, spreads))
-        return cls(prior, features, rows, means, np.array(places), spreads), jnp.concatenate(start)
+        arrays = means.astype(x.dtype), jnp.asarray(np.array(places)), jnp.asarray(spreads, x.dtype)
+        return cls(prior, features, rows, *arrays), jnp.concatenate(start)
 
     def scales(self, theta: Array) -> Scales:
         layout = self.features.layout

@@ -91,7 +91,8 @@ class Estimate:
         table = {"column": [encoding.fields[i].name for i in order], "share": shares[order]}
         if encoding.library is None:
             return table
-        return nw.from_dict(table, backend=nw.Implementation(encoding.library)).to_native()
+        backend: Any = nw.Implementation(encoding.library)
+        return nw.from_dict(table, backend=backend).to_native()
 
     def __repr__(self) -> str:
         return f"<Estimate of dP/dQ: λ = {self.lam:.3g}, {len(self.model.centers)} centres>"

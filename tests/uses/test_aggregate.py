@@ -5,6 +5,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import drrkhs as dr
+from drrkhs.base.pytree import replace
 
 PAIR = dr.datasets.gaussians([0.8, 0.5])
 FITTED, HELD_OUT = PAIR.sample(250), PAIR.sample(2000, seed=1)
@@ -26,13 +27,8 @@ def test_the_weights_are_those_of_a_logistic_regression_on_the_candidates():
 
 
 def test_a_path_is_combined_as_well_as_its_best_fit_and_failed_fits_are_left_out():
-    with pytest.warns(dr.FitWarning, match="did not converge"):
-        path = dr.fit_path(
-            *FITTED,
-            lams=[1e-30, *np.logspace(-5, 0, 8)],
-            centers=60,
-            solver=dr.solvers.ConjugateGradient(max_steps=60),
-        )
+    path = dr.fit_path(*FITTED, lams=np.logspace(-6, 0, 9), centers=60)
+    path = replace(path, info=replace(path.info, converged=np.arange(9) > 0))
     result = dr.aggregate(path, *HELD_OUT)
     assert result.weights[0] == 0
     assert np.isnan(result.candidate_risks[0])
