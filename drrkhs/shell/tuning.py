@@ -13,7 +13,7 @@ from drrkhs.fitting.problem import checked_centers, define
 from drrkhs.fitting.results import Path
 from drrkhs.fitting.solve import solve
 from drrkhs.learning.centers import FEWEST_CENTERS, choose_centers
-from drrkhs.learning.kernel import TableKernel
+from drrkhs.learning.kernel import FLAT_VARIANCE, TableKernel
 from drrkhs.learning.learner import learn, most_rows
 from drrkhs.learning.subsample import Subsample, noise_level
 from drrkhs.links import Exp
@@ -127,6 +127,10 @@ def _neutral_score(link: Any) -> Any:
 
 
 def _grid(kernel: TableKernel, level: float) -> np.ndarray:
-    """From well below `level`, the λ for which the kernel was learnt, up to a flat fit."""
-    flat = max(100 * sum(kernel.terms().values()) / level, 1e3)
-    return level * np.r_[2.0 ** np.arange(-5, 4), np.geomspace(32, flat, 3)]
+    """From well below `level`, the λ for which the kernel was learnt, up to a flat fit.
+
+    A kernel that the evidence has switched off gets no smaller λ, which would switch it on again.
+    """
+    variance = sum(kernel.terms().values())
+    first, flat = -5 * (variance >= FLAT_VARIANCE), max(100 * variance / level, 1e3)
+    return level * np.r_[2.0 ** np.linspace(first, 3, 9), np.geomspace(32, flat, 3)]
