@@ -18,7 +18,7 @@ STREAMED = 2**23  # bytes: one block, so that nothing is kept
 
 
 def beside_peers():
-    row, speedups = table("rows", "method", "seconds", "error × 1000", "drrkhs is faster by"), {}
+    row = table("rows", "method", "seconds", "error × 1000", "drrkhs is faster by")
     for rows in (1000, 4000):
         samples, seconds = PAIR.sample(rows), {}
         for method in peers.drrkhs, peers.ulsif, peers.nystroem:
@@ -32,11 +32,6 @@ def beside_peers():
                 1000 * error,
                 seconds[name] / seconds["drrkhs"],
             )
-            if method is not peers.drrkhs:
-                speedups[f"estimate, {2 * rows} rows, against {name}"] = (
-                    seconds[name] / seconds["drrkhs"]
-                )
-    return speedups
 
 
 def operations(estimate, streamed):

@@ -9,14 +9,15 @@ from benchmarks.report import COLORS, publish
 
 def main():
     scale.at_scale()  # first, while this process holds no device memory
-    speedups = path.main() | scale.beside_peers()
+    scale.beside_peers()
+    speedups = path.main()
     figure, ax = plt.subplots(figsize=(8, 4), layout="constrained")
     bars = ax.barh(list(speedups), list(speedups.values()), color=COLORS[0])
     ax.bar_label(bars, fmt="%.1f×", padding=3)
     ax.axvline(1, color="black", linestyle=":")
     ax.margins(x=0.12)
     ax.invert_yaxis()
-    ax.set_xlabel("times as fast as the peer (scikit-learn's fastest, unless named)", loc="right")
+    ax.set_xlabel("times as fast as scikit-learn's fastest solver", loc="right")
     publish(figure, f"speed_{jax.default_backend()}")
 
 
