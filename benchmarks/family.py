@@ -186,12 +186,12 @@ KINDS = [
 ]  # fmt: skip
 
 
-def narrow_tasks(variants, width=8):
-    """The tasks of at most `width` columns, filled up with zeros so that all share one program."""
-    for name, pair in tasks(variants):
+def padded_tasks(variants, widths=(3, 8, 20)):
+    """The pairs, filled up with zeros to a few widths, so that they share a few programs."""
+    for _, pair in tasks(variants):
         columns = pair.sample(1)[0].shape[1]
-        if columns <= width:
-            yield name, _widened(pair, columns, width)
+        if columns <= max(widths):
+            yield _widened(pair, columns, min(width for width in widths if width >= columns))
 
 
 def _widened(pair, columns, width):
@@ -208,7 +208,7 @@ def tasks(variants):
             yield kind.__name__, kind(np.random.default_rng([index, variant]))
 
 
-def size_without_shift(method, columns, seed, messy=False):
+def size_without_shift(method, columns, seed, messy=False, rows=1000):
     """The root mean square log-ratio on fresh rows. A messy table has blanks and categories."""
     rng = np.random.default_rng([columns, seed])
     x = pd.DataFrame(rng.normal(size=(4000, columns)))
@@ -216,4 +216,4 @@ def size_without_shift(method, columns, seed, messy=False):
         x = x.mask(rng.random(x.shape) < 0.1)
         for column in x.columns[::3]:
             x[column] = rng.choice(list("abcdef"), len(x), p=[0.5, 0.2, 0.15, 0.1, 0.04, 0.01])
-    return np.sqrt(np.mean(method(x[:1000], x[1000:2000])(x[2000:]) ** 2))
+    return np.sqrt(np.mean(method(x[:rows], x[rows : 2 * rows])(x[2000:]) ** 2))

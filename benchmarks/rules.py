@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import drrkhs as dr
-from benchmarks.family import narrow_tasks
+from benchmarks.family import padded_tasks
 from benchmarks.report import LOSSES, best_time, geometric_mean, name, repetitions, table
 from drrkhs.datasets.pairs import excess_logistic_risk
 
@@ -58,7 +58,7 @@ def cells(found):
 
 
 def main():
-    draws, pairs = repetitions(__doc__, 2), [pair for _, pair in narrow_tasks([100, 101])]
+    draws, pairs = repetitions(__doc__, 2), list(padded_tasks([100, 101], widths=[8]))
     print(f"{len(pairs)} tasks. Each cell: the geometric mean (the 90th percentile).")
     row, plain = table("loss", *map(name, RULES)), {}
     for loss in LOSSES:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -32,7 +32,6 @@ class Kernel(Pytree):
     """Base class of kernels. A subclass defines `pair` or, if that is faster, `gram`."""
 
     __array_ufunc__ = None  # so that a NumPy number times a kernel reaches __rmul__
-    _is_prior: ClassVar[bool] = False  # whether its scale was already fitted to the samples
 
     def pair(self, x: Array, y: Array) -> Array:
         """k(x, y) for two points of shape (columns,)."""

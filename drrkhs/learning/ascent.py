@@ -45,8 +45,8 @@ class Ascent(Pytree):
     """
 
     steps: int = 40
-    rate: float = 0.35  # in standard deviations of the prior
-    warm_up: float = 0.4  # the share of the steps over which the prior gains its full weight
+    rate: float = 0.42  # in standard deviations of the prior
+    warm_up: float = 0.35  # the share of the steps over which the prior gains its full weight
     focus: float = 0.5  # centres are drawn in proportion to this power of a row's curvature
     centers: int = static(default=128)
 

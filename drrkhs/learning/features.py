@@ -62,6 +62,7 @@ class Layout:
             **{kind: numbers.repeat(len(at) * self.is_narrow) for kind, at in BUMPS.items()},
             "common slope": several.repeat(2),
             "common square": several.repeat(2),
+            "common curve": several.repeat(len(BUMPS["curve"]) * self.is_narrow),
             "contrast": several.repeat(len(numbers) * self.is_narrow),
         }
 
@@ -134,6 +135,7 @@ class RowFeatures(Pytree):
             **{kind: _bumps(normal, at) for kind, at in BUMPS.items()},
             "common slope": jnp.sum(views, axis=2),
             "common square": jnp.sum(views**2, axis=2),
+            "common curve": jnp.sum(_bumps(normal, BUMPS["curve"]), axis=1),
             "contrast": matmul(plain, self.whitening),
         }
         blocks = [values[k].reshape(len(x), len(at)) for k, at in layout.blocks.items() if len(at)]

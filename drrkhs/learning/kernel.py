@@ -80,8 +80,6 @@ class TableKernel(Kernel):
     scales: Scales
     names: tuple[str, ...] = static(default=())  # of the fields
 
-    _is_prior = True
-
     def gram(self, xs: Array, ys: Array) -> Array:
         kernel, layout = cast(self, xs.dtype), self.features.layout
         if xs.shape[1] != len(layout.fields):

@@ -27,7 +27,10 @@ MOST_ROWS = 16_000
 MOST_CELLS = 2**25  # rows × features; wide tables are learnt on fewer rows
 FEWEST_ROWS = 2000
 PILOT_LOG_CLIP = 5.0
-CENTERS = (400, 64), (2500, 128), (9000, 256), (np.inf, 160)  # up to so many rows, so many centres
+DECISIVENESS = 2.0  # a fit shrinks less than its prior variance does, so the odds count twice
+# Up to so many rows, so many centres: at first, and for a ratio that turns out to be intricate.
+CENTERS = (400, 64, 384), (2500, 128, 384), (9000, 256, 384), (np.inf, 160, 256)
+THOROUGH_STEPS, THOROUGH_PARTS = 60, 4
 
 Rows = tuple[Any, Any, Any]  # both samples as one array, the labels, and the weights
 
@@ -92,11 +95,16 @@ def learn(
     prior: Prior,
     layout: Layout,
     ascent: Ascent | None = None,
+    *,
+    thorough: bool = False,
 ) -> Learnt:
     """`learn_kernel`, on pooled rows with their labels and weights."""
     count = len(rows[0])
-    centers = next(centers for most, centers in CENTERS if count <= most)
+    centers = next(centers[thorough] for most, *centers in CENTERS if count <= most)
     ascent = replace(ascent or Ascent(), centers=min(centers, count))
+    if thorough:
+        ascent = replace(ascent, steps=THOROUGH_STEPS)
+        prior = replace(prior, rough_parts=THOROUGH_PARTS)
     if kernel is not None:
         ascent = replace(ascent, rate=ascent.rate / SPREAD)
     learnt = _learn(rows, kernel, loss, key, prior, ascent, layout=layout)
@@ -142,9 +150,12 @@ def _learn(
     if kernel is not None:
         return Learnt(family.kernel(theta), precisions)
 
-    # The posterior mean of θ, between the summit and the prior's point mass at no shift.
-    chance = jax.nn.sigmoid(summit.evidence + prior.occam * summit.log_prior - prior.no_shift)
-    learnt: Any = family.kernel(chance * theta)
+    # The kernel is shrunk by the odds of the summit against the prior's point mass at no shift.
+    # An effect that the evidence has moved by θ is known about √(1 + θ²) times as well as before.
+    narrowing = jnp.sum(jnp.log1p(summit.theta**2)) / 2
+    odds = summit.evidence + summit.log_prior - narrowing - prior.no_shift
+    chance = jnp.maximum(jax.nn.sigmoid(DECISIVENESS * odds), 1e-8)
+    learnt: Any = family.kernel(theta)
     units = loss.link.rate**-2 if isinstance(loss.link, Exp) else 1.0
     factor, scales = chance * units / dispersion, learnt.scales
     scales = replace(

@@ -14,30 +14,32 @@ from drrkhs.learning.features import Layout, RowFeatures
 from drrkhs.learning.kernel import Scales, TableKernel
 
 DIRECTIONS = 2  # of the oblique part
+TYPICAL_ROWS = 500
+POLYNOMIAL = "slope", "rank slope", "flag", "square", "rank square"
 
 
 class Prior(Pytree):
     """Means and standard deviations of log-scales. They are set with benchmarks/learner.py.
 
     A variance starts from `variance` and a metric's scale from `metric`; both are then divided
-    among the fields. Each other attribute is the spread of one kind of effect.
+    among the fields. The attributes from `shift` on are the spreads of the effects.
     """
 
-    variance: float = -11.0  # so low that a term is off until the evidence lifts it
-    metric: float = 0.0
+    variance: float = -8.5  # so low that a term is off until the evidence lifts it
+    by_size: float = 0.8  # more rows can see a smaller term, so "off" falls as this power of them
+    polynomial: float = 2.0  # how much likelier the `POLYNOMIAL` kinds are
+    metric: float = -0.2
+    no_shift: float = 1.5  # the log-odds of the point mass at θ = 0
     shift: float = 1.5  # shared by all variances
-    kind: float = 3.0  # shared by the variances of one kind of term
-    field: float = 1.0  # shared by all that acts on one field
-    kind_in_field: float = 1.3
-    feature: float = 1.0
-    part: float = 1.0  # shared by the scales of one metric
-    part_in_field: float = 1.5
+    kind: float = 2.6  # shared by the variances of one kind of term
+    field: float = 1.4  # shared by all that acts on one field
+    kind_in_field: float = 0.9
+    feature: float = 0.8
+    part: float = 0.9  # shared by the scales of one metric
+    part_in_field: float = 1.4
     part_feature: float = 1.2
-    slope_bonus: float = 1.5  # slopes and flags are likelier than other terms
-    occam: float = 2.0  # the cost of a summit in units of its prior cost, which covers its width
-    no_shift: float = 0.0  # the log-odds of the point mass at θ = 0
-    first_variance: float = -1.5  # where the ascent starts
-    first_scatter: float = 1.0  # of the parts' fields, so that each finds its own interaction
+    first_variance: float = -2.0  # where the ascent starts
+    first_scatter: float = 1.2  # of the parts' fields, so that each finds its own interaction
     smooth_parts: int = static(default=1)
     rough_parts: int = static(default=2)
 
@@ -94,10 +96,12 @@ class TableFamily(Family):
         features, rows = RowFeatures.of(x, weights, layout)
         effects, fields = _effects(layout, prior), layout.field_count
         is_variance = effects["shift"] == 0
-        slopes = [list(layout.blocks).index(kind) for kind in ("slope", "rank slope", "flag")]
-        means = jnp.where(is_variance, prior.variance, prior.metric)
-        means += prior.slope_bonus * np.isin(effects["kind"], slopes)
-        means -= np.log(fields) * (effects["field"] >= 0) + np.log(2) * ~is_variance
+        level = prior.variance + prior.by_size * jnp.log(TYPICAL_ROWS * jnp.sum(weights**2))
+        polynomials = [list(layout.blocks).index(kind) for kind in POLYNOMIAL]
+        bonus = prior.polynomial * np.isin(effects["kind"], polynomials)
+        varying = jnp.sum(jax.ops.segment_sum(features.variance, layout.owners, fields) > 1e-9)
+        means = jnp.where(is_variance, level + bonus, prior.metric - np.log(2))
+        means -= jnp.log(jnp.maximum(varying, 1)) * (effects["field"] >= 0)
 
         # Noise goes to the fields in order of their shift, so that their order cannot matter.
         shifts = matmul(labels * weights, rows) ** 2
@@ -105,10 +109,10 @@ class TableFamily(Family):
         parts = 1 + prior.smooth_parts + prior.rough_parts
         noise = jax.random.normal(key, (parts + DIRECTIONS, fields), x.dtype)
         noise = noise[:, jnp.argsort(jnp.argsort(-by_field))]
-        lift = (prior.first_variance - prior.variance) / (prior.shift**2 + prior.kind**2)
-        scatter = (
-            prior.first_scatter * noise[:parts] * (np.arange(parts) > prior.smooth_parts)[:, None]
-        )
+        is_rough = np.arange(parts)[:, None] > prior.smooth_parts
+        scatter = prior.first_scatter * noise[:parts] * is_rough
+        # Every term starts switched on, by the likeliest effects that do so.
+        lift = (prior.first_variance - level) / (prior.shift**2 + prior.kind**2)
         firsts = {"shift": lift * prior.shift, "kind": lift * prior.kind}
 
         places, spreads = [], []

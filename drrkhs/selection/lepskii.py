@@ -16,7 +16,6 @@ from drrkhs.selection.verdict import Rule, Verdict, largest_in_agreement
 # so it needs more smoothing.
 CALIBRATED = 1.0
 CALIBRATED_FOR_IDENTITY_LINK = 1.3
-FACTOR_FOR_LEARNT_KERNEL = 0.8  # its natural λ is already near the best
 
 
 class Lepskii(Rule):
@@ -26,8 +25,7 @@ class Lepskii(Rule):
     one standard deviation, if λ_i balanced signal and noise in every direction.
 
     Args:
-        c: Larger values choose larger λ. By default 1, or 1.3 for the identity link; and 0.8 times
-            that for a kernel that `estimate` has learnt.
+        c: Larger values choose larger λ. By default 1, or 1.3 for the identity link.
     """
 
     c: ArrayLike | None
@@ -56,7 +54,6 @@ class Lepskii(Rule):
         if c is None:
             is_identity = isinstance(survey.risk.loss.link, Identity)
             c = CALIBRATED_FOR_IDENTITY_LINK if is_identity else CALIBRATED
-            c *= FACTOR_FOR_LEARNT_KERNEL if survey.problem.kernel._is_prior else 1
         thresholds = nan_unless(jnp.asarray(c) > 0, thresholds * c)
         return largest_in_agreement(survey.distances(path.lams / t), thresholds, path.valid)
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from drrkhs.base import checks
 from drrkhs.kernels import Kernel, as_kernel
-from drrkhs.learning.ascent import Ascent
 from drrkhs.learning.prior import Prior
 from drrkhs.losses import Loss, as_loss
 from drrkhs.selection.choice import as_rule
@@ -28,7 +27,6 @@ class Options:
     seed: int
     progress: bool | None
     prior: Prior = field(default_factory=Prior)
-    ascent: Ascent = field(default_factory=Ascent)
 
     @property
     def key(self) -> np.ndarray:

@@ -26,6 +26,7 @@ from drrkhs.solvers.methods import ConjugateGradient
 MOST_CENTERS = 2048
 MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
 CENTERS_PER_DIMENSION = 4
+INTRICATE_CENTERS = 512  # a fit that needs so many was learnt on too few, and is learnt again
 CANDIDATE_ROWS = 4000  # for the centres
 LONG_ROWS = 200_000
 LONG_TOLERANCE = 3e-4  # saves passes, and is under a tenth of a million rows' own error
@@ -52,6 +53,9 @@ def tune(
         if options.kernel is None:
             if centers is None:
                 centers = choose_centers(kernel, candidates, precisions, most)
+                if len(centers) >= INTRICATE_CENTERS:
+                    kernel, candidates, precisions = _learnt(samples, options, thorough=True)
+                    centers = choose_centers(kernel, candidates, precisions, most)
             if lams is None:
                 lams = _grid(kernel, noise_level(weights) * options.iterations)
 
@@ -92,7 +96,9 @@ def tune(
     return path, chosen
 
 
-def _learnt(samples: Samples, options: Options) -> tuple[Any, np.ndarray, np.ndarray]:
+def _learnt(
+    samples: Samples, options: Options, *, thorough: bool = False
+) -> tuple[Any, np.ndarray, np.ndarray]:
     """The kernel; and rows that can be centres, with what each tells about the score."""
     sides, encoding, layout = (samples.p, samples.q), samples.encoding, samples.encoding.layout
     weights = [side.weights for side in sides]
@@ -100,7 +106,7 @@ def _learnt(samples: Samples, options: Options) -> tuple[Any, np.ndarray, np.nda
     x, counts = (padded(array).astype(encoding.dtype) for array in (rows.x, rows.counts))
     kernel, precisions = learn(
         (x, padded(rows.labels, "edge").astype(x.dtype), counts),
-        options.kernel, options.loss, options.key, options.prior, layout, options.ascent,
+        options.kernel, options.loss, options.key, options.prior, layout, thorough=thorough,
     )  # fmt: skip
     if options.kernel is None and encoding.named:
         kernel = replace(kernel, names=tuple(encoding.names))
