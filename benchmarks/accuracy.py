@@ -7,7 +7,7 @@ from benchmarks import peers
 from benchmarks.family import size_without_shift, tasks
 from benchmarks.report import geometric_mean, repetitions, table
 from benchmarks.rules import log_ratios
-from drrkhs.datasets.pairs import excess_logistic_risk
+from drrkhs.datasets._pairs import excess_logistic_risk
 
 PEERS = peers.constant, peers.linear, peers.nystroem, peers.boosting, peers.ulsif
 

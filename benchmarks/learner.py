@@ -18,12 +18,12 @@ from scipy.special import expit
 import drrkhs as dr
 from benchmarks.family import padded_tasks, size_without_shift
 from benchmarks.public_tables import CALIBRATION, held_out_loss
-from drrkhs.base.pytree import replace
-from drrkhs.learning.ascent import Ascent
-from drrkhs.learning.features import Layout
-from drrkhs.learning.learner import learn
-from drrkhs.learning.prior import Prior
-from drrkhs.shell.samples import prepare
+from drrkhs._data.samples import prepare
+from drrkhs._learn.ascent import Ascent
+from drrkhs._learn.features import Layout
+from drrkhs._learn.learner import learn
+from drrkhs._learn.prior import Prior
+from drrkhs._util.pytree import replace
 
 PARTS = {"prior": Prior(), "ascent": Ascent()}
 DEFAULTS = {k: v for part in PARTS.values() for k, v in vars(part).items() if type(v) is float}

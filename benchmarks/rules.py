@@ -13,7 +13,7 @@ import numpy as np
 import drrkhs as dr
 from benchmarks.family import padded_tasks
 from benchmarks.report import LOSSES, best_time, geometric_mean, name, repetitions, table
-from drrkhs.datasets.pairs import excess_logistic_risk
+from drrkhs.datasets._pairs import excess_logistic_risk
 
 RULES = [
     dr.rules.Lepskii(), dr.rules.LepskiiTheorem(), dr.rules.Evidence(), dr.rules.LeaveOneOut(),

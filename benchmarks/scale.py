@@ -11,7 +11,7 @@ import numpy as np
 import drrkhs as dr
 from benchmarks import peers
 from benchmarks.report import best_time, table, timed
-from drrkhs.base.arrays import matmul
+from drrkhs._util.arrays import matmul
 
 PAIR = dr.datasets.gaussians(np.r_[0.5, 0.3, np.zeros(8)], cov_p=np.r_[1, 0.6, 0.7, np.ones(7)])
 STREAMED = 2**23  # bytes: one block, so that nothing is kept

@@ -15,20 +15,20 @@ from drrkhs import (
     theory,
     weights,
 )
-from drrkhs.base.checks import FitWarning
-from drrkhs.edges.storage import load, save
-from drrkhs.fitting.api import fit, fit_path
-from drrkhs.fitting.model import Model
-from drrkhs.fitting.results import Fit, Path
-from drrkhs.learning.learner import learn_kernel
-from drrkhs.selection.choice import Selection, select
-from drrkhs.selection.measures import bregman_divergence, effective_dimension, hessian_norm, risk
-from drrkhs.shell.estimation import estimate
-from drrkhs.shell.result import Estimate
-from drrkhs.uses.aggregation import Aggregate, aggregate
-from drrkhs.uses.measurement import Measurement
-from drrkhs.uses.threshold_test import neyman_pearson
-from drrkhs.uses.two_sample import two_sample_test
+from drrkhs._core.fitting import fit, fit_path
+from drrkhs._core.measures import bregman_divergence, effective_dimension, hessian_norm, risk
+from drrkhs._core.model import Model
+from drrkhs._core.results import Fit, Path
+from drrkhs._estimate.estimation import estimate
+from drrkhs._estimate.result import Estimate
+from drrkhs._io.storage import load, save
+from drrkhs._learn.learner import learn_kernel
+from drrkhs._util.checks import FitWarning
+from drrkhs._util.measurement import Measurement
+from drrkhs.hypothesis._neyman_pearson import neyman_pearson
+from drrkhs.hypothesis._two_sample import two_sample_test
+from drrkhs.rules._aggregate import Aggregate, aggregate
+from drrkhs.rules._select import Selection, select
 
 __all__ = [
     "Aggregate",

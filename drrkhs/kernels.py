@@ -11,10 +11,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from scipy.special import bernoulli
 
-from drrkhs.base import checks
-from drrkhs.base.arrays import matmul, nan_unless
-from drrkhs.base.distances import squared_distances
-from drrkhs.base.pytree import Function, Pytree, static
+from drrkhs._util import checks
+from drrkhs._util.arrays import matmul, nan_unless
+from drrkhs._util.distances import squared_distances
+from drrkhs._util.pytree import Function, Pytree, static
 
 __all__ = [
     "Constant",

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs.base import checks
-from drrkhs.base.pytree import Function, Pytree, static
+from drrkhs._util import checks
+from drrkhs._util.pytree import Function, Pytree, static
 
 __all__ = ["CAP", "FLOOR", "Exp", "Identity", "Link", "Odds", "Softplus"]
 

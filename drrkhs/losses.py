@@ -15,9 +15,9 @@ from jax import Array
 from jax.scipy.special import xlogy
 
 from drrkhs import links
-from drrkhs.base import checks
-from drrkhs.base.arrays import elementwise_grad
-from drrkhs.base.pytree import Function, Pytree, same_structure
+from drrkhs._util import checks
+from drrkhs._util.arrays import elementwise_grad
+from drrkhs._util.pytree import Function, Pytree, same_structure
 
 __all__ = ["Bregman", "Exponential", "KuLSIF", "Logistic", "Loss", "Square"]
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs.base import checks
-from drrkhs.base.arrays import nan_unless
-from drrkhs.base.devices import compiled
-from drrkhs.fitting.results import Path, with_samples
-from drrkhs.selection.survey import Survey
+from drrkhs._core.results import Path, with_samples
+from drrkhs._core.survey import Survey
+from drrkhs._util import checks
+from drrkhs._util.arrays import nan_unless
+from drrkhs._util.devices import compiled
 
 __all__ = ["Capacity", "capacity", "exponent"]
 

@@ -1,9 +1,9 @@
 """Pairs of distributions with their true ratio, for experiments, and two real tables."""
 
-from drrkhs.datasets.pairs import Pair, from_distributions, gaussians, mixtures, split
-from drrkhs.datasets.rand import rand_hie
-from drrkhs.datasets.smoothness import Periodic, periodic
-from drrkhs.datasets.youth import yrbss
+from drrkhs.datasets._pairs import Pair, from_distributions, gaussians, mixtures, split
+from drrkhs.datasets._periodic import Periodic, periodic
+from drrkhs.datasets._rand_hie import rand_hie
+from drrkhs.datasets._yrbss import yrbss
 
 __all__ = [
     "Pair",

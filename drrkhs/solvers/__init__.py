@@ -1,5 +1,5 @@
 """Solvers of the penalised risk. All reach the same minimum; pass one as `solver=`."""
 
-from drrkhs.solvers.methods import LBFGS, ConjugateGradient, Newton
+from drrkhs.solvers._solver import LBFGS, ConjugateGradient, Newton
 
 __all__ = ["LBFGS", "ConjugateGradient", "Newton"]

@@ -1,0 +1,105 @@
+"""Whitened features Φ = K_xc B, in which the RKHS norm is the Euclidean norm."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+from drrkhs._core.problem import Problem
+from drrkhs._util.arrays import matmul
+from drrkhs._util.pytree import Pytree
+from drrkhs.solvers._objective import Features
+
+JITTER_RETRIES = 3  # each multiplies the jitter by 4
+
+
+class Whitening(Pytree):
+    """The matrix B with Bᵀ `penalty_matrix`(jitter) B = I. Coefficients are Bθ."""
+
+    matrix: Array
+    jitter: Array
+
+
+def penalty_matrix(problem: Problem, jitter: Array) -> Array:
+    """K_cc, with its diagonal raised by the factor 1 + jitter, and padding centres cut off."""
+    gram = problem.kernel(problem.centers, problem.centers)
+    return _jittered(gram * problem.active * problem.active[:, None], jitter)
+
+
+def _jittered(gram: Array, jitter: Array) -> Array:
+    diagonal = jnp.diag(gram)
+    return gram + jnp.diag(jnp.where(diagonal == 0, 1, jitter * diagonal))
+
+
+def whiten(problem: Problem) -> Whitening:
+    """Factor K_cc. B is only a change of coordinates, so it carries no derivative."""
+    gram = lax.stop_gradient(penalty_matrix(problem, jnp.zeros((), problem.x.dtype)))
+    active = lax.stop_gradient(problem.active)
+    inverse, jitter = inverse_factor(gram, (jnp.sum(active) + 30) * jnp.finfo(gram.dtype).eps)
+    return Whitening(active[:, None] * inverse.T, jitter)
+
+
+@jax.custom_batching.sequential_vmap  # batched LAPACK calls can deadlock on a CPU
+def inverse_factor(gram: Array, least: Array) -> tuple[Array, Array]:
+    """L⁻¹ for L Lᵀ = `gram` with a jitter of at least `least`, and that jitter."""
+
+    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        jitter = 4 * state[1]
+        return jnp.linalg.cholesky(_jittered(gram, jitter)), jitter
+
+    factor, jitter = lax.while_loop(
+        lambda state: jnp.isnan(state[0][-1, -1]) & (state[1] < least * 4**JITTER_RETRIES),
+        attempt,
+        (jnp.full_like(gram, jnp.nan), least / 4),
+    )
+    return solve_triangular(factor, jnp.eye(len(gram), dtype=gram.dtype), lower=True), jitter
+
+
+class Stored(Features):
+    """Φ, held in memory as the transposes of its blocks, on which both products are fastest."""
+
+    stack: Array  # of shape (blocks, centres, rows of a block)
+
+    def block(self, index: Array | int) -> Array:
+        return lax.dynamic_index_in_dim(self.stack, index, keepdims=False).T
+
+    def push(self, theta: Array) -> Array:
+        thetas = jnp.broadcast_to(theta, self.stack.shape[:2])
+        return self.blocks.unstack(jax.vmap(matmul)(thetas, self.stack))
+
+    def pull(self, values: Array) -> Array:
+        return jax.vmap(matmul)(self.stack, self.blocks.stack(values)).sum(axis=0)
+
+
+class Streamed(Features):
+    """Φ, computed again for every use, but for the first blocks, if the memory holds any."""
+
+    problem: Problem
+    basis: Array
+    kept: Stored | None = None
+
+    def block(self, index: Array | int) -> Array:
+        if self.kept is None:
+            return self._computed(index)
+        return lax.cond(index < len(self.kept.stack), self.kept.block, self._computed, index)
+
+    def _computed(self, index: Array | int) -> Array:
+        blocks, x = self.blocks, self.problem.x
+        grid = x.reshape(blocks.devices, blocks.count, blocks.size, -1)
+        rows = lax.dynamic_index_in_dim(grid, index, axis=1).reshape(-1, x.shape[1])
+        gram = self.problem.kernel(rows, self.problem.centers)
+        # Stopped here, since a kernel may close over values that are being differentiated.
+        return lax.stop_gradient(matmul(self.basis.T, gram.T).T)
+
+
+def features_of(problem: Problem, basis: Array) -> Features:
+    """K_xc · basis, stored as far as the problem's memory allows. It carries no derivative."""
+    blocks, count = problem.blocks, problem.stored_blocks
+    streamed = Streamed(blocks, problem, basis)
+    if blocks.count == 1:
+        return Stored(blocks, streamed.block(0).T[None])
+    if count < 2:  # the block in use takes the room of one
+        return streamed
+    kept = jnp.arange(blocks.count if count >= blocks.count else count - 1)
+    stored = Stored(blocks, lax.map(lambda index: streamed.block(index).T, kept))
+    return stored if len(kept) == blocks.count else Streamed(blocks, problem, basis, stored)

@@ -1,0 +1,148 @@
+"""`fit` and `fit_path`."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from drrkhs._core.problem import Problem, define
+from drrkhs._core.results import Fit, Info, Path
+from drrkhs._core.solving import solve
+from drrkhs._util import checks
+from drrkhs.kernels import Kernel
+from drrkhs.links import Link
+from drrkhs.losses import Loss
+from drrkhs.solvers._solver import Solver
+
+
+def fit(
+    x_p: ArrayLike,
+    x_q: ArrayLike,
+    *,
+    lam: ArrayLike,
+    kernel: Kernel | None = None,
+    loss: Loss | None = None,
+    link: Link | None = None,
+    iterations: int = 1,
+    centers: int | ArrayLike | None = None,
+    weights_p: ArrayLike | None = None,
+    weights_q: ArrayLike | None = None,
+    solver: Solver | None = None,
+    offset: ArrayLike = 0.0,
+    init: Fit | None = None,
+    memory: int | None = None,
+    key: ArrayLike | None = None,
+) -> Fit:
+    """Fit the ratio dP/dQ = g(offset + h), where h minimises R̂ + (λ/2)‖h‖².
+
+    The function is pure: it works under `jit`, `vmap` and `grad`, in the samples' dtype.
+
+    Args:
+        x_p: The numerator's sample, of shape (rows, columns) or (rows,).
+        x_q: The denominator's sample, with the same columns.
+        lam: The penalty λ > 0.
+        kernel: By default a constant plus a Gaussian at the median distance.
+        loss: By default `losses.Logistic()`.
+        link: Recomposes the loss's generator with this link.
+        iterations: The t of iterated regularization; each fit is penalised toward the last.
+        centers: How many rows to draw as centres, or the centres themselves. A count of all
+            rows or more gives the exact solution. By default that is used up to 2000 rows in
+            all, and 1000 centres beyond.
+        weights_p: Weights of the rows of `x_p`, on any scale. A weight of 0 removes a row.
+        weights_q: The same for `x_q`.
+        solver: By default `solvers.ConjugateGradient()`.
+        offset: The score toward which the penalty pulls.
+        init: An earlier fit to start from. It changes the cost, and not the result.
+        memory: The bytes that the rows × centres features may take, on each device, by default
+            1.25 GiB. The rest are streamed in blocks.
+        key: The random key that draws the centres. By default the draw is fixed.
+
+    Returns:
+        The fit. If the solve fails, its model predicts NaN and `info.converged` is false; outside
+        a transformation there is also a `FitWarning`.
+    """
+    lams = checks.positive("lam", lam)
+    problem = define(
+        x_p, x_q, kernel=kernel, loss=loss, link=link, iterations=iterations, centers=centers,
+        weights_p=weights_p, weights_q=weights_q, solver=solver, offset=offset, memory=memory,
+        key=key,
+    )  # fmt: skip
+    path = solve(problem, jnp.asarray(lams, problem.x.dtype)[None], _checked(init, problem))
+    warn_of_failures(path.lams, path.info)
+    return path[0]
+
+
+def fit_path(
+    x_p: ArrayLike,
+    x_q: ArrayLike,
+    *,
+    lams: ArrayLike | None = None,
+    batch_size: int | None = None,
+    kernel: Kernel | None = None,
+    loss: Loss | None = None,
+    link: Link | None = None,
+    iterations: int = 1,
+    centers: int | ArrayLike | None = None,
+    weights_p: ArrayLike | None = None,
+    weights_q: ArrayLike | None = None,
+    solver: Solver | None = None,
+    offset: ArrayLike = 0.0,
+    init: Fit | None = None,
+    memory: int | None = None,
+    key: ArrayLike | None = None,
+) -> Path:
+    """Fit at every λ of a grid, as one `vmap` over shared features.
+
+    The arguments that are not listed here are those of `fit`.
+
+    Args:
+        lams: The grid, in any order. By default 24 values that reach from an overfitted ratio to
+            a flat one.
+        batch_size: How many values of λ to solve at once, to bound the memory. By default all.
+
+    Returns:
+        The path, sorted by increasing λ.
+    """
+    grid = None if lams is None else checks.positive("lams", lams, max_ndim=1)
+    problem = define(
+        x_p, x_q, kernel=kernel, loss=loss, link=link, iterations=iterations, centers=centers,
+        weights_p=weights_p, weights_q=weights_q, solver=solver, offset=offset, memory=memory,
+        key=key,
+    )  # fmt: skip
+    path = solve(
+        problem,
+        None if grid is None else jnp.asarray(grid, problem.x.dtype).reshape(-1),
+        _checked(init, problem),
+        batch_size=None if batch_size is None else checks.count("batch_size", batch_size),
+    )
+    warn_of_failures(path.lams, path.info)
+    return path
+
+
+def _checked(init: Any, problem: Problem) -> Fit | None:
+    if init is None:
+        return None
+    checks.instance("init", init, Fit, "fit(...), or path[i]")
+    checks.points("init.model.centers", init.model.centers, problem.x.shape[1])
+    return init
+
+
+def warn_of_failures(lams: Array, info: Info) -> None:
+    """Name the cause of each failed solve, unless a transformation hides the values."""
+    if checks.is_traced((lams, info)) or np.all(np.asarray(info.converged)):
+        return
+    failed = ~np.asarray(info.converged)
+    if np.isnan(np.asarray(info.residual)[failed]).any():
+        cause = (
+            "a value was not finite. Check that the kernel is positive definite and finite on "
+            "these points, and that the loss is finite at the score `offset`"
+        )
+    else:
+        cause = (
+            "the solver ran out of steps. Use a larger λ, float64, or a solver with a larger "
+            "max_steps; with a loss that is not convex there may be no minimum"
+        )
+    values = ", ".join(f"{lam:.3g}" for lam in np.asarray(lams)[failed])
+    checks.warn(f"The fit at λ = {values} did not converge and predicts NaN: {cause}.")

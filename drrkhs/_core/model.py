@@ -1,0 +1,73 @@
+"""A fitted density ratio."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from drrkhs._util import checks
+from drrkhs._util.arrays import matmul, nan_unless, padded
+from drrkhs._util.blocks import map_rows
+from drrkhs._util.devices import compiled
+from drrkhs._util.pytree import Pytree, cast
+from drrkhs.kernels import Kernel
+from drrkhs.links import Link
+from drrkhs.losses import Loss
+
+
+class Model(Pytree):
+    """The ratio g(f), with f(x) = offset + Σ_j coefficients_j · kernel(x, centers_j).
+
+    Its methods take points of shape (rows, columns), or (rows,) if there is one column, and
+    return shape (rows,). A point that is not finite gives NaN.
+    """
+
+    kernel: Kernel
+    centers: Array
+    coefficients: Array
+    offset: Array
+    loss: Loss
+
+    @property
+    def link(self) -> Link:
+        """The map g from a score to a ratio."""
+        return self.loss.link
+
+    def __call__(self, x: ArrayLike) -> Array:
+        """The ratio dP/dQ, between `links.FLOOR` and `links.CAP`."""
+        return self._evaluate(x, "ratio")
+
+    def log_ratio(self, x: ArrayLike) -> Array:
+        """The logarithm of the ratio."""
+        return self._evaluate(x, "log_ratio")
+
+    def score(self, x: ArrayLike) -> Array:
+        """The raw score f(x)."""
+        return self._evaluate(x, None)
+
+    def _evaluate(self, x: ArrayLike, method: str | None) -> Array:
+        points = checks.points("x", x, self.centers.shape[-1])
+        if not isinstance(points, np.ndarray) or checks.is_traced(self):
+            return _evaluate(self, points, method=method)
+        # On the host, padding and cutting are free, and save compiling for each row count.
+        values = _evaluate(self, padded(points), method=method)
+        if checks.is_traced(values):
+            return values[: len(points)]
+        return jax.device_put(np.asarray(values)[: len(points)])
+
+
+@partial(compiled, static_argnames=["method"])
+def _evaluate(model: Model, x: Array, method: str | None) -> Array:
+    """The scores, or that method of the link applied to them."""
+    dtype = jnp.result_type(model.centers, model.coefficients)
+    x, model = jnp.asarray(x, dtype), cast(model, dtype)
+
+    def of_block(rows: Array) -> Array:
+        return matmul(model.kernel(rows, model.centers), model.coefficients)
+
+    scores = model.offset + map_rows(of_block, x, len(model.centers))
+    scores = nan_unless(jnp.all(jnp.isfinite(x), axis=1), scores)
+    return scores if method is None else getattr(model.link, method)(scores)

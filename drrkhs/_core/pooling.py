@@ -1,0 +1,134 @@
+"""Two samples as one weighted, labelled set of rows, and draws from it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from drrkhs._util.arrays import nan_unless
+from drrkhs._util.blocks import Blocks
+from drrkhs._util.devices import device_count, mesh_of, spread
+from drrkhs.losses import Loss
+from drrkhs.solvers._objective import Risk
+
+
+def float_dtype(*arrays: Any) -> Any:
+    """The dtype to work in: that of the samples, and at least float32."""
+    return jnp.promote_types(jnp.result_type(*arrays, float), jnp.float32)
+
+
+def normalized(weights: Array | None, rows: int, dtype: Any) -> Array:
+    """Weights that sum to 1; NaN if any is invalid. A weight of 0 has no gradient."""
+    if weights is None:
+        return jnp.full(rows, 1 / rows, dtype)
+    weights = jnp.asarray(weights, dtype)
+    kept = jnp.where(weights == 0, 0, weights) / lax.stop_gradient(jnp.max(weights))
+    return nan_unless(jnp.all(weights >= 0), kept / jnp.sum(kept))
+
+
+def pool(
+    x_p: Array,
+    x_q: Array,
+    weights_p: Array | None,
+    weights_q: Array | None,
+    loss: Loss,
+    rows: int | None = None,
+) -> tuple[Array, Risk]:
+    """Both samples as one array, and the risk on it. Rows of zero weight fill it up to `rows`.
+
+    Each device holds its own rows of P followed by its own rows of Q, so that none moves.
+    """
+    dtype, mesh = float_dtype(x_p, x_q), mesh_of((x_p, x_q))
+    devices = device_count((x_p, x_q))
+    filler = 0 if rows is None else rows - pooled_rows(x_p, x_q)
+
+    def prepared(x: Array, weights: Array | None, label: int, filler: int) -> list[Array]:
+        x, shares = jnp.asarray(x, dtype), normalized(weights, len(x), dtype)
+
+        def by_device(array: Array) -> Array:
+            tail = [(0, 0)] * (array.ndim - 1)
+            even = spread(jnp.pad(array, [(0, -len(array) % devices), *tail]), mesh)
+            grouped = even.reshape(devices, -1, *array.shape[1:])
+            return jnp.pad(grouped, [(0, 0), (0, filler // devices), *tail])
+
+        x, shares = by_device(x), by_device(shares)
+        # Padding may hold anything, so a real row takes its place.
+        places = jnp.arange(shares.size).reshape(*shares.shape, 1)
+        last_real = jnp.max(places * (shares > 0)[..., None])
+        stand_in = jnp.sum(lax.stop_gradient(x), axis=(0, 1), where=places == last_real)
+        x = jnp.where((shares == 0)[..., None], stand_in, x)
+        shares = nan_unless(jnp.all(jnp.isfinite(x)), shares)
+        return [x, jnp.full(shares.shape, label, dtype), shares / 2]
+
+    both = prepared(x_p, weights_p, 1, 0), prepared(x_q, weights_q, -1, filler)
+    joined = (jnp.concatenate(parts, axis=1) for parts in zip(*both, strict=True))
+    x, labels, weights = (spread(array.reshape(-1, *array.shape[2:]), mesh) for array in joined)
+    return x, Risk.of(loss, labels, weights)
+
+
+def pooled_rows(x_p: Array, x_q: Array) -> int:
+    """The rows of both samples, once each divides evenly among the devices."""
+    devices = device_count((x_p, x_q))
+    return sum(len(x) + -len(x) % devices for x in (x_p, x_q))
+
+
+def all_rows(m: int, n: int, blocks: Blocks) -> np.ndarray:
+    """Where `pool` puts the rows of P, and then those of Q."""
+    places = np.arange(blocks.rows).reshape(blocks.devices, -1)
+    own_p, own_q = -(-m // blocks.devices), -(-n // blocks.devices)
+    return np.r_[places[:, :own_p].ravel()[:m], places[:, own_p : own_p + own_q].ravel()[:n]]
+
+
+def draw_rows(risk: Risk, count: int, key: Array) -> Array:
+    """Indices of `count` different rows: half from each sample, while each has any left.
+
+    Rows of zero weight come last. The draw does not depend on where they stand, on the number of
+    devices, nor on which sample is the numerator.
+    """
+    lottery = (_random_bits(key, _ranks(risk)) >> 8).astype(jnp.float32)
+
+    def queue(label: int) -> tuple[Array, Array]:
+        eligible = (risk.labels == label) & (risk.weights > 0)
+        tickets, indices = _largest(jnp.where(eligible, lottery, -1), count)
+        return indices, jnp.where(tickets >= 0, jnp.arange(count), count)
+
+    indices, turns = map(jnp.concatenate, zip(queue(1), queue(-1), strict=True))
+    order = jnp.argsort(turns)[:count]
+    return jnp.where(turns[order] < count, indices[order], jnp.argmin(risk.weights))
+
+
+def assign_folds(risk: Risk, folds: int) -> Array:
+    """A fold for each row, which divides each sample evenly whatever the order of its rows."""
+    ranks = _ranks(risk)
+    rotations = _random_bits(jax.random.key(0), ranks // folds) % folds
+    return (ranks + rotations.astype(ranks.dtype)) % folds
+
+
+def _largest(values: Array, count: int) -> tuple[Array, Array]:
+    """`lax.top_k`, which by itself would bring all values to every device."""
+    devices, indices = device_count(values), jnp.arange(len(values))
+    if devices > 1:
+        by_device = -values.reshape(devices, -1), indices.reshape(devices, -1)
+        negated, indices = (part[:, :count].ravel() for part in lax.sort(by_device))
+        values = -negated
+    largest, places = lax.top_k(values, count)
+    return largest, indices[places]
+
+
+def _ranks(risk: Risk) -> Array:
+    """For each row, how many rows of positive weight come before it in its own sample."""
+
+    def within(label: int) -> Array:
+        present = (risk.labels == label) & (risk.weights > 0)
+        grouped = present.reshape(device_count(present), -1)
+        totals = jnp.sum(grouped, axis=1, keepdims=True)
+        return (jnp.cumsum(grouped, axis=1) + jnp.cumsum(totals, axis=0) - totals - 1).ravel()
+
+    return jnp.maximum(jnp.where(risk.labels > 0, within(1), within(-1)), 0)
+
+
+def _random_bits(key: Array, counters: Array) -> Array:
+    """32 bits for each counter, which a device can compute for its own rows alone."""
+    return jax.vmap(lambda i: jax.random.key_data(jax.random.fold_in(key, i))[0])(counters)

@@ -1,0 +1,117 @@
+"""From a problem and a λ grid to a path: features, preconditioner, sweeps and derivatives."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from drrkhs._core.features import features_of, whiten
+from drrkhs._core.implicit import differentiable_coefficients
+from drrkhs._core.problem import Problem
+from drrkhs._core.results import Fit, Info, Path
+from drrkhs._util.arrays import matmul, nan_unless
+from drrkhs._util.devices import compiled
+from drrkhs._util.pytree import cast, replace
+from drrkhs.solvers._objective import Objective
+from drrkhs.solvers._preconditioner import Preconditioner
+from drrkhs.solvers._sweep import sweep
+
+GRID_SIZE = 24
+
+
+@partial(compiled, static_argnames=["batch_size", "differentiable"])
+def solve(
+    problem: Problem,
+    lams: Array | None,
+    init: Fit | None = None,
+    *,
+    batch_size: int | None = None,
+    differentiable: bool = True,
+) -> Path:
+    """Fit `problem` at each of `lams`, or on the automatic grid.
+
+    A caller that takes no derivative can say so, which halves the time spent tracing.
+    """
+    fixed, init = lax.stop_gradient((problem, cast(init, problem.x.dtype)))
+    whitening = whiten(fixed)
+    features = features_of(fixed, whitening.matrix)
+    if lams is not None and init is not None and init._iterates.shape[1] == len(problem.centers):
+        first = _inherited(init._preconditioner)
+    else:
+        flat = jnp.full(len(fixed.x), fixed.offset)
+        first = lax.stop_gradient(Preconditioner.at(features, fixed.risk.curvatures(flat)))
+    lams = _automatic_grid(fixed, first) if lams is None else jnp.sort(lams.astype(fixed.x.dtype))
+    usable = (lams > 0) & (lams < jnp.inf)
+    usable_lams = jnp.where(usable, lams, 1)
+
+    zeros = jnp.zeros((len(lams), len(fixed.centers)), fixed.x.dtype)
+    objective = Objective(fixed.risk, features, fixed.offset, lax.stop_gradient(usable_lams), zeros)
+    guesses = None if init is None else _guesses(fixed, whitening.matrix, init)
+
+    def iteration(state: tuple[Array, Preconditioner], guesses: Array | None) -> tuple:
+        anchors, preconditioner = state
+        anchored = replace(objective, anchor=anchors)
+        starts = anchors if guesses is None else _best_starts(anchored, guesses)
+        progress, preconditioner = sweep(fixed.solver, anchored, starts, preconditioner, batch_size)
+        return (progress.theta, preconditioner), progress
+
+    swept: tuple = lax.scan(iteration, (zeros, first), guesses, length=fixed.iterations)
+    (_, last), progress = lax.stop_gradient(swept)
+    residual = nan_unless(usable, jnp.max(progress.residual, axis=0))
+    converged = residual <= fixed.solver.target(fixed.x.dtype)
+    info = Info(converged, jnp.sum(progress.steps, axis=0), residual)
+    iterates = jnp.where(converged[:, None, None], progress.theta.swapaxes(0, 1), 0)
+
+    attach = partial(differentiable_coefficients, problem, whitening, features, last)
+    if not differentiable:
+        coefficients = matmul(iterates[:, -1], whitening.matrix.T)
+    elif len(lams) == 1:
+        coefficients = attach(usable_lams[0], iterates[0])[None]
+    else:
+        coefficients = jax.vmap(attach)(usable_lams, iterates)
+    return Path(lams, info, problem, coefficients, iterates, last, whitening.matrix, first.basis)
+
+
+def _automatic_grid(problem: Problem, flat: Preconditioner) -> Array:
+    """From a λ that overfits to one that leaves the fit flat, in units of the Hessian's trace."""
+    trace = jnp.sum(flat.spectrum) * problem.iterations
+    m, n = problem.risk.sizes
+    lowest = jnp.maximum(1e-3 * (1 / m + 1 / n) / 4, jnp.finfo(trace.dtype).eps / 4)
+    ends = jnp.log10(jnp.where(trace == 0, 1, trace) * jnp.array([lowest, 100]))
+    ends = jnp.round(4 * ends) / 4  # so that the grid is locally constant in the data
+    return 10 ** jnp.linspace(ends[0], ends[1], GRID_SIZE, dtype=trace.dtype)
+
+
+def _inherited(preconditioner: Preconditioner) -> Preconditioner:
+    """An earlier fit's preconditioner, or the identity if that fit broke down."""
+    basis, spectrum = preconditioner.basis, preconditioner.spectrum
+    usable = jnp.isfinite(jnp.sum(basis) + jnp.sum(spectrum)) & jnp.any(basis != 0)
+    basis = jnp.where(usable, basis, jnp.eye(len(basis), dtype=basis.dtype))
+    return Preconditioner(
+        basis, *(jnp.where(usable, a, 0) for a in (spectrum, preconditioner.mass))
+    )
+
+
+def _guesses(problem: Problem, whitening: Array, init: Fit) -> Array:
+    """For each iteration, the θ that an earlier fit suggests."""
+    # Its function, projected on today's centres, suits a new batch ...
+    old = init.model
+    values = matmul(problem.kernel(problem.centers, old.centers), old.coefficients)
+    shape = problem.iterations, len(problem.centers)
+    guesses = [jnp.broadcast_to(matmul(values, whitening), shape)]
+    if init._iterates.shape == shape:  # ... and its own θ suits a kernel that has moved a little.
+        guesses.append(init._iterates)
+    return lax.stop_gradient(jnp.stack(guesses, axis=1))
+
+
+def _best_starts(objective: Objective, guesses: Array) -> Array:
+    """For each λ, whichever of its anchor and the guesses has the lowest objective."""
+
+    def best(lam: Array, anchor: Array) -> Array:
+        single = replace(objective, lam=lam, anchor=anchor)
+        candidates = jnp.concatenate([anchor[None], guesses])
+        values = jax.vmap(lambda theta: single.value(theta, single.scores(theta)))(candidates)
+        return candidates[jnp.argmin(jnp.where(jnp.isnan(values), jnp.inf, values))]
+
+    return jax.vmap(best)(objective.lam, objective.anchor)

@@ -1,0 +1,177 @@
+"""The kinds of column, and how to read each from an array of any dtype."""
+
+import datetime
+import numbers
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import narwhals as nw
+import numpy as np
+
+from drrkhs._util import checks
+
+Kind = Literal["number", "time", "duration", "category"]
+
+BLANK_WORDS = {"na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "?", "-", "."}
+NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.I)
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers (seconds, for times and durations), or strings for a category.
+
+    Attributes:
+        missing: The blank cells, whose values mean nothing.
+        is_text: Whether the strings came as plain text, and so may spell numbers or dates.
+        zoned: Whether times came with a zone. They are then in UTC.
+    """
+
+    kind: Kind
+    values: np.ndarray
+    missing: np.ndarray
+    is_text: bool = False
+    zoned: bool = False
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, values=self.values[rows], missing=self.missing[rows])
+
+    @property
+    def present(self) -> np.ndarray:
+        return self.values[~self.missing]
+
+    def spread(self, missing: np.ndarray) -> Self:
+        """With blank cells put in where `missing` is true."""
+        values = np.full(len(missing), "" if self.kind == "category" else 0, self.values.dtype)
+        blank = missing.copy()
+        values[~missing], blank[~missing] = self.values, self.missing
+        return replace(self, values=values, missing=blank)
+
+
+def blank_column(kind: Kind, rows: int) -> Column:
+    values = np.full(rows, "", object) if kind == "category" else np.zeros(rows)
+    return Column(kind, values, np.ones(rows, bool))
+
+
+def from_series(label: str, series: nw.Series) -> Column:
+    dtype, present = series.dtype, series.drop_nulls()
+    if dtype.is_nested():
+        raise TypeError(f"{label} has dtype {dtype}. Give each of its parts a column, or drop it.")
+    if dtype in (nw.Categorical, nw.Enum):
+        column = _categories(present.to_list())
+    elif dtype == nw.Datetime and dtype.time_zone is not None:  # type: ignore[attr-defined]
+        in_utc = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        column = replace(from_array(label, in_utc.to_numpy()), zoned=True)
+    else:
+        column = from_array(label, present.to_numpy())
+    return column.spread(series.is_null().to_numpy().astype(bool))
+
+
+def from_array(label: str, values: np.ndarray) -> Column:
+    """A flat array as a column."""
+    if np.ma.isMaskedArray(values):
+        missing = np.ma.getmaskarray(values)
+        return from_array(label, np.asarray(values)[~missing]).spread(missing)
+    match values.dtype.kind:
+        case "O" | "U" | "S" | "T":
+            cells = values.tolist()
+            missing = np.array([_is_blank(cell) for cell in cells], bool)
+            present = [cell for cell, blank in zip(cells, missing, strict=True) if not blank]
+            return _from_objects(label, present).spread(missing)
+        case "M":
+            since_epoch = values.astype("datetime64[us]") - np.datetime64(0, "us")
+            return _numbers(since_epoch / np.timedelta64(1, "s"), "time")
+        case "m":
+            return _numbers(values / np.timedelta64(1, "s"), "duration")
+    return _numbers(checks.real_array(label, values))
+
+
+def parsed(column: Column) -> Column:
+    """Text that spells numbers or ISO dates, as those. Any other column is returned as it is.
+
+    A leading zero marks a code, such as a postcode, which stays a category.
+    """
+    if column.kind != "category":
+        return column
+    words = {text: text.strip() for text in set(column.present)}
+    words = {text: word for text, word in words.items() if word.lower() not in BLANK_WORDS}
+    if all(map(NUMBER.fullmatch, words.values())):
+        distinct = _numbers(np.array(list(words.values()), float))
+    elif all(map(ISO_DATE.fullmatch, words.values())):
+        try:
+            distinct = _times(list(map(datetime.datetime.fromisoformat, words.values())))
+        except ValueError:  # such as a 13th month
+            return column
+    else:
+        return column
+    value_of = dict(zip(words, distinct.values, strict=True))
+    values = np.array([value_of.get(text, np.nan) for text in column.values], float)
+    return replace(distinct, values=values, missing=np.isnan(values))
+
+
+def _is_blank(cell: Any) -> bool:
+    """None, NaN, NaT or pandas's NA, whose comparisons give itself."""
+    if cell is None:
+        return True
+    differs = cell != cell
+    return bool(differs) if isinstance(differs, bool | np.bool_) else differs is cell
+
+
+def _from_objects(label: str, cells: list[Any]) -> Column:
+    kinds = set(map(type, cells))
+
+    def all_are(kind: Any) -> bool:
+        return all(issubclass(each, kind) for each in kinds)
+
+    if all_are(numbers.Number | np.bool_) and not any(issubclass(k, np.timedelta64) for k in kinds):
+        return _numbers(checks.real_array(label, np.array(cells)))
+    if all_are(str | bytes):
+        return replace(_categories(cells), is_text=True)
+    if all_are(datetime.date | np.datetime64):
+        try:
+            return _times(cells)
+        except ValueError as error:
+            raise TypeError(f"{label} {error}. Give all of them a zone, or none.") from error
+    if all_are(datetime.timedelta | np.timedelta64):
+        return from_array(label, np.array(cells, "timedelta64[us]"))
+    if all_are(datetime.time):
+        seconds = [3600 * t.hour + 60 * t.minute + t.second + t.microsecond / 1e6 for t in cells]
+        return _numbers(np.array(seconds), "duration")
+    if all(hasattr(kind, "start_time") for kind in kinds):  # pandas's periods
+        return _times([cell.start_time for cell in cells])
+    if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in kinds):
+        raise TypeError(
+            f"{label} has cells that hold several values, or rows of unequal length. "
+            "Give each value a column of its own."
+        )
+    column = _categories(cells)
+    if any(issubclass(kind, numbers.Number | datetime.date) for kind in kinds):
+        column = parsed(column)
+        if column.kind == "category":
+            raise TypeError(f"{label} mixes text and numbers or dates. Convert it to one kind.")
+    return column
+
+
+def _times(cells: list[Any]) -> Column:
+    zoned = {getattr(cell, "tzinfo", None) is not None for cell in cells}
+    if len(zoned) > 1:
+        raise ValueError("mixes times with and without a time zone")
+    if True in zoned:
+        return replace(_numbers(np.array([cell.timestamp() for cell in cells]), "time"), zoned=True)
+    return from_array("", np.array(cells, "datetime64[us]"))
+
+
+def _numbers(values: np.ndarray, kind: Kind = "number") -> Column:
+    return Column(kind, values, np.isnan(values))
+
+
+def _categories(cells: list[Any]) -> Column:
+    def text(cell: Any) -> str:
+        if isinstance(cell, bytes):
+            return cell.decode(errors="backslashreplace")
+        return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+    labels = list(map(text, cells))
+    missing = np.array([not label.strip() for label in labels], bool)
+    return Column("category", np.array(labels, object), missing)

@@ -1,0 +1,129 @@
+"""Turn a table into the array on which a model acts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from drrkhs._data.cells import Column
+from drrkhs._data.fields import Field, category_field, common_kind, number_field
+from drrkhs._data.tables import Table, read
+from drrkhs._learn.features import Layout
+
+MAX_COLUMNS = 20_000
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The fields of a fit, in the order of the numerator's columns."""
+
+    fields: tuple[Field, ...]
+    named: bool
+    dtype: str
+    library: str | None = None  # of the user's DataFrames
+
+    @property
+    def labels(self) -> list[str]:
+        """A name for each encoded column."""
+        pairs = zip(self.fields, self.names, strict=True)
+        return [name + suffix for field, name in pairs for suffix in field.suffixes]
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each field."""
+        return [str(f.name) if self.named else f"column {f.name}" for f in self.fields]
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """The encoded columns of each field."""
+        ends = np.cumsum([field.width for field in self.fields])
+        return [slice(end - field.width, end) for field, end in zip(self.fields, ends, strict=True)]
+
+    @property
+    def layout(self) -> Layout:
+        """A number with two values is as good as a flag, and costs far less."""
+        pairs = zip(self.fields, self.slices, strict=True)
+        numbers = [at.start for f, at in pairs if f.kind != "category" and not f.is_binary]
+        owners = np.repeat(np.arange(len(self.fields)), [field.width for field in self.fields])
+        flags = np.setdiff1d(np.arange(len(owners)), numbers)
+        return Layout(tuple(numbers), tuple(flags.tolist()), tuple(owners.tolist()))
+
+    def read(self, argument: str, data: Any) -> Table:
+        return read(argument, data, [field.name for field in self.fields] if self.named else None)
+
+    def __call__(self, argument: str, data: Any) -> np.ndarray:
+        """Read, check and encode new points."""
+        table = self.read(argument, data)
+        if len(table) == 0 and not table.named:
+            return np.zeros((0, self.slices[-1].stop), self.dtype)
+        return self.encode(table, np.ones(len(table), bool))
+
+    def encode(self, table: Table, used: np.ndarray) -> np.ndarray:
+        """The rows that are `used`. The others may hold anything."""
+        columns = table.matched([field.name for field in self.fields], self.named, "the fit")
+        encoded = np.zeros((np.count_nonzero(used), self.slices[-1].stop), self.dtype)
+        for field, column, place in zip(self.fields, columns, self.slices, strict=True):
+            column = field.conformed(column.take(used), table.argument)
+            _refuse_infinity(table.argument, field.name, column, used)
+            field.encode(column, table.argument, encoded[:, place])
+        return encoded
+
+    def restore(self, encoded: np.ndarray) -> np.ndarray:
+        """Encoded values in the columns' own units; a flag stays a flag."""
+        restored, firsts = np.array(encoded, float), [place.start for place in self.slices]
+        centers, scales = np.transpose([(field.center, field.scale) for field in self.fields])
+        restored[..., firsts] = restored[..., firsts] * scales + centers
+        return restored
+
+
+def fit_encoding(
+    p: Table, q: Table, rows: list[np.ndarray], *, center: bool, scale: bool, dtype: Any
+) -> tuple[Encoding, list[str]]:
+    """The encoding of two samples, and warnings about it. `rows` indexes their observations."""
+    names = list(p.columns)
+    columns_q = q.matched(names, p.named, "x_p")
+    p.matched(list(q.columns), q.named, "x_q")
+    _refuse_width(len(names))
+    fields, notes = [], []
+    for name, column_p, column_q in zip(names, p.columns.values(), columns_q, strict=True):
+        sides = list(common_kind(name, column_p.take(rows[0]), column_q.take(rows[1])))
+        for table, side, taken in zip((p, q), sides, rows, strict=True):
+            _refuse_infinity(table.argument, name, side, taken)
+        if sides[0].kind == "category":
+            field, said = category_field(name, sides, pooled=scale)
+        else:
+            field, said = number_field(name, sides, center=center, scale=scale, dtype=dtype)
+        fields.append(field)
+        notes += said + _one_sided_blanks(name, sides)
+    _refuse_width(sum(field.width for field in fields))
+    return Encoding(tuple(fields), p.named, np.dtype(dtype).name, p.library or q.library), notes
+
+
+def _refuse_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(
+            f"The samples have {columns:,} columns, and the limit is {MAX_COLUMNS:,}. If each "
+            "point is a column, transpose them; otherwise reduce the dimension first."
+        )
+
+
+def _refuse_infinity(argument: str, name: Any, column: Column, rows: np.ndarray) -> None:
+    """`rows` picked the column's cells from the user's, as a mask or as indices."""
+    if column.kind != "category" and (bad := np.isinf(column.values)).any():
+        places = np.unique((np.flatnonzero(rows) if rows.dtype == bool else rows)[bad])
+        raise ValueError(
+            f"{argument} has {len(places)} infinite value{'s' * (len(places) > 1)} in column "
+            f"{name!r} (first at row {places[0]}). Replace them, or make them NaN to count them "
+            "as missing."
+        )
+
+
+def _one_sided_blanks(name: Any, sides: list[Column]) -> list[str]:
+    blank = [side.missing.all() for side in sides]
+    if blank[0] == blank[1]:
+        return []
+    return [
+        f"Column {name!r} is blank in every row of {'x_p' if blank[0] else 'x_q'}, so the samples "
+        "do not overlap where it is filled in. Drop it."
+    ]

@@ -1,0 +1,233 @@
+"""How one column becomes numbers, on the host and in float64."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from drrkhs._data.cells import NUMBER, Column, Kind, blank_column, parsed
+from drrkhs._data.tables import listed
+from drrkhs._util import checks
+
+MAX_FLAGS = 500  # of one column. Its other values share one
+FEW_VALUES = 32  # up to here, even a rare value has its own flag
+FEWEST_ROWS = 4  # of any other value with its own flag
+MAX_FLAG_CELLS = 2**27  # rows × flags of one column
+SUMMARY_ROWS = 20_000  # of each sample, for the centre and the scale
+LARGEST = 1e15  # so that a stray value's square is finite in float32
+SPELLINGS = {
+    "dates": re.compile(
+        r"\d{1,4}([/.-])\d\d?\1\d{1,4}\b.*|\d{4}[/-]\d\d?|\d\d?:\d\d.*"
+        r"|(?=.*\d).*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*",
+        re.I,
+    ),
+    "numbers": re.compile(r"(?!0\d+$)[$€£¥(<>+−\s-]*\d[\d.,'’\s]*(\s[a-z]{1,3}|[%$€£)])?", re.I),
+}
+CURES = {
+    "dates": "Convert it, as with pandas.to_datetime(column, format=...)",
+    "numbers": "Convert it, as with pandas.to_numeric, or read_csv's decimal= and thousands=",
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column as (value − center)/scale or as a flag for each category; then its other flags.
+
+    Attributes:
+        rare: The categories that share one flag.
+        has_blanks: Whether blank cells have a flag, which comes last.
+        fill: The number that stands in a blank cell.
+        single: Whether numbers are rounded to float32 first, so that both types give equal values.
+        zoned: Whether times have a zone; None if that is not known.
+        is_binary: Whether the fitted numbers had two values at most.
+    """
+
+    name: Any
+    kind: Kind
+    center: float = 0.0
+    scale: float = 1.0
+    categories: tuple[str, ...] = ()
+    rare: tuple[str, ...] = ()
+    has_blanks: bool = False
+    fill: float = 0.0
+    single: bool = False
+    zoned: bool | None = None
+    is_binary: bool = False
+
+    @property
+    def suffixes(self) -> list[str]:
+        """What follows the name in the label of each encoded column."""
+        own = [f" = {value}" for value in self.categories] if self.kind == "category" else [""]
+        return own + [" is rare"] * bool(self.rare) + [" is blank"] * self.has_blanks
+
+    @property
+    def width(self) -> int:
+        return len(self.suffixes)
+
+    def conformed(self, column: Column, argument: str, other: str = "the fitted samples") -> Column:
+        """`column` as this field's kind, if it can be read as that."""
+        if self.kind != "category":
+            column = parsed(column)
+        if column.missing.all():
+            is_same = column.kind == self.kind
+            return column if is_same else blank_column(self.kind, len(column.values))
+        if column.kind != self.kind:
+            odd = _not_numbers(column.present) if column.kind == "category" else []
+            raise TypeError(
+                f"Column {self.name!r} is a {column.kind} in {argument} but a {self.kind} in "
+                f"{other}{f', and holds {odd[0]!r}' if odd else ''}. Convert it to the same type "
+                "in both."
+            )
+        if self.zoned not in (None, column.zoned):
+            zoned, naive = (argument, other) if column.zoned else (other, argument)
+            raise TypeError(
+                f"Column {self.name!r} has a time zone in {zoned} but none in {naive}, so its "
+                "times cannot be compared. Give both a zone, as with .dt.tz_localize(...)."
+            )
+        return column
+
+    def encode(self, column: Column, argument: str, out: np.ndarray) -> None:
+        """Write a conformed column into `out`, which holds zeros."""
+        missing = column.missing
+        if self.kind == "category":
+            missing = self._flag(column, argument, out)
+        else:
+            values = np.where(missing, self.fill, column.values.astype(float))
+            reach = LARGEST * self.scale
+            values = np.clip(values, self.center - reach, self.center + reach)
+            values = values.astype(np.float32).astype(float) if self.single else values
+            out[:, 0] = (values - self.center) / self.scale
+        if self.has_blanks:
+            out[:, -1] = missing
+        elif missing.any():
+            reading = "none of the known categories" if self.kind == "category" else "the median"
+            checks.warn(
+                f"Column {self.name!r} of {argument} has {missing.sum():,} missing cells, and the "
+                f"fit has seen none. They count as {reading}."
+            )
+
+    def _flag(self, column: Column, argument: str, out: np.ndarray) -> np.ndarray:
+        """Set each row's flag, and return the rows that are blank."""
+        index = dict.fromkeys(self.rare, len(self.categories))
+        index |= {category: place for place, category in enumerate(self.categories)}
+        codes = np.array([index.get(value, -1) for value in column.values], int)
+        missing = column.missing & (codes < 0)
+        if (unseen := (codes < 0) & ~missing).any():
+            checks.warn(
+                f"Column {self.name!r} of {argument} has categories that the fit has not seen: "
+                f"{listed(set(column.values[unseen]))}. They count as "
+                + ("rare ones." if self.rare else "none of the known ones.")
+            )
+            codes[unseen] = len(self.categories) if self.rare else -1
+        out[codes >= 0, codes[codes >= 0]] = 1
+        return missing
+
+
+def common_kind(name: Any, p: Column, q: Column) -> tuple[Column, Column]:
+    """Both samples' columns as one kind. Text counts as numbers or dates if all of it is."""
+    known = [side for side in (p, q) if not side.missing.all()] or [p]
+    spelt = [parsed(side) if side.is_text else side for side in known]
+    spelt = [side for side in spelt if not side.missing.all()]
+    if all(side.kind == "category" for side in known):
+        first = spelt[0] if len({side.kind for side in spelt}) == 1 else known[0]
+    else:
+        first = next(side for side in known if side.kind != "category")
+    field = Field(name, first.kind, zoned=first.zoned)
+    return field.conformed(p, "x_p", "x_q"), field.conformed(q, "x_q", "x_p")
+
+
+def number_field(
+    name: Any, sides: list[Column], *, center: bool, scale: bool, dtype: Any
+) -> tuple[Field, list[str]]:
+    """The field of numbers, times or durations, and warnings about it."""
+    middle, spread = _middle_and_spread([side.present for side in sides])
+    present = np.concatenate([side.present for side in sides], dtype=float)
+    ends = (present.min(), present.max()) if len(present) else (0.0, 0.0)
+    is_binary = bool(np.isin(present, ends).all())
+    if is_binary and scale:
+        spread = float(ends[1] - ends[0]) or spread
+    is_lossless = abs(middle) < 1e3 * spread and 1e-20 < spread < 1e20
+    is_single = [side.values.dtype == np.float32 for side in sides]
+    field = Field(
+        name,
+        sides[0].kind,
+        center=middle if center else 0.0,
+        scale=spread if scale else 1.0,
+        has_blanks=any(side.missing.any() for side in sides),
+        fill=middle,
+        single=any(is_single) or bool(is_lossless and dtype == np.float32),
+        zoned=any(side.zoned for side in sides),
+        is_binary=is_binary,
+    )
+    if center or abs(middle) * np.finfo(dtype).eps <= 1e-3 * spread:
+        return field, []
+    return field, [
+        f"Column {name!r} lies near {middle:.3g}, where {np.dtype(dtype)} loses its "
+        "detail, and this kernel does not allow centring. Centre the column yourself."
+    ]
+
+
+def category_field(name: Any, sides: list[Column], *, pooled: bool) -> tuple[Field, list[str]]:
+    """The field of categories, and warnings about it. If `pooled`, rare values share a flag."""
+    tallies, rows = [Counter(side.present) for side in sides], [len(side.values) for side in sides]
+    total = tallies[0] + tallies[1]
+    misread = _misread(name, list(total)) if any(side.is_text for side in sides) else []
+    if all(len(tally) > max(0.9 * size, 8) for tally, size in zip(tallies, rows, strict=True)):
+        raise ValueError(
+            misread[0]
+            if misread
+            else f"Column {name!r} is text with {len(total):,} different values in {sum(rows):,} "
+            "rows, like an identifier. Drop it, or convert it to numbers or times."
+        )
+    own = set(total)
+    if is_many := len(total) > (FEW_VALUES if pooled else MAX_FLAGS):
+        most = np.clip(MAX_FLAG_CELLS // sum(rows), FEW_VALUES, MAX_FLAGS)
+        counts = [count for _, count in total.most_common(most + 1)]
+        fewest = max(FEWEST_ROWS, counts[most] + 1 if len(counts) > most else 0)
+        own = {value for value, count in total.items() if count >= fewest}
+
+    notes = misread
+    for argument, here, there in (("x_p", 0, 1), ("x_q", 1, 0)):
+        # Among many values, some are on one side by chance.
+        chance = np.log(20 * len(total)) / np.log(sum(rows) / rows[here]) if is_many else 0
+        if alone := [v for v in own if tallies[here][v] > chance and not tallies[there][v]]:
+            notes.append(
+                f"Column {name!r} has categories in {argument} only: {listed(alone)}. "
+                "The samples do not overlap there, so the ratio is an extrapolation."
+            )
+    field = Field(
+        name,
+        "category",
+        categories=tuple(sorted(own)),
+        rare=tuple(sorted(set(total) - own)),
+        has_blanks=any(side.missing.any() for side in sides),
+    )
+    return field, notes
+
+
+def _misread(name: Any, values: list[str]) -> list[str]:
+    """A warning if text looks like numbers or dates, in a spelling that is ambiguous."""
+    for kind, spelling in SPELLINGS.items():
+        alike = [value for value in values if len(value) < 50 and spelling.fullmatch(value.strip())]
+        if len(alike) > max(0.9 * len(values), 10) and (odd := _not_numbers(values)):
+            return [
+                f"Column {name!r} looks like {kind}, but holds text such as {odd[0]!r}, so its "
+                f"values would be unrelated categories. {CURES[kind]}; or make it categorical."
+            ]
+    return []
+
+
+def _not_numbers(texts: Any) -> list[str]:
+    return sorted(text for text in set(texts) if not NUMBER.fullmatch(text.strip()))
+
+
+def _middle_and_spread(sides: list[np.ndarray]) -> tuple[float, float]:
+    """The median, and the median distance from it of the values that differ from it."""
+    values = np.concatenate([side[:: 1 + len(side) // SUMMARY_ROWS] for side in sides], dtype=float)
+    middle = np.median(values) if len(values) else 0.0
+    gaps = np.abs(values - middle)
+    coarsest = np.float32 if any(side.dtype == np.float32 for side in sides) else np.float64
+    gaps = gaps[gaps > 4 * np.finfo(coarsest).eps * abs(middle)]  # smaller ones are rounding
+    return float(middle), float(np.median(gaps)) if len(gaps) else max(abs(float(middle)), 1.0)

@@ -1,0 +1,177 @@
+"""Read any container of rows as named columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from drrkhs._data.cells import Column, from_array, from_series
+from drrkhs._util import checks
+
+MAX_DENSE_CELLS = 2**30  # of a sparse matrix, once its zeros are written out
+
+
+@dataclass(frozen=True)
+class Table:
+    """An argument's columns. Those of an array are named by their position.
+
+    Attributes:
+        index: The labels of the rows, if they came from pandas.
+        library: The name of the package whose DataFrame or Series this was.
+    """
+
+    argument: str
+    columns: dict[Any, Column]
+    named: bool
+    shape: tuple[int, ...]
+    index: Any = None
+    library: str | None = None
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def take(self, argument: str, rows: np.ndarray) -> Self:
+        """Some of the rows, as an argument of their own."""
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        shape = len(rows), *self.shape[1:]
+        return replace(self, argument=argument, columns=columns, shape=shape, index=None)
+
+    def matched(self, names: list[Any], named: bool, other: str) -> list[Column]:
+        """The columns in the order of `names`: by name if both have names, else by position."""
+        if named and self.named:
+            if absent := [name for name in names if name not in self.columns]:
+                raise ValueError(
+                    f"{self.argument} lacks the column{'s' * (len(absent) > 1)} {listed(absent)} "
+                    f"of {other}. Give both the same columns."
+                )
+            return [self.columns[name] for name in names]
+        if len(self.columns) != len(names):
+            raise ValueError(
+                f"{self.argument} has shape {self.shape}, but {other} has shape "
+                f"(rows, {len(names)}). Pass the same {len(names)} columns; a single point has "
+                f"shape (1, {len(names)})."
+            )
+        return list(self.columns.values())
+
+    def _from(self, native: nw.DataFrame | nw.Series) -> Self:
+        library = str(native.implementation.value)
+        return replace(self, index=nw.maybe_get_index(native), library=library)
+
+
+def read(argument: str, data: Any, wanted: list[Any] | None = None) -> Table:
+    """`data` as a table. Of named columns, only the `wanted` ones are read."""
+    if isinstance(data, Table):
+        return data
+    if checks.is_traced(list(data.values()) if isinstance(data, Mapping) else data):
+        raise TypeError(
+            f"{argument} is traced, but this call runs on the host. Under jit, vmap or grad use "
+            "drrkhs.fit, or an estimate's .model on points from its .transform."
+        )
+    try:
+        data = nw.from_native(_plain(argument, data), allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"{argument} has columns of the same name. Rename them. {error}") from None
+    if isinstance(data, nw.Series):
+        return Table(argument, {0: from_series(argument, data)}, False, (len(data),))._from(data)
+    if isinstance(data, nw.DataFrame):
+        columns = {name: data.get_column(name) for name in data.columns}
+        return _from_mapping(argument, columns, wanted)._from(data)
+    if isinstance(data, Mapping):
+        return _from_mapping(argument, data, wanted)
+    if hasattr(data, "collect"):
+        raise TypeError(f"{argument} is a lazy table. Pass {argument}.collect().")
+    return _from_array(argument, data)
+
+
+def check_order(name: str, values: Any, argument: str, index: Any) -> None:
+    """Refuse to pair pandas `values` with rows by position, if their labels disagree."""
+    own = index_of(values)
+    if own is None or index is None or len(own) != len(index) or own.equals(index):
+        return
+    # Either may have been sorted on purpose, or had its labels reset, so aligning is a guess too.
+    is_reset = any(np.array_equal(labels, np.arange(len(own))) for labels in (own, index))
+    if own.isin(index).all() or (own.isin(index).any() and not is_reset):
+        raise ValueError(
+            f"{name} has an index whose labels are not in the order of {argument}'s. Pass "
+            f"{name}.loc[{argument}.index] to pair them by label, or {name}.to_numpy() by position."
+        )
+
+
+def index_of(data: Any) -> Any:
+    """The labels of a pandas object's rows, or None."""
+    is_pandas = nw.dependencies.is_pandas_series(data) or nw.dependencies.is_pandas_dataframe(data)
+    return data.index if is_pandas else None
+
+
+def listed(items: Any) -> str:
+    shown = sorted(map(repr, items))
+    return ", ".join(shown[:5]) + (f" and {len(shown) - 5} more" if len(shown) > 5 else "")
+
+
+def _plain(argument: str, data: Any) -> Any:
+    """A rarer container as an array, a dict of columns, a Series or a DataFrame."""
+    pandas, arrow = nw.dependencies.get_pandas(), nw.dependencies.get_pyarrow()
+    if sparse.issparse(data):
+        if np.prod(data.shape, dtype=float) > MAX_DENSE_CELLS:
+            raise ValueError(
+                f"{argument} is a sparse matrix of shape {data.shape}, and the limit is "
+                f"{MAX_DENSE_CELLS:,} cells. Reduce its dimension first, as with a truncated SVD."
+            )
+        return data.toarray()
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return {name: [row.get(name) for row in data] for name in names}
+    if pandas and isinstance(data, pandas.MultiIndex):
+        return data.to_frame(index=False)
+    if pandas and isinstance(data, pandas.Index | pandas.api.extensions.ExtensionArray):
+        return pandas.Series(data)
+    if arrow and isinstance(data, arrow.RecordBatch):
+        return arrow.table(data)
+    if arrow and isinstance(data, arrow.Array):
+        return arrow.chunked_array([data])
+    return data
+
+
+def _from_array(argument: str, data: Any) -> Table:
+    if data is None or isinstance(data, str) or hasattr(data, "__fspath__"):
+        raise TypeError(
+            f"{argument} is {data!r}. Pass the rows themselves, as an array or a table."
+        )
+    if isinstance(data, list | tuple):
+        # As objects first, or NumPy would turn a row's numbers into text beside its strings.
+        data = np.array(data, object)
+        if all(type(cell) in (int, float, bool) for cell in data.flat):
+            data = data.astype(float)
+    array = data if np.ma.isMaskedArray(data) else np.asarray(data)
+    checks.matrix(argument, np.broadcast_to(0.0, array.shape))
+    columns = [array] if array.ndim == 1 else array.T
+    read_columns = {j: from_array(argument, column) for j, column in enumerate(columns)}
+    return Table(argument, read_columns, False, array.shape)
+
+
+def _from_mapping(argument: str, data: Mapping[Any, Any], wanted: list[Any] | None) -> Table:
+    columns, index = {}, None
+    for name, values in data.items():
+        if wanted is not None and name not in wanted and not set(wanted).isdisjoint(data):
+            continue
+        label = f"column {name!r} of {argument}"
+        if isinstance(values, nw.Series):
+            columns[name] = from_series(label, values)
+            continue
+        check_order(f"{argument}[{name!r}]", values, "the other columns", index)
+        index = index_of(values) if index is None else index
+        (columns[name], *others) = read(label, values).columns.values()
+        if others:
+            raise ValueError(f"{label} has several columns. Give each its own name.")
+    lengths = {len(column.values) for column in columns.values()}
+    if len(lengths) != 1:
+        raise ValueError(
+            f"{argument} has {len(columns)} columns, of lengths {sorted(lengths)}. "
+            "Pass at least one column, and make all equally long."
+        )
+    return Table(argument, columns, True, (lengths.pop(), len(columns)), index)

@@ -1,0 +1,95 @@
+"""`estimate`."""
+
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from drrkhs._data.samples import Samples, prepare
+from drrkhs._estimate.diagnostics import warn_of_little_overlap
+from drrkhs._estimate.options import Options, checked_options
+from drrkhs._estimate.result import Estimate
+from drrkhs._estimate.tuning import LONG_ROWS, STAGES, tune
+from drrkhs.kernels import Kernel
+from drrkhs.links import Link
+from drrkhs.losses import Loss
+from drrkhs.rules._verdict import Rule
+
+OVERLAP_ROWS = 20_000
+
+
+def estimate(
+    x_p: Any,
+    x_q: Any,
+    *,
+    loss: Loss | None = None,
+    link: Link | None = None,
+    kernel: Kernel | None = None,
+    lams: Any = None,
+    rule: Rule | None = None,
+    iterations: int | None = None,
+    centers: Any = None,
+    weights_p: Any = None,
+    weights_q: Any = None,
+    counts_p: Any = None,
+    counts_q: Any = None,
+    learn_kernel: bool | None = None,
+    memory: int | None = None,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Estimate:
+    """Estimate the density ratio dP/dQ from two samples. Whatever is None is tuned.
+
+    Args:
+        x_p: The numerator's sample: an array, a list, a Series, a DataFrame or a dict of columns.
+            It may hold text, dates and blank cells.
+        x_q: The denominator's sample. Named columns are matched by name.
+        loss: By default `losses.Logistic()`.
+        link: Recomposes the loss's generator with this link.
+        kernel: A kernel in the columns' own units, used as given. By default one is learnt.
+        lams: The λ grid, or one λ.
+        rule: How to choose λ, by default `rules.Lepskii()`.
+        iterations: The t of iterated regularization, by default 1.
+        centers: How many rows to draw as centres, or the centres themselves. By default their
+            number grows with what the data can support.
+        weights_p: Weights of the rows of `x_p`, on any scale. A weight of 0 removes a row.
+        weights_q: The same for `x_q`.
+        counts_p: How many observations each row of `x_p` stands for.
+        counts_q: The same for `x_q`.
+        learn_kernel: True also learns the parameters of your `kernel`. False, with no `kernel`,
+            takes a constant plus a Gaussian at the median distance, on scaled columns.
+        memory: The bytes that the features may take before they are streamed, as in `fit`.
+        seed: Seeds the subsample and the centres. The same call gives the same answer.
+        progress: Whether to show a progress bar. By default it is shown from 200,000 rows.
+
+    Warns:
+        FitWarning: If the samples overlap too little, hold copies of rows, or have a category on
+            one side only.
+    """
+    options = checked_options(
+        loss=loss, link=link, kernel=kernel, lams=lams, rule=rule, iterations=iterations,
+        centers=centers, learn_kernel=learn_kernel, memory=memory, seed=seed, progress=progress,
+    )  # fmt: skip
+    samples = prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), options.kernel)
+    result = estimate_prepared(samples, options)
+    p, q = (s.take(slice(None, None, 1 + len(s) // OVERLAP_ROWS)) for s in (samples.p, samples.q))
+    log_ratios = result._encoded_log_ratio(np.concatenate([p.x, q.x]))
+    warn_of_little_overlap(p, log_ratios[: len(p)], log_ratios[len(p) :])
+    return result
+
+
+def estimate_prepared(samples: Samples, options: Options) -> Estimate:
+    """`estimate`, on samples that are already checked and encoded."""
+    is_long = len(samples.p) + len(samples.q) >= LONG_ROWS
+    shown = is_long if options.progress is None else options.progress
+    layout = "drrkhs {bar:20} {desc} [{elapsed}]"
+    with tqdm(total=len(STAGES) - 1, disable=not shown, bar_format=layout) as bar:
+
+        def report(stage: int) -> None:
+            bar.n = stage
+            bar.set_description_str(STAGES[stage])
+
+        path, selection = tune(samples, options, report)
+        report(len(STAGES) - 1)
+    rule = type(options.rule).__name__ if isinstance(options.rule, Rule) else repr(options.rule)
+    return Estimate(path, selection, rule, samples.encoding, (samples, options))

@@ -1,0 +1,65 @@
+"""Fixed features of some rows, on the host, for fits that are linear in what they fit."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import jax
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from drrkhs._learn.columns import Columns
+from drrkhs._learn.kernel import radial_profile
+from drrkhs._util.arrays import padded
+
+RAMPS = 20
+MOST_CELLS = 2**19  # rows × columns in one compiled call
+
+
+def fit_columns(x: np.ndarray) -> Columns:
+    """The `Columns` of equally weighted rows."""
+    return _fit_columns(padded(x, "edge"), padded(np.full(len(x), 1 / len(x))), RAMPS)
+
+
+def views_of(columns: Columns, x: np.ndarray) -> np.ndarray:
+    """`columns.views(x)`, of shape (2, rows, columns)."""
+    parts = np.array_split(x, 1 + x.size // MOST_CELLS)
+    return np.hstack(
+        [np.array(_views(columns, padded(part)), float)[:, : len(part)] for part in parts]
+    )
+
+
+_fit_columns = jax.jit(Columns.of, static_argnums=2)
+_views = jax.jit(Columns.views)
+
+
+@dataclass(frozen=True)
+class RadialFeatures:
+    """Nyström features of the radial kernel on `sharpness` × the points."""
+
+    centers: np.ndarray
+    sharpness: float
+    whitening: np.ndarray
+
+    @classmethod
+    def of(cls, centers: np.ndarray, sharpness: float) -> Self:
+        among = radial_profile(sharpness**2 * cdist(centers, centers, "sqeuclidean"))
+        root = np.linalg.cholesky(among + 1e-4 * np.eye(len(centers)))
+        return cls(centers, sharpness, np.linalg.inv(root).T)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        squares = self.sharpness**2 * cdist(points, self.centers, "sqeuclidean")
+        return radial_profile(squares) @ self.whitening
+
+
+def spread_out(x: np.ndarray, count: int) -> np.ndarray:
+    """Rows that cover the data, as in the seeding of k-means++."""
+    rng = np.random.default_rng(0)
+    points = x[rng.permutation(len(x))[: 8 * count]]
+    chosen, gaps = [], np.full(len(points), 1e9)
+    for draw in rng.random(count):
+        totals = np.cumsum(gaps)
+        if totals[-1] < 1e-2:  # every distinct row is taken
+            break
+        chosen.append(np.searchsorted(totals, draw * totals[-1]))
+        gaps = np.minimum(gaps, np.sum((points - points[chosen[-1]]) ** 2, axis=1))
+    return points[chosen]

@@ -1,0 +1,116 @@
+"""An estimate in words, as text and as HTML."""
+
+import textwrap
+from html import escape
+
+import numpy as np
+
+from drrkhs._estimate.diagnostics import Diagnostics
+
+BALANCE_ROWS = 20
+BLANK_COLUMNS = 6
+TITLE = "Density ratio dP/dQ: P (x_p) is the numerator and Q (x_q) the denominator"
+
+
+class Summary(str):
+    """Text that a notebook shows as HTML."""
+
+    html: str
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def summarize(settings: dict[str, str], figures: Diagnostics, is_time: list[bool]) -> Summary:
+    """`is_time` says which encoded columns hold dates."""
+    facts = _sample_facts(figures) | settings | _weight_facts(figures)
+    table = _balance(figures, is_time)
+    hidden = len(figures.columns) - BALANCE_ROWS
+    footer = "SMD: the mean in P less that in Q, in standard deviations." + (
+        f" {hidden} more balanced columns are not shown." if hidden > 0 else ""
+    )
+
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = [TITLE, ""]
+    for name, value in facts.items():
+        lines += textwrap.wrap(
+            value, 98, initial_indent=f"  {name:<18}", subsequent_indent=" " * 20
+        )
+    lines.append("")
+    for name, *cells in table:
+        lines.append("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+    lines.append(f"  {footer}")
+    for warning in figures.warnings:
+        lines += ["", textwrap.fill(f"Warning: {warning}", 98)]
+
+    def row(cells: list[str], tag: str = "td", align: str = "right") -> str:
+        head = f'<th style="text-align:left">{escape(cells[0])}</th>'
+        rest = (f'<{tag} style="text-align:{align}">{escape(cell)}</{tag}>' for cell in cells[1:])
+        return f"<tr>{head}{''.join(rest)}</tr>"
+
+    summary = Summary("\n".join(lines))
+    summary.html = "".join([
+        # These classes keep MathJax away from a dollar sign in a name.
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{TITLE}</strong></p><table>',
+        *(row(list(fact), align="left") for fact in facts.items()),
+        f"</table><table>{row(table[0], 'th')}",
+        *map(row, table[1:]),
+        f"</table><p>{footer}</p>",
+        *(f"<p><strong>Warning:</strong> {escape(text)}</p>" for text in figures.warnings),
+        "</div>",
+    ])  # fmt: skip
+    return summary
+
+
+def _sample_facts(figures: Diagnostics) -> dict[str, str]:
+    facts = {"samples": f"{figures.rows_p:,} rows from P, {figures.rows_q:,} from Q"}
+    counts = zip("PQ", figures.head_counts, strict=True)
+    if counted := [f"{count:,.0f} in {side}" for side, count in counts if count is not None]:
+        facts["samples"] += f", repeated to stand for head counts of {' and '.join(counted)}"
+    if figures.blanks:
+        most = sorted(figures.blanks.items(), key=lambda item: -sum(item[1]))
+        shown = [f"{name} {p:,} in P and {q:,} in Q" for name, (p, q) in most[:BLANK_COLUMNS]]
+        others = len(most) - len(shown)
+        facts["blank cells"] = "; ".join(shown + [f"some in {others} more"] * (others > 0))
+    return facts
+
+
+def _weight_facts(figures: Diagnostics) -> dict[str, str]:
+    drivers = [f"{name} {share:.0%}" for name, share in figures.drivers.items() if share >= 0.03]
+    tail = "" if np.isnan(figures.tail_index) else f"; tail index {figures.tail_index:.2f}"
+    return {
+        "effective size": f"{figures.effective_size:,.0f} of the {figures.rows_q:,} rows of Q",
+        "weights": f"mean {figures.mean_ratio:.2f}; the largest is {figures.largest_share:.2%} of "
+        f"the total{tail}",
+        "overlap": f"{figures.uncovered:.1%} of P lies where Q has no rows",
+        "shift driven by": ", ".join(drivers[:8]) or "nothing: the ratio is nearly flat",
+    }
+
+
+def _balance(figures: Diagnostics, is_time: list[bool]) -> list[list[str]]:
+    table = [["column", "mean in P", "mean in Q", "weighted Q", "SMD before", "SMD after"]]
+    for i in np.sort(figures.least_balanced(BALANCE_ROWS)):
+        means = [figures.mean_p[i], figures.mean_q[i], figures.mean_weighted[i]]
+        gaps = (f"{gap:+.3f}" for gap in (figures.imbalance_before[i], figures.imbalance_after[i]))
+        table.append([figures.columns[i], *(_times if is_time[i] else _numbers)(means), *gaps])
+    return table
+
+
+def _numbers(means: list[float]) -> list[str]:
+    """With enough digits to tell them apart, also far from the origin."""
+    digits = np.clip(2 + np.log10(1 + max(map(abs, means)) / (np.ptp(means) + 1e-12)), 4, 10)
+    return [f"{mean:.{int(digits)}g}" for mean in means]
+
+
+def _times(means: list[float]) -> list[str]:
+    unit = "D" if np.ptp(means) > 10 * 86_400 else "s"
+    return (
+        np.array(means, "int64")
+        .astype("datetime64[s]")
+        .astype(f"datetime64[{unit}]")
+        .astype(str)
+        .tolist()
+    )

@@ -1,0 +1,130 @@
+"""The parts of a model as JSON and arrays.
+
+The names here are the format. When a class or an attribute is renamed, they stay.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from drrkhs import kernels, links, losses
+from drrkhs._io.format1_kernel import Dictionary, LearntKernel, Views
+from drrkhs._learn.columns import Columns
+from drrkhs._learn.features import Layout, RowFeatures
+from drrkhs._learn.kernel import Scales, TableKernel
+from drrkhs._util.pytree import replace
+
+TYPES: dict[str, tuple[type, str]] = {
+    "Constant": (kernels.Constant, "value"),
+    "Linear": (kernels.Linear, "scale"),
+    "Polynomial": (kernels.Polynomial, "degree scale"),
+    "Gaussian": (kernels.Gaussian, "scale"),
+    "Matern": (kernels.Matern, "scale nu"),
+    "PeriodicSpline": (kernels.PeriodicSpline, "order"),
+    "Sum": (kernels.Sum, "left right"),
+    "Product": (kernels.Product, "left right"),
+    "Learnt": (
+        LearntKernel,
+        "views dictionary feature_mean feature_variance inverse_scales amplitude",
+    ),
+    "Views": (Views, "low high origins width mean spread"),
+    "Dictionary": (Dictionary, "decorrelation left right wave_input frequency wave_start"),
+    "KuLSIF": (losses.KuLSIF, ""),
+    "Logistic": (losses.Logistic, ""),
+    "Exponential": (losses.Exponential, ""),
+    "Square": (losses.Square, ""),
+    "Relinked": (losses.Relinked, "loss link"),
+    "Identity": (links.Identity, ""),
+    "Exp": (links.Exp, "rate"),
+    "Softplus": (links.Softplus, ""),
+    "Odds": (links.Odds, ""),
+    # From format 2:
+    "Table": (TableKernel, "features scales names"),
+    "Scales": (Scales, "additive products smooth rough rotation amplitudes"),
+    "RowFeatures": (RowFeatures, "layout columns whitening mean scale variance"),
+    "Layout": (Layout, "numbers flags fields"),
+    "Columns": (Columns, "knots rises origins masses has_mass"),
+}
+# The plain records of a file. An attribute that is not listed here is not saved.
+RECORDS = {
+    "field": "name kind center scale categories",
+    "info": "converged steps residual",
+    "selection": "index at_boundary distances thresholds criterion",
+    "fingerprint": "digest weights",
+    "diagnostics": "rows_p rows_q effective_size mean_ratio largest_share tail_index uncovered "
+    "columns mean_p mean_q mean_weighted imbalance_before imbalance_after drivers warnings",
+}
+# What format 2 added to them, with the value that it has in a file of format 1.
+ADDED: dict[str, dict[str, Any]] = {
+    "field": {
+        "rare": (), "has_blanks": False, "fill": 0.0, "single": False, "zoned": None,
+        "is_binary": False,
+    },
+    "diagnostics": {"blanks": {}, "head_counts": (None, None)},
+}  # fmt: skip
+_NAMES = {kind: name for name, (kind, _) in TYPES.items()}
+
+
+def record(name: str, value: Any) -> dict[str, Any]:
+    """The attributes of `value` that the format keeps."""
+    return {
+        field: getattr(value, field) for field in [*RECORDS[name].split(), *ADDED.get(name, ())]
+    }
+
+
+def from_format_1(contents: dict[str, Any]) -> dict[str, Any]:
+    """The contents of a file of format 1, as format 2 holds them."""
+    return contents | {
+        "fields": [ADDED["field"] | {"fill": f["center"]} | f for f in contents["fields"]],
+        "diagnostics": ADDED["diagnostics"] | contents["diagnostics"],
+        "library": None,
+    }
+
+
+def to_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """`value` as plain data. Its arrays are added to `arrays`, and referred to by name."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, jax.Array | np.ndarray):
+        name = f"array{len(arrays)}"
+        arrays[name] = np.asarray(value)
+        return {"device" if isinstance(value, jax.Array) else "host": name}
+    if isinstance(value, list | tuple):
+        items = [to_json(item, arrays) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, dict):
+        return {"items": {key: to_json(item, arrays) for key, item in value.items()}}
+    if type(value) not in _NAMES:
+        raise TypeError(
+            f"The estimate cannot be saved, since it holds a {type(value).__name__}, and a saved "
+            "file holds no code. Use pickle (cloudpickle, for a lambda), whose files run code when "
+            "they are opened. Or keep to the kernels and losses of drrkhs, on columns that you "
+            "transform beforehand and name with strings."
+        )
+    name = _NAMES[type(value)]
+    fields = {field: getattr(value, field) for field in TYPES[name][1].split()}
+    return {"type": name, **to_json(fields, arrays)}
+
+
+def from_json(data: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """The inverse of `to_json`. It builds nothing but the `TYPES`."""
+    match data:
+        case list():
+            return [from_json(item, arrays) for item in data]
+        case {"device": name}:
+            return jnp.asarray(arrays[name])
+        case {"host": name}:
+            return arrays[name]
+        case {"tuple": items}:
+            return tuple(from_json(items, arrays))
+        case {"type": name, "items": items}:
+            kind, fields = TYPES[name]
+            values = {field: from_json(items[field], arrays) for field in fields.split()}
+            return replace(object.__new__(kind), **values)
+        case {"items": items}:
+            return {key: from_json(item, arrays) for key, item in items.items()}
+    return data

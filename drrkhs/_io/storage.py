@@ -1,0 +1,132 @@
+"""`save` and `load`. A file is an uncompressed NumPy archive with a JSON manifest."""
+
+import json
+import os
+import pathlib
+import tempfile
+import zipfile
+from typing import IO, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from drrkhs._core.model import Model
+from drrkhs._core.results import Info, Path
+from drrkhs._data.encoding import Encoding
+from drrkhs._data.fields import Field
+from drrkhs._data.samples import Fingerprint
+from drrkhs._estimate.diagnostics import Diagnostics
+from drrkhs._estimate.result import Estimate
+from drrkhs._io.schema import from_format_1, from_json, record, to_json
+from drrkhs._util import checks
+from drrkhs.rules._select import Selection
+
+FORMAT = 2
+File = str | os.PathLike[str] | IO[bytes]
+
+
+def save(estimate: Estimate, file: File) -> None:
+    """Write `estimate` to a path or an open binary file. A path is replaced atomically.
+
+    The file keeps the encoding, the centres, the path's models, the summary's figures and the
+    survey weights of Q. It keeps no other training rows.
+    """
+    checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")
+    arrays: dict[str, Any] = {}
+    contents = to_json(_contents(estimate), arrays)
+    manifest = {"drrkhs": FORMAT, "dtype": estimate._encoding.dtype, "contents": contents}
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+    if not isinstance(file, str | os.PathLike):
+        np.savez(file, **arrays)
+        return
+    target = pathlib.Path(file).resolve()
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = pathlib.Path(folder, "draft")
+        with draft.open("wb") as stream:
+            np.savez(stream, **arrays)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+
+
+def load(file: File) -> Estimate:
+    """Read an estimate that `save` wrote, in this release or any earlier one. No code is run.
+
+    It predicts, summarises and gives weights and bands. What needs the training rows, such as
+    `select` on its path, raises an error.
+    """
+    if isinstance(file, str | os.PathLike):
+        with open(file, "rb") as stream:
+            return load(stream)
+    name = repr(getattr(file, "name", "The file"))
+    try:
+        arrays = _arrays(file)
+        manifest = json.loads(arrays["manifest"].tobytes())
+        version, dtype = int(manifest["drrkhs"]), np.dtype(manifest.get("dtype", "float32"))
+        fits_jax = jax.dtypes.canonicalize_dtype(dtype) == dtype
+        if version <= FORMAT and fits_jax:
+            contents = from_json(manifest["contents"], arrays)
+            return _estimate(from_format_1(contents) if version == 1 else contents, dtype.name)
+    except Exception as error:  # damage can surface as nearly any kind
+        raise ValueError(
+            f"{name} is cut off or damaged, or was not written by drrkhs.save "
+            f"({type(error).__name__}: {error}). Copy or save it again."
+        ) from error
+    if version > FORMAT:
+        raise ValueError(
+            f"{name} has format {version}, from a newer drrkhs; this one reads up to format "
+            f"{FORMAT}. Upgrade drrkhs."
+        )
+    raise ValueError(
+        f"{name} was fitted in float64, and float32 would change its ratios. "
+        'Call jax.config.update("jax_enable_x64", True) first.'
+    )
+
+
+def _arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
+    with zipfile.ZipFile(file) as archive:
+        if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+            raise ValueError("it is compressed")  # and so could unpack to any size
+        return {
+            name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
+            for name in archive.namelist()
+        }
+
+
+def _contents(estimate: Estimate) -> dict[str, Any]:
+    model, path, chosen = estimate.model, estimate.path, estimate.selection
+    return {
+        "fields": [record("field", field) for field in estimate._encoding.fields],
+        "named": estimate._encoding.named,
+        "library": estimate._encoding.library,
+        "kernel": model.kernel,
+        "loss": model.loss,
+        "centers": model.centers,
+        "offset": model.offset,
+        "iterations": path._problem.iterations,
+        "lams": path.lams,
+        "coefficients": path._coefficients,
+        "info": record("info", path.info),
+        "rule": estimate._rule,
+        "selection": record("selection", chosen),
+        "covariance_root": estimate._covariance_root,
+        "diagnostics": record("diagnostics", estimate.diagnostics),
+        "fingerprint_q": record("fingerprint", estimate._fingerprint_q),
+    }
+
+
+def _estimate(saved: dict[str, Any], dtype: str) -> Estimate:
+    models = Model(
+        *(saved[name] for name in ("kernel", "centers", "coefficients", "offset", "loss"))
+    )
+    path = Path.without_samples(models, saved["lams"], Info(**saved["info"]), saved["iterations"])
+    chosen = Selection(path[saved["selection"]["index"]], **saved["selection"])
+    fields = tuple(Field(**field) for field in saved["fields"])
+    encoding = Encoding(fields, saved["named"], dtype, saved["library"])
+    jax.eval_shape(chosen.model, jnp.zeros((1, len(encoding.labels))))  # the parts fit together
+    estimate = Estimate(path, chosen, saved["rule"], encoding, None)
+    estimate.diagnostics = Diagnostics(**saved["diagnostics"])
+    estimate._covariance_root = saved["covariance_root"]
+    estimate._fingerprint_q = Fingerprint(**saved["fingerprint_q"])
+    return estimate

@@ -1,0 +1,83 @@
+"""Climb the evidence plus the log-prior of a family of kernels."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from drrkhs._core.posterior import Likelihood, laplace
+from drrkhs._util.pytree import Pytree, static
+from drrkhs.kernels import Kernel
+
+LONGEST_MOVE = 2.0  # of a score in one step, since an undamped Newton step can overshoot
+
+
+class Family(Pytree):
+    """Kernels on some rows, indexed by a flat vector θ, and a prior over θ."""
+
+    def gram(self, theta: Array, centers: Array) -> Array:
+        """Between all rows and those with the indices `centers`."""
+        raise NotImplementedError
+
+    def kernel(self, theta: Array) -> Kernel:
+        raise NotImplementedError
+
+    def log_prior(self, theta: Array, information: Array) -> Array:
+        """`information` is the likelihood's total curvature at the score 0."""
+        return -jnp.sum(theta**2) / 2
+
+
+class Summit(NamedTuple):
+    """Where an ascent ended."""
+
+    theta: Array
+    scores: Array
+    evidence: Array  # against the score 0
+    log_prior: Array  # against θ = 0
+
+
+class Ascent(Pytree):
+    """Adam on θ. Each step draws new centres, and makes one Newton step on the scores.
+
+    The defaults are set with benchmarks/learner.py.
+    """
+
+    steps: int = 40
+    rate: float = 0.42  # in standard deviations of the prior
+    warm_up: float = 0.35  # the share of the steps over which the prior gains its full weight
+    focus: float = 0.5  # centres are drawn in proportion to this power of a row's curvature
+    centers: int = static(default=128)
+
+    def draw(self, likelihood: Likelihood, scores: Array, key: Array) -> Array:
+        """Rows as centres, mostly where the label is in doubt."""
+        risk = likelihood.risk
+        curvatures = risk.signed_curvatures(likelihood.offset + scores)
+        odds = self.focus * jnp.log(curvatures + jnp.mean(curvatures) / 20)
+        odds += jax.random.gumbel(key, scores.shape, scores.dtype)
+        return lax.top_k(jnp.where(risk.weights > 0, odds, -jnp.inf), self.centers)[1]
+
+    def __call__(self, family: Family, likelihood: Likelihood, start: Array, key: Array) -> Summit:
+        adam = optax.scale_by_adam(b1=0.7, b2=0.9)
+        flat = jnp.zeros_like(likelihood.risk.weights)
+        # At the fitted scores it would vanish for a term that overfits, and so excuse that term.
+        information = likelihood.risk.total_curvature(likelihood.offset + flat)
+
+        def step(index: Array, state: tuple) -> tuple:
+            (theta, scores, _, _), moments = state
+            centers = self.draw(likelihood, scores, jax.random.fold_in(key, index))
+            gram, pull_back = jax.vjp(lambda theta: family.gram(theta, centers), theta)
+            posterior = laplace(gram, centers, likelihood, scores)
+            log_prior, prior_slope = jax.value_and_grad(family.log_prior)(theta, information)
+
+            # A term gets time to find its columns before the prior can switch it off.
+            progress = ((index + 1) / self.steps).astype(theta.dtype)
+            slope = jnp.minimum(progress / self.warm_up, 1) * prior_slope
+            move, moments = adam.update(slope + pull_back(posterior.gradient)[0], moments)
+            theta += self.rate * jnp.minimum(2 * (1 - progress), 1) * move
+            scores += jnp.clip(posterior.scores - scores, -LONGEST_MOVE, LONGEST_MOVE)
+            return Summit(theta, scores, posterior.evidence, log_prior), moments
+
+        first = Summit(start, flat, *jnp.zeros(2, start.dtype))
+        return lax.fori_loop(0, self.steps, step, (first, adam.init(start)))[0]

@@ -1,0 +1,159 @@
+"""The prior over the kernels of a table: each log-scale is a sum of normal effects."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from drrkhs._learn.ascent import Family
+from drrkhs._learn.features import Layout, RowFeatures
+from drrkhs._learn.kernel import Scales, TableKernel
+from drrkhs._util.arrays import matmul
+from drrkhs._util.pytree import Pytree, static
+
+DIRECTIONS = 2  # of the oblique part
+TYPICAL_ROWS = 500
+POLYNOMIAL = "slope", "rank slope", "flag", "square", "rank square"
+
+
+class Prior(Pytree):
+    """Means and standard deviations of log-scales. They are set with benchmarks/learner.py.
+
+    A variance starts from `variance` and a metric's scale from `metric`; both are then divided
+    among the fields. The attributes from `shift` on are the spreads of the effects.
+    """
+
+    variance: float = -8.5  # so low that a term is off until the evidence lifts it
+    by_size: float = 0.8  # more rows can see a smaller term, so "off" falls as this power of them
+    polynomial: float = 2.0  # how much likelier the `POLYNOMIAL` kinds are
+    metric: float = -0.2
+    no_shift: float = 1.5  # the log-odds of the point mass at θ = 0
+    shift: float = 1.5  # shared by all variances
+    kind: float = 2.6  # shared by the variances of one kind of term
+    field: float = 1.4  # shared by all that acts on one field
+    kind_in_field: float = 0.9
+    feature: float = 0.8
+    part: float = 0.9  # shared by the scales of one metric
+    part_in_field: float = 1.4
+    part_feature: float = 1.2
+    first_variance: float = -2.0  # where the ascent starts
+    first_scatter: float = 1.2  # of the parts' fields, so that each finds its own interaction
+    smooth_parts: int = static(default=1)
+    rough_parts: int = static(default=2)
+
+
+def _shapes(layout: Layout, prior: Prior) -> dict[str, tuple[int, ...]]:
+    smooth, rough = (len(layout.kinds[span]) for span in (layout.smooth, layout.rough))
+    return {
+        "additive": (len(layout.kinds),),
+        "amplitudes": (2 + prior.smooth_parts + prior.rough_parts,),
+        "products": (smooth,),
+        "smooth": (prior.smooth_parts, smooth),
+        "rough": (prior.rough_parts, rough),
+    }
+
+
+def _effects(layout: Layout, prior: Prior) -> dict[str, np.ndarray]:
+    """For each kind of effect, a label for each scale. Equal labels share one; −1 has none."""
+    amplitudes, fields = _shapes(layout, prior)["amplitudes"][0], layout.field_count
+    spans = [layout.smooth] * (1 + prior.smooth_parts) + [layout.rough] * prior.rough_parts
+    owners = [layout.owners, np.full(amplitudes, -1), *(layout.owners[span] for span in spans)]
+    field, kinds = np.concatenate(owners), len(layout.blocks)
+    part = np.repeat(np.arange(len(owners)) - 2, list(map(len, owners)))
+    kind = np.concatenate(
+        [layout.kinds, kinds + np.arange(amplitudes), *(layout.kinds[span] for span in spans)]
+    )
+    own, is_variance = np.arange(len(field)), part < 0
+    return {
+        "shift": np.where(is_variance, 0, -1),
+        "kind": np.where(is_variance, kind, -1),
+        "field": field,
+        "kind_in_field": np.where(is_variance & (field >= 0), kind * fields + field, -1),
+        "feature": np.where(part == -2, own, -1),
+        "part": np.where(is_variance, -1, part),
+        "part_in_field": np.where(is_variance, -1, part * fields + field),
+        "part_feature": np.where(is_variance, -1, own),
+    }
+
+
+class TableFamily(Family):
+    """Kernels of a table. θ holds the standardised effects, and then the oblique directions."""
+
+    prior: Prior
+    features: RowFeatures
+    rows: Array  # their features
+    means: Array  # of the log-scales
+    places: Array  # of shape (kinds of effect, scales): where each effect stands in θ
+    spreads: Array  # of the same shape; 0 where a scale has no such effect
+
+    @classmethod
+    def of(
+        cls, x: Array, labels: Array, weights: Array, layout: Layout, prior: Prior, key: Array
+    ) -> tuple[Self, Array]:
+        """The family for rows whose weights sum to ½ in each sample, and the θ to start from."""
+        features, rows = RowFeatures.of(x, weights, layout)
+        effects, fields = _effects(layout, prior), layout.field_count
+        is_variance = effects["shift"] == 0
+        level = prior.variance + prior.by_size * jnp.log(TYPICAL_ROWS * jnp.sum(weights**2))
+        polynomials = [list(layout.blocks).index(kind) for kind in POLYNOMIAL]
+        bonus = prior.polynomial * np.isin(effects["kind"], polynomials)
+        varying = jnp.sum(jax.ops.segment_sum(features.variance, layout.owners, fields) > 1e-9)
+        means = jnp.where(is_variance, level + bonus, prior.metric - np.log(2))
+        means -= jnp.log(jnp.maximum(varying, 1)) * (effects["field"] >= 0)
+
+        # Noise goes to the fields in order of their shift, so that their order cannot matter.
+        shifts = matmul(labels * weights, rows) ** 2
+        by_field = jax.ops.segment_sum(shifts, layout.owners, fields)
+        parts = 1 + prior.smooth_parts + prior.rough_parts
+        noise = jax.random.normal(key, (parts + DIRECTIONS, fields), x.dtype)
+        noise = noise[:, jnp.argsort(jnp.argsort(-by_field))]
+        is_rough = np.arange(parts)[:, None] > prior.smooth_parts
+        scatter = prior.first_scatter * noise[:parts] * is_rough
+        # Every term starts switched on, by the likeliest effects that do so.
+        lift = (prior.first_variance - level) / (prior.shift**2 + prior.kind**2)
+        firsts = {"shift": lift * prior.shift, "kind": lift * prior.kind}
+
+        places, spreads = [], []
+        start: list[Array] = []
+        for name, labelled in effects.items():
+            used, place = np.unique(labelled, return_inverse=True)
+            places.append(place + sum(map(len, start)))
+            spreads.append(getattr(prior, name) * (labelled >= 0))
+            first = scatter.ravel()[used] if name == "part_in_field" else firsts.get(name, 0)
+            start.append(jnp.asarray(first * (used >= 0), x.dtype))
+        start.append(noise[parts:, layout.blocks["slope"]].T.ravel())
+        arrays = means.astype(x.dtype), jnp.asarray(np.array(places)), jnp.asarray(spreads, x.dtype)
+        return cls(prior, features, rows, *arrays), jnp.concatenate(start)
+
+    def scales(self, theta: Array) -> Scales:
+        layout = self.features.layout
+        values = jnp.exp(self.means + jnp.sum(self.spreads * theta[self.places], axis=0))
+        shapes, numbers = _shapes(layout, self.prior), len(layout.numbers)
+        pieces = jnp.split(values, np.cumsum([np.prod(shape) for shape in shapes.values()])[:-1])
+        rotation = theta[len(theta) - numbers * DIRECTIONS :].reshape(numbers, DIRECTIONS)
+        return Scales(
+            **{
+                name: piece.reshape(shapes[name])
+                for name, piece in zip(shapes, pieces, strict=True)
+            },
+            rotation=rotation * (numbers > 1) / max(numbers, 1) ** 0.5,
+        )
+
+    def gram(self, theta: Array, centers: Array) -> Array:
+        return self.scales(theta).gram(self.features.layout, self.rows, self.rows[centers])
+
+    def kernel(self, theta: Array) -> TableKernel:
+        return TableKernel(self.features, self.scales(theta))
+
+    def log_prior(self, theta: Array, information: Array) -> Array:
+        """The directions are fitted and not integrated over, so they pay their Occam factor here.
+
+        It is that of a linear model with as many slopes, under the prior variance that suits them.
+        """
+        scales, numbers = self.scales(theta), max(len(self.features.layout.numbers), 1)
+        signal = information * scales.amplitudes[-1] * jnp.sum(scales.rotation**2, axis=0) / numbers
+        variance = (signal + jnp.sqrt(signal**2 + 4 * signal + 1e-12)) / 2  # over the noise's
+        occam = (numbers - 1) / 2 * jnp.sum(variance / (1 + variance) + jnp.log1p(variance))
+        return super().log_prior(theta, information) - occam

@@ -1,0 +1,84 @@
+"""The dual form of a Csiszár divergence, which is a difference of two means."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from drrkhs import links
+from drrkhs._core.pooling import float_dtype
+from drrkhs._util import checks
+from drrkhs._util.arrays import elementwise_grad, nan_unless
+from drrkhs._util.measurement import Measurement, mean_and_variance, normal_measurement
+from drrkhs._util.pytree import Function
+
+GENERATORS = {
+    "kl": lambda t: t * jnp.log(t),
+    "reverse_kl": lambda t: -jnp.log(t),
+    "chi2": lambda t: (t - 1) ** 2,
+    "hellinger": lambda t: (jnp.sqrt(t) - 1) ** 2 / 2,
+    "js": lambda t: (t * (np.log(2) - jnp.log1p(1 / t)) + np.log(2) - jnp.log1p(t)) / 2,
+    "tv": lambda t: jnp.maximum(1 - t, 0),  # |t − 1|/2, less a line that cancels
+}
+
+
+def as_generator(phi: Any) -> Function:
+    """The function that the argument `phi=` stands for."""
+    if isinstance(phi, str) and phi in GENERATORS:
+        return Function.wrap(GENERATORS[phi])
+    try:
+        jax.eval_shape(lambda ratio: phi(ratio), 1.0)
+    except TypeError as error:
+        raise ValueError(
+            f"phi is {phi!r}. Pass one of {', '.join(map(repr, GENERATORS))}, or a convex "
+            "function of one ratio that is written with jax.numpy."
+        ) from error
+    return Function.wrap(phi)
+
+
+@jax.jit
+def terms(phi: Function, ratios: Array) -> tuple[Array, Array]:
+    """What a row adds if it is from P, φ′(β), and what it takes away if from Q, β φ′(β) − φ(β).
+
+    Both are given less φ′(1), which cancels.
+    """
+    function = jnp.vectorize(phi)
+    slope = elementwise_grad(function)
+    slopes, level = slope(ratios), slope(jnp.ones((), ratios.dtype))
+    return slopes - level, ratios * slopes - function(ratios) - level
+
+
+def from_ratios(
+    ratios_p: ArrayLike,
+    ratios_q: ArrayLike,
+    *,
+    phi: Any = "kl",
+    weights_p: ArrayLike | None = None,
+    weights_q: ArrayLike | None = None,
+    confidence: float = 0.95,
+) -> Measurement:
+    """mean_P[φ′(β̂)] − mean_Q[β̂ φ′(β̂) − φ(β̂)], from a ratio's values on both samples.
+
+    A pure function. On rows that the fit has not seen it is, in expectation, a lower bound of the
+    divergence. The interval is for that bound; `estimate` also allows for the gap.
+    """
+    ratios_p, weights_p = checks.ratios("ratios_p", ratios_p, "weights_p", weights_p)
+    ratios_q, weights_q = checks.ratios("ratios_q", ratios_q, "weights_q", weights_q)
+    confidence = checks.probability("confidence", confidence)
+    return _dual(as_generator(phi), (ratios_p, weights_p), (ratios_q, weights_q), confidence)
+
+
+@jax.jit
+def _dual(phi: Function, p: tuple, q: tuple, confidence: Array) -> Measurement:
+    def side(index: int, ratios: Array, weights: Array | None) -> tuple[Array, Array]:
+        ratios = jnp.asarray(ratios, float_dtype(p[0], q[0]))
+        if weights is not None:
+            ratios = jnp.where(weights == 0, 1, ratios)
+        ratios = nan_unless(ratios >= 0, jnp.maximum(ratios, links.FLOOR))
+        return mean_and_variance(terms(phi, ratios)[index], weights)
+
+    (gain, variance_p), (cost, variance_q) = side(0, *p), side(1, *q)
+    return normal_measurement(gain - cost, variance_p + variance_q, confidence)

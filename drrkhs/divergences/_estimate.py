@@ -1,0 +1,161 @@
+"""A divergence from two samples, with an interval that allows for the fit's own error."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import expit, ndtri
+
+from drrkhs._data.samples import Samples, prepare
+from drrkhs._data.subsample import effective_size
+from drrkhs._estimate.cross_fitting import FEWEST_ROWS, cross_fit
+from drrkhs._estimate.options import checked_options
+from drrkhs._learn.prior import Prior
+from drrkhs._util import checks
+from drrkhs._util.arrays import padded
+from drrkhs._util.measurement import Measurement
+from drrkhs._util.pytree import Function
+from drrkhs.divergences._dual import as_generator, from_ratios, terms
+
+# Set with benchmarks/divergences.py.
+TERM_LIMIT = 6.0  # times √rows and the size of φ: the most that one row's term may be
+HIDDEN_PARAMETERS = 9.0, 4.0  # a + b √columns: a shift of this many noise units can be missed
+TAIL_ROWS = 20
+HEAVY_SHARE = 0.15  # of a mean, carried by the ratios beyond that many rows
+LOG_RATIOS = np.linspace(-12, 12, 481)
+BELOW_ZERO = (
+    "A divergence cannot be negative. The estimate is a lower bound plus noise, so it falls below "
+    "0 when the samples are too alike to tell apart; the interval is clipped"
+)
+
+
+def estimate(
+    x_p: Any,
+    x_q: Any,
+    *,
+    phi: Any = "kl",
+    weights_p: Any = None,
+    weights_q: Any = None,
+    counts_p: Any = None,
+    counts_q: Any = None,
+    folds: int = 5,
+    confidence: float = 0.95,
+    **options: Any,
+) -> Any:
+    """Estimate D_φ(P‖Q) = E_Q[φ(dP/dQ)], in nats, by the dual form on cross-fitted ratios.
+
+    Args:
+        x_p: The sample of P.
+        x_q: The sample of Q.
+        phi: "kl", "reverse_kl", "chi2", "hellinger", "js", "tv", or a convex JAX function of one
+            ratio. A list or a dict of these shares one fit.
+        weights_p: Survey weights of `x_p`.
+        weights_q: Survey weights of `x_q`.
+        counts_p: How many observations each row of `x_p` stands for.
+        counts_q: The same for `x_q`.
+        folds: The folds of cross-fitting.
+        confidence: The interval's level.
+        **options: Those of `drrkhs.estimate`.
+
+    Returns:
+        A `Measurement`. For several φ, a dict of them: by the list's items or the dict's keys.
+
+    Warns:
+        FitWarning: If a few extreme ratios decide the result, or the samples overlap too little.
+    """
+    is_single = not isinstance(phi, list | tuple | dict)
+    named = phi if isinstance(phi, dict) else {p: p for p in ([phi] if is_single else phi)}
+    generators = {name: _convex(as_generator(function)) for name, function in named.items()}
+    settings, folds = checked_options(**options), checks.count("folds", folds, minimum=2)
+    confidence = checks.probability("confidence", confidence)
+    samples = prepare(
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), settings.kernel, FEWEST_ROWS
+    )
+    # Held-out rows judge the fit, so a doubtful shift is worth a try.
+    settings = replace(settings, prior=Prior(no_shift=-np.inf))
+    held_out = cross_fit(samples, settings, folds, lambda fit, x: fit._encoded_band(x, 1.0))
+    rows = _Rows(samples, np.hstack(held_out), 1 - 1 / folds)
+    results = {name: rows.measure(name, f, confidence) for name, f in generators.items()}
+    return results[phi] if is_single else results
+
+
+def _terms(phi: Function, log_ratios: np.ndarray) -> np.ndarray:
+    """`dual.terms` on the host, less their values at the ratio 1."""
+    values = np.asarray(terms(phi, padded(np.exp(np.r_[0, log_ratios]), "edge")), float)
+    return values[:, 1 : 1 + len(log_ratios)] - values[:, :1]
+
+
+def _convex(phi: Function) -> Function:
+    slopes = _terms(phi, LOG_RATIOS[np.abs(LOG_RATIOS) < 4])[0]
+    if not np.all(np.diff(slopes) >= -1e-4 * (1 + np.abs(slopes[1:]))):
+        raise ValueError(
+            f"phi, {phi!r}, is not convex and finite on positive ratios. Check its sign."
+        )
+    return phi
+
+
+class _Rows:
+    """The held-out rows of P, then of Q, with their log-ratios and those values' errors."""
+
+    def __init__(self, samples: Samples, held_out: np.ndarray, fitted_share: float) -> None:
+        self.p, self.q = samples.p, samples.q
+        self.log_ratios, low, high = held_out
+        self.sizes = m, n = effective_size(self.p.weights), effective_size(self.q.weights)
+        hidden = HIDDEN_PARAMETERS[0] + HIDDEN_PARAMETERS[1] * np.sqrt(self.p.x.shape[1])
+        unseen = np.sqrt(hidden * (1 / m + 1 / n) / fitted_share)
+        self.errors = np.minimum(np.hypot((high - low) / 2, unseen), 1.5)
+        # Both samples estimate a mean under either, each best where it has more rows.
+        pooled = np.concatenate([s.weights / s.weights.sum() for s in (self.p, self.q)])
+        self.shares = np.array([pooled * expit(sign * self.log_ratios) for sign in (1, -1)])
+        self.shares /= self.shares.sum(axis=1, keepdims=True)
+
+    def measure(self, name: Any, phi: Function, confidence: float) -> Measurement:
+        least, above, below = (float(phi(jnp.asarray(t))) for t in (1.0, 2.0, 0.5))
+        size = above + 2 * below - 3 * least  # unchanged if a line is added to φ
+        log_ratios = np.clip(self.log_ratios, *self._limits(phi, size))
+        ratios_p, ratios_q = map(padded, np.split(np.exp(log_ratios), [len(self.p)]))
+        weights_p, weights_q = padded(self.p.weights), padded(self.q.weights)
+        dual = from_ratios(ratios_p, ratios_q, phi=phi, weights_p=weights_p, weights_q=weights_q)
+
+        value, gap = float(dual.value), self._gap(phi, log_ratios)
+        stderr = float(np.hypot(float(dual.stderr), gap / 2))
+        margin = float(ndtri((1 + confidence) / 2)) * stderr
+        interval = max(value - margin, least), max(value, least) + margin + gap / 2
+        notes = [BELOW_ZERO] * (value < least)
+        if (share := self._tail_share(phi, size)) > HEAVY_SHARE:
+            notes.append(
+                f"The terms of {name if isinstance(name, str) else phi!r} have a heavy tail: "
+                f"{share:.0%} of their size lies in ratios that few rows reach. The divergence may "
+                "lie far above its interval, or be infinite; 'js', 'hellinger' and 'tv' are bounded"
+            )
+            checks.warn(notes[-1] + ".")
+        return Measurement(value, stderr, interval, ". ".join(notes))
+
+    def _limits(self, phi: Function, size: float) -> tuple[float, float]:
+        """The log-ratios within which no single row can swamp a mean. Any keeps a lower bound."""
+        largest = TERM_LIMIT * size * np.sqrt(self.sizes)
+        tame_p, tame_q = np.abs(_terms(phi, LOG_RATIOS)) <= largest[:, None] + 1e-3
+        return LOG_RATIOS[tame_p].min(), LOG_RATIOS[tame_q].max()
+
+    def _gap(self, phi: Function, log_ratios: np.ndarray) -> float:
+        """How far the bound lies below the divergence, if each log-ratio is off by its error."""
+        fitted = _terms(phi, log_ratios)
+
+        def given(true: np.ndarray) -> float:
+            gain, cost = _terms(phi, true) - fitted
+            return self.shares.sum(axis=0) @ (expit(true) * gain - expit(-true) * cost)
+
+        return max((given(log_ratios - self.errors) + given(log_ratios + self.errors)) / 2, 0.0)
+
+    def _tail_share(self, phi: Function, size: float) -> float:
+        """The share of either mean's absolute terms that lies beyond its last few rows."""
+        magnitudes = np.abs(_terms(phi, np.clip(self.log_ratios, -12, 12)))
+        shares = []
+        for sign, magnitude, share, rows in zip(
+            (-1, 1), magnitudes, self.shares, self.sizes, strict=True
+        ):
+            order = np.argsort(-sign * self.log_ratios)
+            tail = order[np.cumsum(share[order]) <= min(TAIL_ROWS / rows, 0.02)]
+            shares.append(share[tail] @ magnitude[tail] / (share @ magnitude + size + 1e-12))
+        return max(shares)

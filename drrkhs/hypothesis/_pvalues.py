@@ -1,0 +1,127 @@
+"""P-values from the scores of rows that the fit has not seen. All are pure functions."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from drrkhs._core.pooling import float_dtype, normalized
+from drrkhs._util import checks
+from drrkhs._util.arrays import nan_unless
+
+TIE = 1e-4  # of the scores' spread: rounding can part equal points' scores by this much
+
+
+def rank_pvalue(
+    scores: ArrayLike,
+    scores_q: ArrayLike,
+    *,
+    weights_q: ArrayLike | None = None,
+    key: ArrayLike | None = None,
+) -> Array:
+    """For each of `scores`, (1 + #{scores_q ≥ score})/(n + 1): small if it is too high for Q.
+
+    Args:
+        scores: The scores to test.
+        scores_q: The scores of n rows from Q.
+        weights_q: Their survey weights. With them the level is asymptotic.
+        key: Breaks ties at random, which makes the p-value exactly uniform under Q. Without it
+            ties count against rejection.
+    """
+    reference, weights = checks.weighted("scores_q", scores_q, "weights_q", weights_q)
+    return _rank_pvalue(checks.real_array("scores", scores), reference, weights, key)
+
+
+@jax.jit
+def _rank_pvalue(
+    scores: Array, reference: Array, weights: Array | None, key: Array | None
+) -> Array:
+    dtype = float_dtype(scores, reference)
+    shares = normalized(weights, len(reference), dtype)
+    reference = jnp.where(shares == 0, -jnp.inf, reference.astype(dtype))
+    order = jnp.argsort(reference)
+    counts = shares / jnp.max(shares)  # whole numbers, and so exact, if the weights are equal
+    from_here = jnp.append(lax.cumsum(counts[order], reverse=True), 0)
+    typical = jnp.nanmedian(jnp.where(shares == 0, jnp.nan, reference))
+    slack = TIE * jnp.nanmedian(jnp.where(shares == 0, jnp.nan, jnp.abs(reference - typical)))
+    slack += 100 * jnp.finfo(dtype).eps * jnp.abs(scores)
+    at_least = from_here[jnp.searchsorted(reference[order], scores - slack, side="left")]
+    above = from_here[jnp.searchsorted(reference[order], scores + slack, side="right")]
+    own = jnp.sum(counts**2) / jnp.sum(counts)
+    part = 1 if key is None else 1 - jax.random.uniform(key, jnp.shape(scores), dtype)
+    pvalues = (above + part * (at_least - above + own)) / (from_here[0] + own)
+    return nan_unless(jnp.isfinite(scores) & ~jnp.any(jnp.isnan(reference)), pvalues)
+
+
+def permutation_pvalue(
+    scores_p: ArrayLike, scores_q: ArrayLike, *, resamples: int = 999, key: ArrayLike | None = None
+) -> Array:
+    """The exact p-value of "the scores of P are no higher on average", by permuting labels."""
+    scores_p, _ = checks.weighted("scores_p", scores_p, "", None)
+    scores_q, _ = checks.weighted("scores_q", scores_q, "", None)
+    scores = jnp.concatenate([jnp.asarray(scores_p), jnp.asarray(scores_q)])
+    resamples = checks.count("resamples", resamples)
+    return permuted(scores, len(scores_p), len(scores), _key(key), resamples)
+
+
+@partial(jax.jit, static_argnames="resamples")
+def permuted(scores: Array, rows_p: Array, rows: Array, key: Array, resamples: int) -> Array:
+    """The first `rows_p` scores are from P, and those from `rows` on are padding."""
+    places = jnp.arange(len(scores))
+    scores = scores.astype(float_dtype(scores))
+    scores = jnp.where(places < rows, scores - jnp.mean(scores, where=places < rows), 0)
+
+    # Each row joins P with the chance that the places left give it: a permutation with no sort.
+    def deal(place: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        totals, vacancies = state
+        draws = jax.random.uniform(jax.random.fold_in(key, place), (resamples,), jnp.float32)
+        joins = draws * (rows - place) < vacancies
+        return totals + joins * scores[place], vacancies - joins
+
+    start = jnp.zeros(resamples, scores.dtype), jnp.full(resamples, rows_p)
+    totals = lax.fori_loop(0, rows, deal, start)[0]
+    spread = jnp.sqrt(jnp.sum(scores**2) * jnp.minimum(rows_p, rows - rows_p) / rows)
+    return _pvalue(totals, jnp.sum(scores, where=places < rows_p) - 10 * TIE * spread)
+
+
+def bootstrap_pvalue(
+    scores_p: ArrayLike,
+    scores_q: ArrayLike,
+    *,
+    weights_p: ArrayLike | None = None,
+    weights_q: ArrayLike | None = None,
+    resamples: int = 999,
+    key: ArrayLike | None = None,
+) -> Array:
+    """The same for weighted rows, which cannot be permuted: a multiplier bootstrap, asymptotic."""
+    p = checks.weighted("scores_p", scores_p, "weights_p", weights_p)
+    q = checks.weighted("scores_q", scores_q, "weights_q", weights_q)
+    return _multiplied(p, q, _key(key), checks.count("resamples", resamples))
+
+
+@partial(jax.jit, static_argnames="resamples")
+def _multiplied(p: tuple, q: tuple, key: Array, resamples: int) -> Array:
+    dtype = float_dtype(p[0], q[0])
+    shares_p, shares_q = (normalized(weights, len(scores), dtype) for scores, weights in (p, q))
+    shares = jnp.concatenate([shares_p, -shares_q])
+    scores = jnp.where(shares == 0, 0, jnp.concatenate([p[0], q[0]]).astype(dtype))
+    # Centred on the mean that both samples share if the hypothesis is true.
+    precisions = jnp.concatenate([side / jnp.sum(side**2) for side in (shares_p, shares_q)])
+    terms = shares * (scores - jnp.average(scores, weights=precisions))
+
+    def flipped(key: Array) -> Array:
+        return jnp.sum(jax.random.rademacher(key, terms.shape, dtype) * terms)
+
+    totals = lax.map(flipped, jax.random.split(key, resamples))
+    return _pvalue(totals, jnp.sum(terms) - 10 * TIE * jnp.linalg.norm(terms))
+
+
+def _key(key: ArrayLike | None) -> ArrayLike:
+    return jax.random.key(0) if key is None else key
+
+
+def _pvalue(resampled: Array, observed: Array) -> Array:
+    pvalue = (1 + jnp.sum(resampled >= observed)) / (1 + len(resampled))
+    return nan_unless(jnp.isfinite(observed), pvalue.astype(observed.dtype))

@@ -1,0 +1,138 @@
+"""Plots that show whether to trust an estimate."""
+
+from typing import Any
+
+import numpy as np
+
+from drrkhs._core.results import Path
+from drrkhs._data.subsample import effective_size
+from drrkhs._estimate.diagnostics import IMBALANCE_LIMIT
+from drrkhs._estimate.result import Estimate
+from drrkhs._util import checks
+from drrkhs.plot._style import BLUE, GREEN, GREY, ORANGE, axes, label, name_ticks
+from drrkhs.rules._select import Selection, select
+
+
+def path(source: Estimate | Path, selection: Selection | None = None, *, ax: Any = None) -> Any:
+    """The rule's evidence along the λ grid, and its choice.
+
+    Args:
+        source: An estimate, or a path.
+        selection: The result of `select` on that path. By default the estimate's own, or Lepskii's.
+        ax: The axes to draw on. By default new ones.
+    """
+    if isinstance(source, Estimate):
+        return path(source.path, selection or source.selection, ax=ax)
+    lams = np.asarray(checks.instance("source", source, Path, "estimate(x_p, x_q)").lams)
+    chosen = checks.instance("selection", selection or select(source), Selection, "select(path)")
+    ax, valid = axes(ax), np.asarray(source.valid)
+    if chosen.distances is not None:
+        excess = np.asarray(chosen.distances) / np.asarray(chosen.thresholds)
+        worst = np.fmax.reduce(excess, axis=1)
+        ax.plot(lams[valid], worst[valid], "o-", color=BLUE, label="to the farthest smaller λ")
+        ax.set_yscale("symlog", linthresh=1)
+        ax.axhline(1, color=GREY, linestyle=":", label="fits below this line agree")
+        label(ax, "λ", "squared distance ÷ threshold")
+    elif chosen.criterion is not None:
+        ax.plot(lams[valid], np.asarray(chosen.criterion)[valid], "o-", color=BLUE)
+        label(ax, "λ", "criterion (lower is better)")
+    else:
+        ax.plot(lams, source.info.steps, "o-", color=BLUE)
+        label(ax, "λ", "solver steps (this rule gives no evidence)")
+    for count, lam in enumerate(lams[~valid]):
+        ax.axvline(lam, color=GREY, alpha=0.3, label=None if count else "failed")
+    if int(chosen.index) >= 0:
+        text = f"chosen: λ = {float(chosen.lam):.3g}" + " (at the edge)" * bool(chosen.at_boundary)
+        ax.axvline(float(chosen.lam), color=ORANGE, linestyle="--", label=text)
+    ax.set_xscale("log")
+    ax.legend()
+    return ax
+
+
+def weights(source: Any, *, ax: Any = None) -> Any:
+    """Histograms of the rows and of their total weight, by the size of the weight.
+
+    Args:
+        source: Importance weights, or an estimate for those of its own `x_q`.
+        ax: The axes to draw on. By default new ones.
+    """
+    if isinstance(source, Estimate):
+        q = source._inputs[0].q
+        source = q.weights * np.exp(source._encoded_log_ratio(q.x))
+    values = np.asarray(
+        checks.weights("source", source, len(checks.vector("source", source))), float
+    )
+    values = values[values > 0] / values[values > 0].mean()
+    shown = np.maximum(values, 1e-4)
+    bins, ax = np.geomspace(shown.min() / 1.1, shown.max() * 1.1, 40), axes(ax)
+    ax.hist(
+        shown,
+        bins,
+        weights=np.full(len(values), 1 / len(values)),
+        color=BLUE,
+        alpha=0.5,
+        label="rows",
+    )
+    ax.hist(
+        shown,
+        bins,
+        weights=values / values.sum(),
+        histtype="step",
+        color=ORANGE,
+        lw=2,
+        label="total weight",
+    )
+    ax.set(
+        xscale="log", title=f"Effective size {effective_size(values):,.0f} of {len(values):,} rows"
+    )
+    label(ax, "weight (mean 1" + "; at least 0.0001" * bool(values.min() < 1e-4) + ")", "share")
+    ax.legend()
+    return ax
+
+
+def balance(estimate: Estimate, *, most: int = 20, ax: Any = None) -> Any:
+    """Each column's standardised mean difference, before and after weighting.
+
+    Args:
+        estimate: The result of `drrkhs.estimate`.
+        most: How many columns to show, the least balanced first.
+        ax: The axes to draw on. By default new ones.
+    """
+    figures = checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)").diagnostics
+    shown = figures.least_balanced(checks.count("most", most))[::-1]
+    before, after = figures.imbalance_before[shown], figures.imbalance_after[shown]
+    ax, places = axes(ax, max(2.5, 1.2 + 0.27 * len(shown))), range(len(shown))
+    ax.axvspan(
+        -IMBALANCE_LIMIT,
+        IMBALANCE_LIMIT,
+        color=GREEN,
+        alpha=0.12,
+        lw=0,
+        label=f"within {IMBALANCE_LIMIT}",
+    )
+    ax.hlines(places, before, after, color=GREY, lw=0.8)
+    ax.plot(before, places, "o", color=ORANGE, markerfacecolor="white", label="before weighting")
+    ax.plot(after, places, "s", color=BLUE, label="after")
+    name_ticks(ax.yaxis, [figures.columns[i] for i in shown])
+    label(ax, "mean in P less mean in Q, in standard deviations", "")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, columnspacing=1)
+    return ax
+
+
+def relevance(estimate: Estimate, *, most: int = 20, ax: Any = None) -> Any:
+    """Each column's share of the shift, as in `Estimate.relevance`.
+
+    Args:
+        estimate: The result of `drrkhs.estimate`.
+        most: How many columns to show, the largest share first.
+        ax: The axes to draw on. By default new ones.
+    """
+    figures = checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)").diagnostics
+    names = list(figures.drivers)[: checks.count("most", most)][::-1]
+    shares = [100 * figures.drivers[name] for name in names]
+    ax = axes(ax, max(2.0, 1.0 + 0.27 * len(names)))
+    ax.bar_label(ax.barh(range(len(names)), shares, color=BLUE), fmt="%.0f", padding=3)
+    ax.set_xlim(0, 1.1 * max(*shares, 10))
+    name_ticks(ax.yaxis, names)
+    label(ax, "share of the shift, %", "")
+    return ax

@@ -1,0 +1,212 @@
+"""The ratio over the two samples."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.dates import ConciseDateFormatter
+
+from drrkhs._data.samples import Sample
+from drrkhs._estimate.result import Estimate
+from drrkhs._util import checks
+from drrkhs.plot._style import BLUE, GREY, ORANGE, axes, label, name_ticks
+
+DOTS = 400  # of each sample
+BINS = 30
+GROUPS = 12
+CATEGORIES = 20  # the most frequent are shown
+SIDES = ("P (numerator)", ORANGE, "^"), ("Q (denominator)", BLUE, "o")
+
+
+def ratio(
+    estimate: Estimate, x_p: Any = None, x_q: Any = None, *, columns: Any = None, ax: Any = None
+) -> Any:
+    """The ratio over the two samples, along one column or two.
+
+    If the fit has other columns too, each dot is a row's own ratio, and the line is the ratio of
+    the shown column alone.
+
+    Args:
+        estimate: The result of `drrkhs.estimate`.
+        x_p: The rows of P to show. By default the fitted ones.
+        x_q: The rows of Q to show. By default the fitted ones.
+        columns: A column's name (its position, for arrays), or a list of two numeric ones. By
+            default both of two numeric columns, or else the one that drives the shift most.
+        ax: The axes to draw on. By default new ones.
+    """
+    checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")
+    p = estimate._inputs[0].p if x_p is None else Sample.of(estimate._encoding("x_p", x_p))
+    q = estimate._inputs[0].q if x_q is None else Sample.of(estimate._encoding("x_q", x_q))
+    shown = [_Column(estimate, index) for index in _indices(estimate, columns)]
+    if shown[0].field.kind != "category":  # a blank cell has no place on a numeric axis
+        p, q = (s.take(~np.any([c.is_blank(s.x) for c in shown], axis=0)) for s in (p, q))
+    if len(p) == 0 or len(q) == 0:
+        raise ValueError("x_p or x_q is empty, or blank in these columns. Pass rows that are not.")
+    ax = axes(ax)
+    if len(shown) == 2:
+        _plane(ax, estimate, (p, q), *shown)
+    elif shown[0].field.kind == "category":
+        _categories(ax, estimate, (p, q), shown[0])
+    else:
+        _line(ax, estimate, (p, q), shown[0])
+    for axis, column in zip((ax.xaxis, ax.yaxis), shown, strict=False):
+        if column.field.kind == "time":
+            axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    return ax
+
+
+def _indices(estimate: Estimate, columns: Any) -> list[int]:
+    encoding = estimate._encoding
+    names = [field.name for field in encoding.fields]
+    numeric = [field.kind != "category" for field in encoding.fields]
+    if columns is None and numeric == [True, True]:
+        return [0, 1]
+    if columns is None:
+        return [encoding.names.index(next(iter(estimate.diagnostics.drivers)))]
+    wanted = columns if isinstance(columns, list | tuple) and columns not in names else [columns]
+    indices = [names.index(name) for name in wanted if name in names]
+    is_plane = len(set(indices)) == 2 and all(numeric[index] for index in indices)
+    if len(indices) != len(wanted) or not (len(indices) == 1 or is_plane):
+        raise ValueError(f"columns is {columns!r}. Pass one of {names[:30]}, or two numeric ones.")
+    return indices
+
+
+class _Column:
+    """One field of the encoding, as an axis."""
+
+    def __init__(self, estimate: Estimate, index: int) -> None:
+        encoding = estimate._encoding
+        self.field, self.place = encoding.fields[index], encoding.slices[index]
+        self.name = encoding.names[index] + " (seconds)" * (self.field.kind == "duration")
+
+    def of(self, x: np.ndarray) -> np.ndarray:
+        return x[:, self.place.start]
+
+    def is_blank(self, x: np.ndarray) -> np.ndarray:
+        return (x[:, self.place.stop - 1] > 0) & self.field.has_blanks
+
+    def in_units(self, encoded: np.ndarray) -> np.ndarray:
+        values = np.asarray(encoded, float) * self.field.scale + self.field.center
+        return (1e6 * values).astype("datetime64[us]") if self.field.kind == "time" else values
+
+    def grid(self, samples: tuple[Sample, Sample], count: int) -> np.ndarray:
+        """Even steps over nearly all rows, so that a stray value does not set the scale."""
+        ends = [np.quantile(self.of(sample.x), [0.002, 0.998]) for sample in samples]
+        low, high = np.min(ends), np.max(ends)
+        return np.linspace(low, high if high > low else low + 1, count)
+
+
+def _dots(estimate: Estimate, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    x = sample.x[np.random.default_rng(0).permutation(len(sample))[:DOTS]]
+    return x, np.exp(estimate._encoded_log_ratio(x))
+
+
+def _own_ratio(
+    estimate: Estimate, samples: tuple[Sample, Sample], groups: list, count: int
+) -> np.ndarray:
+    """The ratio of one column's groups of rows, from the fitted chance that a row is from P."""
+    ratios = np.exp(estimate._encoded_log_ratio(np.concatenate([s.x for s in samples])))
+    shares, group = (
+        np.concatenate([s.weights / s.weights.sum() for s in samples]),
+        np.concatenate(groups),
+    )
+    as_p, as_q = (np.bincount(group, shares * part / (1 + ratios), count) for part in (ratios, 1))
+    return as_p / np.where(as_q > 0, as_q, np.nan)
+
+
+def _line(ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], column: _Column) -> None:
+    edges = column.grid(samples, BINS + 1)
+    heights = [
+        np.histogram(column.of(s.x), edges, weights=s.weights / s.weights.sum())[0] for s in samples
+    ]
+    for height, (name, color, _) in zip(heights, SIDES, strict=True):
+        outline = column.in_units(edges), 0.22 * np.r_[height, height[-1]] / np.max(heights)
+        ax.fill_between(
+            *outline,
+            step="post",
+            color=color,
+            alpha=0.35,
+            lw=0,
+            label=name,
+            transform=ax.get_xaxis_transform(),
+        )
+    if len(estimate._encoding.fields) == 1:
+        grid = column.grid(samples, 300)
+        points = np.pad(grid[:, None], ((0, 0), (0, column.field.width - 1)))
+        at, band = column.in_units(grid), np.exp(estimate._encoded_band(points, 1.96))
+        ratios = np.exp(estimate._encoded_log_ratio(points))
+        ax.plot(at, ratios, color="black", label="estimate")
+        ax.fill_between(at, *band, color=GREY, alpha=0.3, lw=0, label="95 % band")
+    else:
+        dots = [_dots(estimate, sample) for sample in samples]
+        for (x, values), (_, color, marker) in zip(dots, SIDES, strict=True):
+            ax.scatter(
+                column.in_units(column.of(x)), values, 8, color, marker=marker, alpha=0.4, lw=0
+            )
+        pooled = np.concatenate([column.of(sample.x) for sample in samples])
+        cuts = np.quantile(pooled, np.arange(1, GROUPS) / GROUPS)
+        groups = [np.digitize(column.of(sample.x), cuts) for sample in samples]
+        own, group = _own_ratio(estimate, samples, groups, GROUPS), np.concatenate(groups)
+        known = np.unique(group)
+        at = column.in_units(np.array([np.median(pooled[group == each]) for each in known]))
+        ax.plot(at, own[known], ".-", color="black", label="this column's own ratio")
+        ratios = np.concatenate([values for _, values in dots])
+    low, high = np.clip([ratios.min() / 1.3, ratios.max() * 1.3], [1e-4, 1.5], [0.7, 1e6])
+    ax.set(
+        yscale="log", ylim=(low * (low / high) ** 0.3, high), xlim=column.in_units(edges[[0, -1]])
+    )
+    ax.axhline(1, color=GREY, lw=0.8, linestyle=":")
+    label(ax, column.name, "ratio dP/dQ")
+
+
+def _categories(
+    ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], column: _Column
+) -> None:
+    names = [suffix.removeprefix(" = ").removeprefix(" is ") for suffix in column.field.suffixes]
+    totals = sum(sample.x[:, column.place].sum(axis=0) for sample in samples)
+    shown = np.sort(np.argsort(-totals, kind="stable")[:CATEGORIES])
+    names = [names[index] for index in shown] + ["all others"] * (len(names) > CATEGORIES)
+    count = len(names)
+
+    def group(x: np.ndarray) -> np.ndarray:
+        return np.c_[x[:, column.place][:, shown], np.full(len(x), 0.5)].argmax(axis=1)
+
+    for sample, (name, color, marker), side in zip(samples, SIDES, (0.15, -0.15), strict=True):
+        x, values = _dots(estimate, sample)
+        places = group(x) + side + np.linspace(-0.1, 0.1, len(x))
+        ax.scatter(values, places, 8, color, marker=marker, alpha=0.5, lw=0, label=name)
+    groups = [group(sample.x) for sample in samples]
+    own = _own_ratio(estimate, samples, groups, count)[:count]
+    ax.plot(own, range(count), "D", color="black", label="this column's own ratio")
+    ax.axvline(1, color=GREY, lw=0.8, linestyle=":")
+    ax.set_xscale("log")
+    name_ticks(ax.yaxis, names)
+    label(ax, "ratio dP/dQ", column.name)
+
+
+def _plane(ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], *columns: _Column) -> None:
+    dots = [_dots(estimate, sample) for sample in samples]
+    reach = np.clip(np.quantile(np.abs(np.log([*dots[0][1], *dots[1][1]])), 0.98), 0.4, 7)
+    colors = {"cmap": "PuOr_r", "norm": LogNorm(np.exp(-reach), np.exp(reach))}
+    grids, is_whole = (
+        [column.grid(samples, 90) for column in columns],
+        len(estimate._encoding.fields) == 2,
+    )
+    if is_whole:
+        points = np.zeros((90 * 90, samples[0].x.shape[1]))
+        for column, values in zip(columns, np.meshgrid(*grids), strict=True):
+            points[:, column.place.start] = values.ravel()
+        ratios = np.exp(estimate._encoded_log_ratio(points)).reshape(90, 90)
+        edges = (column.in_units(grid) for column, grid in zip(columns, grids, strict=True))
+        colored = ax.pcolormesh(*edges, ratios, rasterized=True, **colors)
+    for (x, values), (name, _, marker), face in zip(dots, SIDES, ("black", "white"), strict=True):
+        at = (column.in_units(column.of(x)) for column in columns)
+        fill = {"color": face, "s": 9} if is_whole else {"c": values, "s": 20, **colors}
+        drawn = ax.scatter(*at, marker=marker, edgecolors=GREY, lw=0.3, label=name, **fill)
+    ax.figure.colorbar(colored if is_whole else drawn, ax=ax, label="ratio dP/dQ", extend="both")
+    x_ends, y_ends = (
+        column.in_units(grid[[0, -1]]) for column, grid in zip(columns, grids, strict=True)
+    )
+    ax.set(xlim=x_ends, ylim=y_ends)
+    label(ax, columns[0].name, columns[1].name)

@@ -1,0 +1,174 @@
+"""The best linear combination of several log-ratios.
+
+See Dinu and others, "Addressing parameter choice issues in unsupervised domain adaptation by
+aggregation", ICLR 2023.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+from scipy.special import expit
+
+from drrkhs import links
+from drrkhs._core.results import Fit, Path
+from drrkhs._data.multiplicity import row_counts, row_weights
+from drrkhs._data.tables import Table, index_of
+from drrkhs._estimate.result import Estimate
+from drrkhs.rules._select import Selection
+
+LogRatio = Callable[[Any], Any]
+LOG_CAP = np.log(links.CAP)
+MOST_WEIGHT = 10.0  # or held-out rows that a candidate separates would have no best weight
+
+
+class Aggregate:
+    """The log-ratio Σ_i weights_i · f_i(x). It takes whatever its candidates take.
+
+    Attributes:
+        weights: One for each candidate. None is negative, and they need not sum to 1.
+        risk: Its logistic risk on the rows that chose the weights.
+        candidate_risks: That of each candidate alone; NaN for a fit that failed.
+    """
+
+    def __init__(
+        self, candidates: list[LogRatio | None], weights: np.ndarray, risks: np.ndarray
+    ) -> None:
+        self._candidates, self.weights = candidates, weights
+        self.risk, self.candidate_risks = float(risks[0]), risks[1:]
+
+    def log_ratio(self, x: Any) -> np.ndarray:
+        """The logarithm of the ratio at each row of `x`."""
+        used = [
+            f if weight else None for f, weight in zip(self._candidates, self.weights, strict=True)
+        ]
+        return np.clip(self.weights @ _evaluated(used, "x", x, _rows(x)), -LOG_CAP, LOG_CAP)
+
+    def __call__(self, x: Any) -> np.ndarray:
+        """The ratio at each row of `x`."""
+        return np.exp(self.log_ratio(x))
+
+    def __repr__(self) -> str:
+        weights = np.array2string(self.weights, precision=2, suppress_small=True, separator=", ")
+        return f"<Aggregate of log-ratios with weights {weights}>"
+
+
+def aggregate(
+    candidates: Any,
+    x_p: Any,
+    x_q: Any,
+    *,
+    weights_p: Any = None,
+    weights_q: Any = None,
+    counts_p: Any = None,
+    counts_q: Any = None,
+) -> Aggregate:
+    """Combine log-ratios, with the weights that minimise the logistic risk on held-out rows.
+
+    The weights are kept from going below 0, since nearly equal candidates would otherwise get huge
+    weights of opposite signs. On these rows the result is no worse than any one candidate.
+
+    Args:
+        candidates: A path; an estimate, for the fits of its path; or a list of estimates, fits,
+            models and functions from rows to log-ratios. A classifier's log-odds become a
+            log-ratio when log(rows of P/rows of Q) is subtracted.
+        x_p: Rows of P that no candidate was fitted on, as the candidates take them.
+        x_q: The same of Q.
+        weights_p: Survey weights of `x_p`.
+        weights_q: Survey weights of `x_q`.
+        counts_p: How many observations each row of `x_p` stands for.
+        counts_q: The same for `x_q`.
+    """
+    functions, margins, shares = _functions(candidates), [], []
+    sides = ("p", 1, x_p, weights_p, counts_p), ("q", -1, x_q, weights_q, counts_q)
+    for side, label, x, weights, counts in sides:
+        table = Table(f"x_{side}", {}, False, (_rows(x),), index_of(x))
+        if len(table) == 0:
+            raise ValueError(f"x_{side} is empty. Pass held-out rows of each sample.")
+        totals = row_weights(f"weights_{side}", weights, table)
+        totals = totals * row_counts(f"counts_{side}", counts, table)
+        values = _evaluated(functions, f"x_{side}", x, len(table), totals > 0)
+        margins.append(label * values[:, totals > 0])
+        shares.append(totals[totals > 0] / totals.sum() / 2)
+    margin, share = np.hstack(margins), np.concatenate(shares)
+
+    def risk_and_slope(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        combined = weights @ margin
+        return share @ np.logaddexp(0, -combined), -margin @ (share * expit(-combined))
+
+    risks = np.where([f is None for f in functions], np.nan, np.logaddexp(0, -margin) @ share)
+    best = optimize.minimize(
+        risk_and_slope,
+        np.eye(len(risks))[np.nanargmin(risks)],
+        method="L-BFGS-B",
+        jac=True,
+        bounds=[(0, MOST_WEIGHT)] * len(risks),
+        options={"ftol": 1e-12, "gtol": 1e-8},
+    )
+    return Aggregate(functions, best.x, np.r_[best.fun, risks])
+
+
+def _functions(candidates: Any) -> list[LogRatio | None]:
+    """Each candidate as a function; None for a failed fit of a path."""
+    functions: list[Any]
+    if isinstance(candidates, Estimate):
+        models = _functions(candidates.path)
+        return [f and partial(_on_raw_rows, candidates, f) for f in models]
+    if isinstance(candidates, Path):
+        functions = [fit.model.log_ratio if fit.info.converged else None for fit in candidates]
+    elif isinstance(candidates, Iterable) and not isinstance(candidates, str | dict):
+        functions = list(map(_function, candidates))
+    else:
+        raise TypeError(
+            f"candidates is a {type(candidates).__name__}. Pass a path, an estimate, or a list of "
+            "functions from rows to log-ratios."
+        )
+    if all(f is None for f in functions):
+        raise ValueError("candidates is empty, or holds only failed fits. Pass at least one.")
+    return functions
+
+
+def _function(candidate: Any) -> LogRatio:
+    # Our own objects give the ratio when they are called, and not its logarithm.
+    holder = candidate.model if isinstance(candidate, Fit | Selection) else candidate
+    function = getattr(holder, "log_ratio", holder)
+    if not callable(function):
+        raise TypeError(
+            f"candidates holds a {type(candidate).__name__}, which gives no log-ratio. For a "
+            "classifier, pass lambda x: model.decision_function(x) - np.log(rows_p / rows_q)."
+        )
+    return function
+
+
+def _rows(x: Any) -> int:
+    """How many rows `x` has. It is not read, since a candidate may take images or documents."""
+    x = next(iter(x.values()), ()) if isinstance(x, Mapping) else x
+    return x.shape[0] if hasattr(x, "shape") else len(x)
+
+
+def _on_raw_rows(estimate: Estimate, log_ratio: LogRatio, x: Any) -> Any:
+    return log_ratio(estimate.transform(x))
+
+
+def _evaluated(
+    functions: list[LogRatio | None], argument: str, x: Any, rows: int, used: Any = True
+) -> np.ndarray:
+    values = np.zeros((len(functions), rows))
+    for index, function in enumerate(functions):
+        if function is None:
+            continue
+        result = np.asarray(function(x), float)
+        if result.shape not in ((rows,), (rows, 1)):
+            raise ValueError(
+                f"candidates[{index}] gave shape {result.shape} for the {rows} rows of {argument}. "
+                "It must give one log-ratio for each row."
+            )
+        values[index] = np.clip(result.ravel(), -LOG_CAP, LOG_CAP)
+        if (bad := np.flatnonzero(np.isnan(values[index]) & used)).size:
+            raise ValueError(
+                f"candidates[{index}] gave NaN at row {bad[0]} of {argument}. Drop the row or the "
+                "candidate."
+            )
+    return values

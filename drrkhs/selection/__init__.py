@@ -1,1 +1,0 @@
-"""Measuring fits, and choosing one from a path."""

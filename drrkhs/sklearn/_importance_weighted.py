@@ -1,0 +1,113 @@
+"""Fit any scikit-learn estimator with importance weights."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+import sklearn
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from drrkhs._data.tables import check_order, index_of
+from drrkhs._estimate.diagnostics import overlap_warnings
+from drrkhs._estimate.estimation import estimate
+from drrkhs.weights._importance import importance
+
+
+def _delegated(name: str) -> Callable[..., Any]:
+    def method(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        check_is_fitted(self)
+        return getattr(self.estimator_, name)(X, *args, **kwargs)
+
+    method.__name__, method.__doc__ = name, f"The fitted estimator's `{name}`."
+    return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), name))(
+        method
+    )
+
+
+class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
+    """Fits `estimator` with weights that make its training rows stand for `target`.
+
+    `fit` raises if the estimator takes no weights, or if much of the target lies where the
+    training rows do not, so that no weights can stand for it.
+
+    Args:
+        estimator: Its `fit` takes `sample_weight`, or it is a pipeline or a search around one.
+        target: Rows from the distribution on which the estimator will be used. They need the
+            columns that `fit` gets, so wrap a whole pipeline, and not its last step.
+        clip: As in `weights.from_ratios`.
+        flatten: As in `weights.from_ratios`.
+        relative: As in `weights.from_ratios`.
+        options: A dict of options of `drrkhs.estimate`, such as the target's `weights_p` or
+            `counts_p`.
+
+    Attributes:
+        estimator_: The fitted clone.
+        estimate_: The `drrkhs.Estimate` of the target over the training rows.
+        weights_: The weights that were used.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        target: Any,
+        *,
+        clip: float | None = None,
+        flatten: float = 1.0,
+        relative: float = 0.0,
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        self.estimator, self.target, self.options = estimator, target, options
+        self.clip, self.flatten, self.relative = clip, flatten, relative
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
+        """`sample_weight` holds survey weights of `X`; `params` go to the estimator's `fit`."""
+        check_order("y", y, "X", index_of(X))
+        keyword = _weight_keyword(self.estimator)
+        ratio = estimate(self.target, X, weights_q=sample_weight, **(self.options or {}))
+        for message in overlap_warnings(ratio.diagnostics.uncovered, ratio.diagnostics.rows_q):
+            raise ValueError(f"No weights on X (x_q) can reach target (x_p). {message}")
+        weights = importance(ratio, X, clip=self.clip, flatten=self.flatten, relative=self.relative)
+        self.estimator_ = clone(self.estimator).fit(X, y, **{keyword: weights}, **params)
+        self.estimate_, self.weights_ = ratio, weights
+        return self
+
+    predict = _delegated("predict")
+    predict_proba = _delegated("predict_proba")
+    predict_log_proba = _delegated("predict_log_proba")
+    decision_function = _delegated("decision_function")
+    transform = _delegated("transform")
+    score = _delegated("score")
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    def __sklearn_tags__(self) -> Any:
+        return deepcopy(get_tags(self.estimator))
+
+
+def _weight_keyword(estimator: Any) -> str:
+    """The argument of `fit` that carries weights to the step that learns."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        keyword, is_routed = _weight_keyword(last), sklearn.get_config()["enable_metadata_routing"]
+        return keyword if is_routed else f"{name}__{keyword}"
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        return _weight_keyword(estimator.estimator)
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise TypeError(
+            f"estimator is a {type(estimator).__name__}, whose fit takes no sample_weight, so the "
+            "weights cannot reach it. Use one that does, or resample the rows by "
+            "drrkhs.weights.importance."
+        )
+    return "sample_weight"

@@ -1,0 +1,133 @@
+"""What a solver minimises: R̂(offset + Φθ) + (λ/2)‖θ − anchor‖²."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from drrkhs._util.arrays import matmul
+from drrkhs._util.blocks import Blocks
+from drrkhs._util.pytree import Pytree, replace, static
+from drrkhs.losses import Loss
+
+
+class Risk(Pytree):
+    """R̂ as a function of the rows' scores. The weights of each sample sum to ½."""
+
+    loss: Loss
+    labels: Array
+    weights: Array
+    sizes: Array  # the effective numbers of rows of P and of Q, (Σw)²/Σw²
+
+    @classmethod
+    def of(cls, loss: Loss, labels: Array, weights: Array) -> Self:
+        sizes = [1 / jnp.sum(4 * weights**2 * (labels == label)) for label in (1, -1)]
+        return cls(loss, labels, weights, jnp.stack(sizes))
+
+    def part(self, labels: Array, weights: Array) -> Self:
+        """The terms of some of the rows."""
+        return replace(self, labels=labels, weights=weights)
+
+    def __call__(self, scores: Array) -> Array:
+        return jnp.sum(self.weights * self.loss(self.labels, scores))
+
+    def slopes(self, scores: Array) -> Array:
+        """The gradient of R̂ in the scores."""
+        return self.weights * self.loss.slope(self.labels, scores)
+
+    def signed_curvatures(self, scores: Array) -> Array:
+        """The Hessian of R̂ in the scores, which is diagonal."""
+        return self.weights * self.loss.curvature(self.labels, scores)
+
+    def total_curvature(self, scores: Array, factors: Any = 1, *, signed: bool = False) -> Array:
+        """Σ w |ℓ″| · factors. As a product it is three times as fast on a CPU as a sum."""
+        curvatures = self.loss.curvature(self.labels, scores)
+        return matmul(factors * (curvatures if signed else jnp.abs(curvatures)), self.weights)
+
+    def curvatures(self, scores: Array) -> Array:
+        """The same, or its expectation over the labels if it has negative entries."""
+        observed = self.signed_curvatures(scores)
+        if self.loss.convex:
+            return observed
+        rounding = jnp.sqrt(jnp.finfo(scores.dtype).eps) * jnp.mean(jnp.abs(observed))
+        is_convex = jnp.all(observed >= -rounding)
+        return jnp.maximum(jnp.where(is_convex, observed, self.expected_curvatures(scores)), 0)
+
+    def expected_curvatures(self, scores: Array) -> Array:
+        """The curvatures, with each label drawn from the fitted model."""
+        return self._over_labels(lambda y, w: w * self.loss.curvature(y, scores), scores)
+
+    def expected_squared_slopes(self, scores: Array) -> Array:
+        """The squared slopes, with each label drawn from the fitted model."""
+        return self._over_labels(lambda y, w: (w * self.loss.slope(y, scores)) ** 2, scores)
+
+    def _over_labels(self, term: Callable[[int, Array], Array], scores: Array) -> Array:
+        """E term(label, the weight that the row would have with that label)."""
+        m, n = self.sizes
+        relative = self.weights * jnp.where(self.labels > 0, m, n)
+        log_odds = self.loss.link.log_ratio(scores) + jnp.log(m / n)
+        as_p, as_q = term(1, relative / m), term(-1, relative / n)
+        return jax.nn.sigmoid(log_odds) * as_p + jax.nn.sigmoid(-log_odds) * as_q
+
+
+class Features(Pytree):
+    """The rows × centres matrix Φ, seen through its blocks of rows."""
+
+    blocks: Blocks = static()
+
+    def block(self, index: Array | int) -> Array:
+        raise NotImplementedError
+
+    def rowwise(self, function: Callable[..., Array], *rows: Array) -> Array:
+        """`function(Φ, *rows)`, for a function that treats each row separately."""
+        return self.blocks.map(lambda index, *parts: function(self.block(index), *parts), *rows)
+
+    def total(self, function: Callable[..., Any], *rows: Array) -> Any:
+        """`function(Φ, *rows)`, for a function that sums over the rows."""
+        return self.blocks.sum(lambda index, *parts: function(self.block(index), *parts), *rows)
+
+    def push(self, theta: Array) -> Array:
+        """Φθ."""
+        return self.rowwise(lambda phi: matmul(theta, phi.T))
+
+    def pull(self, values: Array) -> Array:
+        """Φᵀv."""
+        return self.total(lambda phi, part: matmul(phi.T, part), values)
+
+    def gram(self, weights: Array) -> Array:
+        """Φᵀ diag(w) Φ, for weights that are not negative."""
+
+        def of_block(phi: Array, roots: Array) -> Array:
+            scaled = phi.T * roots
+            return matmul(scaled, scaled.T)
+
+        return self.total(of_block, jnp.sqrt(jnp.maximum(weights, 0)))
+
+
+class Objective(Pytree):
+    """One penalised risk. Methods take θ with its scores, which solvers update without Φ."""
+
+    risk: Risk
+    features: Features
+    offset: Array
+    lam: Array
+    anchor: Array
+
+    def scores(self, theta: Array) -> Array:
+        return self.offset + self.features.push(theta)
+
+    def value(self, theta: Array, scores: Array) -> Array:
+        return self.risk(scores) + self.lam / 2 * jnp.sum((theta - self.anchor) ** 2)
+
+    def gradient(self, theta: Array, scores: Array) -> Array:
+        return self.features.pull(self.risk.slopes(scores)) + self.lam * (theta - self.anchor)
+
+    def residual(self, decrement: Array, theta: Array, scores: Array) -> Array:
+        """The distance left to the minimum, relative to the fit's size, in the Hessian norm.
+
+        `decrement` is gᵀH⁻¹g for the gradient g.
+        """
+        size = self.lam * jnp.sum(theta**2) + self.risk.total_curvature(scores, 1 + scores**2)
+        return jnp.sqrt(jnp.abs(decrement) / size)

@@ -1,0 +1,59 @@
+"""Solve for a whole λ grid at once, with shared features and one preconditioner."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from drrkhs._util.pytree import replace
+from drrkhs.solvers._objective import Objective
+from drrkhs.solvers._preconditioner import Preconditioner
+from drrkhs.solvers._solver import Progress, Solver
+
+State = tuple[Progress, Preconditioner]
+
+
+def sweep(
+    solver: Solver,
+    objective: Objective,
+    starts: Array,
+    preconditioner: Preconditioner,
+    batch_size: int | None,
+) -> State:
+    """Minimise `objective`, whose `lam` and `anchor` have a leading axis over the grid.
+
+    The solver runs in rounds. Between two rounds the preconditioner moves to one of the fits
+    that are still unfinished, which is what makes samples with little overlap converge.
+    """
+
+    def advance(progress: Progress, preconditioner: Preconditioner) -> Progress:
+        def one(entry: tuple[Array, Array, Progress]) -> Progress:
+            lam, anchor, progress = entry
+            single = replace(objective, lam=lam, anchor=anchor)
+            return solver.advance(single, preconditioner, progress)
+
+        entries = objective.lam, objective.anchor, progress
+        if len(starts) == 1 or not solver.batched:
+            return lax.map(one, entries)
+        if batch_size is None:
+            return jax.vmap(one)(entries)
+        return lax.map(one, entries, batch_size=batch_size)
+
+    def refreshed(progress: Progress, _: Preconditioner) -> Preconditioner:
+        rank = jnp.cumsum(solver.unfinished(progress))
+        middle = jnp.argmax(2 * rank >= rank[-1])
+        scores = objective.scores(progress.theta[middle])
+        return Preconditioner.at(objective.features, objective.risk.curvatures(scores))
+
+    def any_unfinished(state: State) -> Array:
+        return jnp.any(solver.unfinished(state[0]))
+
+    def one_round(state: State) -> State:
+        state = advance(*state), state[1]
+        # Three quarters of the way there, a few more steps are cheaper than a new Hessian.
+        is_far = state[0].residual > solver.target(starts.dtype) ** 0.75
+        is_slow = solver.unfinished(state[0]) & (is_far | (state[0].steps > solver.steps_per_round))
+        return state[0], lax.cond(jnp.any(is_slow), refreshed, lambda _, same: same, *state)
+
+    residuals = jnp.full(len(starts), jnp.inf, starts.dtype)
+    progress = Progress(starts, residuals, jnp.zeros(len(starts), jnp.int32))
+    return lax.while_loop(any_unfinished, one_round, (progress, preconditioner))

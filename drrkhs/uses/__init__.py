@@ -1,1 +1,0 @@
-"""What people do with a ratio: weights, means, divergences and tests."""

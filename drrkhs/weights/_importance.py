@@ -1,0 +1,135 @@
+"""Importance weights."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from drrkhs._core.pooling import float_dtype, normalized
+from drrkhs._data.multiplicity import row_counts, row_weights
+from drrkhs._data.samples import digest
+from drrkhs._estimate.cross_fitting import cross_fit
+from drrkhs._estimate.result import Estimate
+from drrkhs._util import checks
+from drrkhs._util.arrays import nan_unless, padded
+
+
+def importance(
+    estimate: Estimate,
+    x_q: Any,
+    *,
+    weights_q: Any = None,
+    counts_q: Any = None,
+    clip: float | None = None,
+    flatten: float = 1.0,
+    relative: float = 0.0,
+    folds: int | None = None,
+) -> np.ndarray:
+    """Weights with mean 1 that make the rows `x_q` stand for P. Pass them as `sample_weight`.
+
+    Args:
+        estimate: The result of `drrkhs.estimate`.
+        x_q: Rows from Q.
+        weights_q: Their survey weights, which the result includes. By default those of the fit.
+        counts_q: Their head counts, which the result includes too. With neither argument, those
+            of the fit.
+        clip: As in `from_ratios`.
+        flatten: As in `from_ratios`.
+        relative: As in `from_ratios`.
+        folds: Cross-fit: estimate again this many times, so that no row's weight comes from a fit
+            that has seen it. `x_q` must be the fitted sample.
+    """
+    checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")
+    fitted, table = estimate._fingerprint_q, estimate._encoding.read("x_q", x_q)
+    inherits = weights_q is None and counts_q is None and fitted.weights is not None
+    if inherits and len(np.asarray(fitted.weights)) != len(table):
+        raise _unknown_weights()
+    if len(table) == 0:
+        return np.ones(0)
+    survey = row_weights("weights_q", fitted.weights if inherits else weights_q, table)
+    survey = survey * row_counts("counts_q", counts_q, table)
+    survey, used = survey / survey.max(), survey > 0
+    x = estimate._encoding.encode(table, used)
+    if inherits and digest(x) != fitted.digest:
+        raise _unknown_weights()
+
+    ratios = np.ones(len(table))
+    if folds is None:
+        ratios[used] = np.exp(estimate._encoded_log_ratio(x))
+    elif digest(x) == fitted.digest:
+        samples, options = estimate._inputs
+        held_out = cross_fit(samples, options, checks.count("folds", folds, minimum=2))[1][0]
+        ratios[used] = np.exp(held_out[samples.q.source[samples.q.source >= 0]])
+    else:
+        raise ValueError("folds needs x_q to be the fitted sample. Other rows need no folds.")
+    shaped = from_ratios(
+        padded(ratios), weights=padded(survey), clip=clip, flatten=flatten, relative=relative
+    )
+    weights = np.asarray(shaped, float)[: len(table)]
+    return weights / weights.mean()
+
+
+def _unknown_weights() -> ValueError:
+    return ValueError(
+        "The estimate was fitted with weights_q or counts_q, and x_q is not that sample, in that "
+        "order. Pass weights_q for these rows (ones, if they have no survey weights)."
+    )
+
+
+def from_ratios(
+    ratios: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    clip: ArrayLike | None = None,
+    flatten: ArrayLike = 1.0,
+    relative: ArrayLike = 0.0,
+) -> Array:
+    """Importance weights with mean 1, from the ratios β of some rows of Q. A pure function.
+
+    Each option trades noise for bias. They apply in the order `relative`, `flatten`, `clip`.
+
+    Args:
+        ratios: β at each row.
+        weights: Survey weights, which multiply the result.
+        clip: The most that a row may count, as a multiple of the mean (and of its survey weight).
+        flatten: Takes β to this power, from 0 to 1.
+        relative: The a, from 0 to 1, of the relative ratio β/(aβ + 1 − a), which is below 1/a.
+    """
+    ratios, weights = checks.ratios("ratios", ratios, "weights", weights)
+    if clip is not None and not checks.is_traced(clip) and checks.positive("clip", clip) < 1:
+        raise ValueError(f"clip is {clip}, but the weights average 1. Pass a limit such as 10.")
+    flatten, relative = checks.fraction("flatten", flatten), checks.fraction("relative", relative)
+    return _shaped(ratios, weights, clip, flatten, relative)
+
+
+@jax.jit
+def _shaped(
+    ratios: Array, weights: Array | None, clip: Array | None, flatten: Array, relative: Array
+) -> Array:
+    dtype = float_dtype(ratios)
+    shares = normalized(weights, len(ratios), dtype)
+    counts = (shares != 0) & (ratios != 0)
+    ratios = jnp.where(counts, jnp.asarray(ratios, dtype), 1)
+    ratios = nan_unless(
+        ratios > 0, counts * (ratios / (relative * ratios + 1 - relative)) ** flatten
+    )
+    if clip is not None:
+        # With the k largest at the limit, this scale gives mean 1. The right k needs the largest.
+        order = jnp.argsort(-ratios)
+        capped = jnp.cumsum(shares[order]) - shares[order]
+        free = jax.lax.cumsum((shares * ratios)[order], reverse=True)
+        scales = jnp.where(free > 0, 1 - clip * capped, 0) / jnp.where(free > 0, free, 1)
+        ratios = jnp.minimum(jnp.max(scales) * ratios, clip)
+    return shares * ratios / jnp.mean(shares * ratios)
+
+
+def effective_size(weights: ArrayLike) -> Array:
+    """(Σw)²/Σw²: how many unweighted rows would give a mean the same variance."""
+    array = checks.vector("weights", weights)
+    shares = normalized(
+        checks.weights("weights", array, len(array)), len(array), float_dtype(array)
+    )
+    return 1 / jnp.sum(shares**2)

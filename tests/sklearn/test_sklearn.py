@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_regressor
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import drrkhs as dr
+from drrkhs.sklearn import DensityRatio, ImportanceWeighted
+from tests.example import P, Q
+
+TARGET, X = dr.datasets.gaussians(1.0, cov_p=0.3).sample(500)
+Y = X[:, 0] ** 2
+
+
+@pytest.mark.filterwarnings("ignore::drrkhs.FitWarning")  # their classes do not overlap
+@parametrize_with_checks([DensityRatio()])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_classifier_is_estimate_on_a_table_whatever_the_classes_sizes():
+    x, y = pd.concat([Q, P[:150]]), np.repeat(["old", "recent"], [300, 150])
+    fitted = DensityRatio().fit(x, y)
+    np.testing.assert_allclose(fitted.ratio(Q), dr.estimate(P[:150], Q)(Q), 1e-5)
+    assert fitted.predict_proba(x)[:, 1].mean() == pytest.approx(1 / 3, abs=0.02)
+
+
+def test_a_search_over_a_pipeline_picks_the_better_kernel():
+    kernels = [dr.kernels.Gaussian(1e-3), dr.kernels.Gaussian(1.0)]
+    pipeline = make_pipeline(StandardScaler(), DensityRatio(centers=20))
+    search = GridSearchCV(pipeline, {"densityratio__kernel": kernels}, cv=2, scoring="neg_log_loss")
+    assert search.fit(np.r_[TARGET, X], np.repeat([1, 0], 500)).best_index_ == 1
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        LinearRegression(),
+        make_pipeline(StandardScaler(), Ridge(1e-6)),
+        GridSearchCV(Ridge(), {"alpha": [1e-6]}),
+    ],
+    ids=["plain", "pipeline", "search"],
+)
+def test_the_weights_reach_the_estimator(inner):
+    fitted = clone(ImportanceWeighted(inner, TARGET)).fit(X, Y)
+    by_hand = LinearRegression().fit(X, Y, dr.weights.importance(dr.estimate(TARGET, X), X))
+    np.testing.assert_allclose(fitted.predict(TARGET), by_hand.predict(TARGET), atol=1e-4)
+    assert fitted.score(TARGET, TARGET[:, 0] ** 2) > 0.8
+    assert is_regressor(fitted)
+    assert not hasattr(fitted, "predict_proba")
+
+
+def test_weights_that_cannot_reach_the_estimator_or_the_target_raise():
+    with pytest.raises(TypeError, match="KNeighborsRegressor, whose fit takes no sample_weight"):
+        ImportanceWeighted(make_pipeline(KNeighborsRegressor()), TARGET).fit(X, Y)
+    with pytest.warns(dr.FitWarning), pytest.raises(ValueError, match="can reach target"):
+        ImportanceWeighted(Ridge(), TARGET + 20).fit(X, Y)
