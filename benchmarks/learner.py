@@ -18,7 +18,8 @@ from scipy.special import expit
 import drrkhs as dr
 from benchmarks.family import padded_tasks, size_without_shift
 from benchmarks.public_tables import CALIBRATION, held_out_loss
-from drrkhs._data.samples import prepare
+from drrkhs._estimate.options import Options
+from drrkhs._estimate.tuning import layout_of
 from drrkhs._learn.ascent import Ascent
 from drrkhs._learn.features import Layout
 from drrkhs._learn.learner import learn
@@ -71,9 +72,9 @@ def no_shift(rows, seed, method):
 
 def encoded(name):
     x_p, x_q, *held_out = CALIBRATION[name]()
-    samples = prepare(x_p, x_q, (None, None), (None, None), None)
+    samples = Options({}).prepare(x_p, x_q, (None, None), (None, None))
     held_out = [samples.encoding("x", x[:1000]) for x in held_out]
-    return (samples.p.x, samples.q.x), samples.encoding.layout, held_out
+    return (samples.p.x, samples.q.x), layout_of(samples.encoding), held_out
 
 
 def real_table(tables, seed, method):

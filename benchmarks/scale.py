@@ -11,6 +11,7 @@ import numpy as np
 import drrkhs as dr
 from benchmarks import peers
 from benchmarks.report import best_time, table, timed
+from drrkhs._core import training_of
 from drrkhs._util.arrays import matmul
 
 PAIR = dr.datasets.gaussians(np.r_[0.5, 0.3, np.zeros(8)], cov_p=np.r_[1, 0.6, 0.7, np.ones(7)])
@@ -36,7 +37,7 @@ def beside_peers():
 
 def operations(estimate, streamed):
     """The multiplications and additions in matrix products, by the cost model of docs/scale.md."""
-    rows, centers = len(estimate.path._problem.x), len(estimate.model.centers)
+    rows, centers = len(training_of(estimate.path).problem.x), len(estimate.model.centers)
     steps, grid = int(estimate.path.info.steps.max()), len(estimate.path)
     scales = estimate.model.kernel.scales
     parts = scales.additive, scales.products, scales.smooth, scales.rough

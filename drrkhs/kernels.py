@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 from scipy.special import bernoulli
 
-from drrkhs._util import checks
-from drrkhs._util.arrays import matmul, nan_unless
-from drrkhs._util.distances import squared_distances
-from drrkhs._util.pytree import Function, Pytree, static
+from drrkhs._util import Function, Pytree, checks, matmul, nan_unless, squared_distances, static
+from drrkhs._util.shapes import Gram, Points, PointsLike, Scalar, ScalarLike
 
 __all__ = [
     "Constant",
@@ -28,20 +27,23 @@ __all__ = [
 ]
 
 
+Operand: TypeAlias = "Kernel | Callable[[Points, Points], Gram] | ScalarLike"
+
+
 class Kernel(Pytree):
     """Base class of kernels. A subclass defines `pair` or, if that is faster, `gram`."""
 
     __array_ufunc__ = None  # so that a NumPy number times a kernel reaches __rmul__
 
-    def pair(self, x: Array, y: Array) -> Array:
+    def pair(self, x: Float[Array, " columns"], y: Float[Array, " columns"]) -> Scalar:
         """k(x, y) for two points of shape (columns,)."""
         raise NotImplementedError(f"{type(self).__name__} must define pair(x, y) or gram(xs, ys).")
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         """The Gram matrix of two float arrays of shape (rows, columns)."""
         return jax.vmap(lambda x: jax.vmap(lambda y: self.pair(x, y))(ys))(xs)
 
-    def __call__(self, xs: ArrayLike, ys: ArrayLike) -> Array:
+    def __call__(self, xs: PointsLike, ys: PointsLike) -> Gram:
         """The Gram matrix, of shape (len(xs), len(ys)). A flat array is one column."""
         left, right = checks.matrix("xs", xs), checks.matrix("ys", ys)
         if left.shape[1] != right.shape[1]:
@@ -53,7 +55,7 @@ class Kernel(Pytree):
         return self.gram(jnp.asarray(left, dtype), jnp.asarray(right, dtype))
 
     def __repr__(self) -> str:
-        def shown(value: Any) -> str:
+        def shown(value: object) -> str:
             if not isinstance(value, float | np.ndarray | Array) or checks.is_traced(value):
                 return repr(value)
             return np.array2string(
@@ -63,28 +65,28 @@ class Kernel(Pytree):
         fields = ", ".join(f"{name}={shown(value)}" for name, value in sorted(vars(self).items()))
         return f"{type(self).__name__}({fields})"
 
-    def __add__(self, other: Any) -> "Kernel":
+    def __add__(self, other: Operand) -> "Kernel":
         return Sum(self, _operand(other))
 
-    def __mul__(self, other: Any) -> "Kernel":
+    def __mul__(self, other: Operand) -> "Kernel":
         return Product(self, _operand(other))
 
-    def __radd__(self, other: Any) -> "Kernel":
+    def __radd__(self, other: Operand) -> "Kernel":
         return Sum(_operand(other), self)
 
-    def __rmul__(self, other: Any) -> "Kernel":
+    def __rmul__(self, other: Operand) -> "Kernel":
         return Product(_operand(other), self)
 
 
 class Constant(Kernel):
     """k = value. Adding it lets a fit shift its score as a whole."""
 
-    value: ArrayLike
+    value: ScalarLike
 
-    def __init__(self, value: ArrayLike = 1.0) -> None:
-        self.value = checks.positive("a kernel's constant", value, or_zero=True)
+    def __init__(self, value: ScalarLike = 1.0) -> None:
+        self.value = checks.parameter("a kernel's constant", value, or_zero=True)
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         value = jnp.asarray(self.value, xs.dtype)
         return jnp.full((len(xs), len(ys)), nan_unless(value >= 0, value))
 
@@ -92,12 +94,12 @@ class Constant(Kernel):
 class Linear(Kernel):
     """k = ⟨x/scale, y/scale⟩. The scale is a number, or one for each column."""
 
-    scale: ArrayLike
+    scale: Float[ArrayLike, "*columns"]
 
-    def __init__(self, scale: ArrayLike = 1.0) -> None:
-        self.scale = checks.positive("scale", scale, max_ndim=1)
+    def __init__(self, scale: Float[ArrayLike, "*columns"] = 1.0) -> None:
+        self.scale = checks.parameter("scale", scale, max_ndim=1)
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         return matmul(_scaled(xs, self.scale), _scaled(ys, self.scale).T)
 
 
@@ -105,25 +107,25 @@ class Polynomial(Kernel):
     """k = (1 + ⟨x/scale, y/scale⟩)^degree."""
 
     degree: int = static()
-    scale: ArrayLike
+    scale: Float[ArrayLike, "*columns"]
 
-    def __init__(self, degree: int = 2, scale: ArrayLike = 1.0) -> None:
+    def __init__(self, degree: int = 2, scale: Float[ArrayLike, "*columns"] = 1.0) -> None:
         self.degree = checks.count("degree", degree)
-        self.scale = checks.positive("scale", scale, max_ndim=1)
+        self.scale = checks.parameter("scale", scale, max_ndim=1)
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         return (1 + matmul(_scaled(xs, self.scale), _scaled(ys, self.scale).T)) ** self.degree
 
 
 class Gaussian(Kernel):
     """k = exp(−‖(x − y)/scale‖²/2). The scale is a number, or one for each column."""
 
-    scale: ArrayLike
+    scale: Float[ArrayLike, "*columns"]
 
-    def __init__(self, scale: ArrayLike = 1.0) -> None:
-        self.scale = checks.positive("scale", scale, max_ndim=1)
+    def __init__(self, scale: Float[ArrayLike, "*columns"] = 1.0) -> None:
+        self.scale = checks.parameter("scale", scale, max_ndim=1)
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         return jnp.exp(-_scaled_squared_distances(xs, ys, self.scale) / 2)
 
 
@@ -133,16 +135,16 @@ class Matern(Kernel):
     With r = √(2 nu) ‖(x − y)/scale‖, it is exp(−r) times 1, 1 + r or 1 + r + r²/3.
     """
 
-    scale: ArrayLike
+    scale: Float[ArrayLike, "*columns"]
     nu: float = static()
 
-    def __init__(self, scale: ArrayLike = 1.0, nu: float = 2.5) -> None:
+    def __init__(self, scale: Float[ArrayLike, "*columns"] = 1.0, nu: float = 2.5) -> None:
         if nu not in _MATERN:
             raise ValueError(f"nu is {nu!r}. Pass 0.5, 1.5 or 2.5, or use Gaussian for the limit.")
-        self.scale = checks.positive("scale", scale, max_ndim=1)
+        self.scale = checks.parameter("scale", scale, max_ndim=1)
         self.nu = float(nu)
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         factor, series = (jnp.array(part, xs.dtype) for part in _MATERN[self.nu])
         square = 2 * self.nu * _scaled_squared_distances(xs, ys, self.scale)
         # The root has no derivative at 0; the series in r² gives the kernel's own.
@@ -171,7 +173,7 @@ class PeriodicSpline(Kernel):
     def __init__(self, order: int = 1) -> None:
         self.order = checks.count("order", order)
 
-    def pair(self, x: Array, y: Array) -> Array:
+    def pair(self, x: Float[Array, " columns"], y: Float[Array, " columns"]) -> Scalar:
         degree = 2 * self.order  # the series sums to the Bernoulli polynomial of this degree
         polynomial = bernoulli(degree) * [math.comb(degree, k) for k in range(degree + 1)]
         factor = (-1) ** (self.order + 1) * (2 * np.pi) ** degree / math.factorial(degree)
@@ -199,10 +201,10 @@ class Warped(Kernel):
         self.kernel = as_kernel(kernel)
         self.fn = Function.wrap(fn)
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         return self.kernel(self._features(xs), self._features(ys))
 
-    def _features(self, xs: Array) -> Array:
+    def _features(self, xs: Points) -> Points:
         features = jnp.asarray(self.fn(xs), xs.dtype)
         if features.shape[:1] != xs.shape[:1]:
             raise ValueError(
@@ -218,7 +220,7 @@ class Sum(Kernel):
     left: Kernel
     right: Kernel
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         return self.left(xs, ys) + self.right(xs, ys)
 
     def __repr__(self) -> str:
@@ -231,7 +233,7 @@ class Product(Kernel):
     left: Kernel
     right: Kernel
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         return self.left(xs, ys) * self.right(xs, ys)
 
     def __repr__(self) -> str:
@@ -244,7 +246,7 @@ class FunctionKernel(Kernel):
 
     function: Function
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         gram = jnp.asarray(self.function(xs, ys), xs.dtype)
         if gram.shape != (len(xs), len(ys)):
             raise ValueError(
@@ -254,7 +256,7 @@ class FunctionKernel(Kernel):
         return gram
 
 
-def as_kernel(kernel: Any) -> Kernel:
+def as_kernel(kernel: object) -> Kernel:
     """A `Kernel`, from one or from a function that returns Gram matrices."""
     if callable(kernel) and not isinstance(kernel, Kernel | type):
         return FunctionKernel(Function.wrap(kernel))
@@ -268,11 +270,11 @@ def is_stationary(kernel: Kernel) -> bool:
     return type(kernel) in (Constant, Gaussian, Matern, PeriodicSpline)
 
 
-def _operand(other: Any) -> Kernel:
+def _operand(other: Operand) -> Kernel:
     return as_kernel(other) if callable(other) else Constant(other)
 
 
-def _scaled(xs: Array, scale: ArrayLike) -> Array:
+def _scaled(xs: Points, scale: Float[ArrayLike, "*columns"]) -> Points:
     scale = jnp.asarray(scale, xs.dtype)
     if scale.shape not in ((), (1,), xs.shape[1:]):
         raise ValueError(
@@ -282,5 +284,5 @@ def _scaled(xs: Array, scale: ArrayLike) -> Array:
     return xs / nan_unless(scale > 0, scale)
 
 
-def _scaled_squared_distances(xs: Array, ys: Array, scale: ArrayLike) -> Array:
+def _scaled_squared_distances(xs: Points, ys: Points, scale: Float[ArrayLike, "*columns"]) -> Gram:
     return squared_distances(_scaled(xs, scale), _scaled(ys, scale))

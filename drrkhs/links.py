@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs._util import checks
-from drrkhs._util.pytree import Function, Pytree, static
+from drrkhs._util import Function, Pytree, checks, static
 
 __all__ = ["CAP", "FLOOR", "Exp", "Identity", "Link", "Odds", "Softplus"]
 
@@ -107,7 +105,7 @@ class FunctionLink(Link):
         return jnp.vectorize(self.function)(score)
 
 
-def as_link(link: Any) -> Link:
+def as_link(link: object) -> Link:
     """A `Link`, from one or from a plain function."""
     if callable(link) and not isinstance(link, Link | type):
         return FunctionLink(Function.wrap(link))

@@ -15,9 +15,7 @@ from jax import Array
 from jax.scipy.special import xlogy
 
 from drrkhs import links
-from drrkhs._util import checks
-from drrkhs._util.arrays import elementwise_grad
-from drrkhs._util.pytree import Function, Pytree, same_structure
+from drrkhs._util import Function, Pytree, checks, elementwise_grad, same_structure
 
 __all__ = ["Bregman", "Exponential", "KuLSIF", "Logistic", "Loss", "Square"]
 
@@ -25,7 +23,7 @@ __all__ = ["Bregman", "Exponential", "KuLSIF", "Logistic", "Loss", "Square"]
 class _DefaultLink:
     """Unlike a property, this gives way to an attribute that a subclass sets."""
 
-    def __get__(self, loss: Any, owner: type) -> Any:
+    def __get__(self, loss: "Loss | None", owner: type) -> Any:
         return self if loss is None else ImpliedLink(loss)
 
 
@@ -47,11 +45,11 @@ class Loss(Pytree):
         score, one = self.link.inverse(ratio), jnp.ones_like(ratio)
         return -ratio * self(one, score) - self(-one, score)
 
-    def slope(self, label: Any, score: Array) -> Array:
+    def slope(self, label: Array | int, score: Array) -> Array:
         """ℓ′, the derivative in the score."""
         return elementwise_grad(partial(self, label * jnp.ones_like(score)))(score)
 
-    def curvature(self, label: Any, score: Array) -> Array:
+    def curvature(self, label: Array | int, score: Array) -> Array:
         """ℓ″, the second derivative in the score."""
         return elementwise_grad(partial(self.slope, label))(score)
 
@@ -118,7 +116,7 @@ class Bregman(Loss):
     function: Function
     link: links.Link = dataclasses.field()  # type: ignore[misc]
 
-    def __init__(self, generator: Callable[[Array], Array], link: Any) -> None:
+    def __init__(self, generator: Callable[[Array], Array], link: links.Link) -> None:
         if not callable(generator):
             raise TypeError(f"generator is {generator!r}. Pass a convex function of one ratio.")
         self.function = Function.wrap(generator)
@@ -164,13 +162,13 @@ class ImpliedLink(links.Link):
         return -self.loss.slope(-1, score) / self.loss.slope(1, score)
 
 
-def as_loss(loss: Any, link: Any = None) -> Loss:
+def as_loss(loss: object, link: object = None) -> Loss:
     """The `Loss` that the arguments `loss=` and `link=` stand for."""
     if loss is None:
         loss = Logistic()
     elif callable(loss) and not isinstance(loss, Loss | type):
         loss = FunctionLoss(Function.wrap(loss))
-    checks.instance("loss", loss, Loss, "losses.Logistic()")
+    loss = checks.instance("loss", loss, Loss, "losses.Logistic()")
     if link is None or same_link(links.as_link(link), loss.link):
         return loss
     return Relinked(loss=loss, link=links.as_link(link))

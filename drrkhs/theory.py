@@ -5,11 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs._core.results import Path, with_samples
-from drrkhs._core.survey import Survey
-from drrkhs._util import checks
-from drrkhs._util.arrays import nan_unless
-from drrkhs._util.devices import compiled
+from drrkhs._core import Path, Survey, checked_path
+from drrkhs._util import checks, compiled, nan_unless
+from drrkhs.solvers._objective import noise_level
 
 __all__ = ["Capacity", "capacity", "exponent"]
 
@@ -24,6 +22,10 @@ def exponent(r: float, alpha: float, iterations: int = 1) -> float:
         r: The source exponent: the true score is H^r v, for the Hessian H and a v in the RKHS.
         alpha: The capacity exponent: the effective dimension grows at most as λ^(−1/α).
         iterations: The t of iterated regularization.
+
+    Examples:
+        >>> dr.theory.exponent(r=0.5, alpha=1.5)
+        0.75
     """
     s = min(checks.positive("r", r, or_zero=True) + 0.5, checks.count("iterations", iterations))
     return 1 - 1 / (2 * s * checks.positive("alpha", alpha) + 1)
@@ -42,8 +44,13 @@ def capacity(path: Path) -> Capacity:
     It uses the grid points whose fits have at least 2 degrees of freedom, and at most 15 % as many
     as there are centres or rows. A kernel whose eigenvalues fall faster than any power, such as
     the Gaussian, gives a large α that describes this grid alone.
+
+    Examples:
+        >>> problem = dr.datasets.periodic(0.5)
+        >>> path = dr.fit_path(*problem.sample(200), kernel=problem.kernel, centers=200)
+        >>> c, alpha = dr.theory.capacity(path)
     """
-    found = _capacity(with_samples("path", path, Path))
+    found = _capacity(checked_path(path))
     if not checks.is_traced(found) and not found.alpha > 0:
         raise ValueError(
             "path has fewer than two valid fits whose dimension is neither tiny nor saturated. "
@@ -55,11 +62,12 @@ def capacity(path: Path) -> Capacity:
 @compiled
 def _capacity(path: Path) -> Capacity:
     path = lax.stop_gradient(path)
-    curvature, _, noise = Survey(path).diagonals()
-    sizes, shifted = path._problem.risk.sizes, curvature + path.lams[:, None]
-    dimensions = jnp.sum(noise / shifted, axis=1) / (jnp.sum(1 / sizes) / 4)
+    survey = Survey(path)
+    curvature, _, noise = survey.diagonals()
+    sizes, shifted = survey.risk.sizes, curvature + path.lams[:, None]
+    dimensions = jnp.sum(noise / shifted, axis=1) / noise_level(*sizes)
     freedom = jnp.sum(curvature / shifted, axis=1)
-    most = SATURATION * jnp.minimum(jnp.sum(path._problem.active), jnp.sum(sizes))
+    most = SATURATION * jnp.minimum(jnp.sum(survey.problem.active), jnp.sum(sizes))
     used = path.valid & (freedom >= FEWEST_DIMENSIONS) & (freedom <= most)
     x, y = jnp.log(path.lams), jnp.log(dimensions)
     mean_x, mean_y = jnp.mean(x, where=used), jnp.mean(y, where=used)

@@ -1,1 +1,17 @@
-"""One fit, or a path of fits, from two samples."""
+"""The pure fit: a problem, its solution on a λ grid, and what can be measured of that."""
+
+from drrkhs._core.fitting import warn_of_failures
+from drrkhs._core.measures import effective_dimension
+from drrkhs._core.model import Model
+from drrkhs._core.pooling import assign_folds, draw_rows, pool
+from drrkhs._core.posterior import (
+    Likelihood,
+    covariance_root,
+    laplace,
+    log_ratio_limits,
+    occam_cost,
+)
+from drrkhs._core.problem import assemble, checked_centers
+from drrkhs._core.results import Fit, Info, Path, checked_path, training_of
+from drrkhs._core.solving import solve
+from drrkhs._core.survey import Survey

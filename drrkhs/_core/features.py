@@ -1,13 +1,16 @@
 """Whitened features Φ = K_xc B, in which the RKHS norm is the Euclidean norm."""
 
+from typing import NamedTuple, Self
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
+from jaxtyping import Float
 
 from drrkhs._core.problem import Problem
-from drrkhs._util.arrays import matmul
-from drrkhs._util.pytree import Pytree
+from drrkhs._util import Pytree, matmul
+from drrkhs._util.shapes import Gram, Matrix, PerCenter, PerRow, Points, Scalar
 from drrkhs.solvers._objective import Features
 
 JITTER_RETRIES = 3  # each multiplies the jitter by 4
@@ -16,17 +19,17 @@ JITTER_RETRIES = 3  # each multiplies the jitter by 4
 class Whitening(Pytree):
     """The matrix B with Bᵀ `penalty_matrix`(jitter) B = I. Coefficients are Bθ."""
 
-    matrix: Array
-    jitter: Array
+    matrix: Matrix
+    jitter: Scalar
 
 
-def penalty_matrix(problem: Problem, jitter: Array) -> Array:
+def penalty_matrix(problem: Problem, jitter: Scalar) -> Matrix:
     """K_cc, with its diagonal raised by the factor 1 + jitter, and padding centres cut off."""
     gram = problem.kernel(problem.centers, problem.centers)
     return _jittered(gram * problem.active * problem.active[:, None], jitter)
 
 
-def _jittered(gram: Array, jitter: Array) -> Array:
+def _jittered(gram: Matrix, jitter: Scalar) -> Matrix:
     diagonal = jnp.diag(gram)
     return gram + jnp.diag(jnp.where(diagonal == 0, 1, jitter * diagonal))
 
@@ -40,7 +43,7 @@ def whiten(problem: Problem) -> Whitening:
 
 
 @jax.custom_batching.sequential_vmap  # batched LAPACK calls can deadlock on a CPU
-def inverse_factor(gram: Array, least: Array) -> tuple[Array, Array]:
+def inverse_factor(gram: Matrix, least: Scalar) -> tuple[Array, Array]:
     """L⁻¹ for L Lᵀ = `gram` with a jitter of at least `least`, and that jitter."""
 
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -58,16 +61,16 @@ def inverse_factor(gram: Array, least: Array) -> tuple[Array, Array]:
 class Stored(Features):
     """Φ, held in memory as the transposes of its blocks, on which both products are fastest."""
 
-    stack: Array  # of shape (blocks, centres, rows of a block)
+    stack: Float[Array, "blocks centers rows"]
 
-    def block(self, index: Array | int) -> Array:
+    def block(self, index: Array | int) -> Gram:
         return lax.dynamic_index_in_dim(self.stack, index, keepdims=False).T
 
-    def push(self, theta: Array) -> Array:
+    def push(self, theta: PerCenter) -> PerRow:
         thetas = jnp.broadcast_to(theta, self.stack.shape[:2])
         return self.blocks.unstack(jax.vmap(matmul)(thetas, self.stack))
 
-    def pull(self, values: Array) -> Array:
+    def pull(self, values: Array) -> PerCenter:
         return jax.vmap(matmul)(self.stack, self.blocks.stack(values)).sum(axis=0)
 
 
@@ -75,15 +78,15 @@ class Streamed(Features):
     """Φ, computed again for every use, but for the first blocks, if the memory holds any."""
 
     problem: Problem
-    basis: Array
+    basis: Matrix
     kept: Stored | None = None
 
-    def block(self, index: Array | int) -> Array:
+    def block(self, index: Array | int) -> Gram:
         if self.kept is None:
             return self._computed(index)
         return lax.cond(index < len(self.kept.stack), self.kept.block, self._computed, index)
 
-    def _computed(self, index: Array | int) -> Array:
+    def _computed(self, index: Array | int) -> Gram:
         blocks, x = self.blocks, self.problem.x
         grid = x.reshape(blocks.devices, blocks.count, blocks.size, -1)
         rows = lax.dynamic_index_in_dim(grid, index, axis=1).reshape(-1, x.shape[1])
@@ -92,7 +95,7 @@ class Streamed(Features):
         return lax.stop_gradient(matmul(self.basis.T, gram.T).T)
 
 
-def features_of(problem: Problem, basis: Array) -> Features:
+def features_of(problem: Problem, basis: Matrix) -> Features:
     """K_xc · basis, stored as far as the problem's memory allows. It carries no derivative."""
     blocks, count = problem.blocks, problem.stored_blocks
     streamed = Streamed(blocks, problem, basis)
@@ -103,3 +106,24 @@ def features_of(problem: Problem, basis: Array) -> Features:
     kept = jnp.arange(blocks.count if count >= blocks.count else count - 1)
     stored = Stored(blocks, lax.map(lambda index: streamed.block(index).T, kept))
     return stored if len(kept) == blocks.count else Streamed(blocks, problem, basis, stored)
+
+
+class WhitenedMatrices(NamedTuple):
+    """Matrices in a fit's whitened coordinates, with their derivatives."""
+
+    basis: Matrix  # coefficients are basis · θ
+    penalty: Matrix  # the identity, but with a derivative
+    grams: list[Array]  # Φᵀ diag(w) Φ for each of some weightings w of the rows
+
+    @classmethod
+    def of(cls, problem: Problem, *weightings: PerRow) -> Self:
+        whitening = whiten(problem)
+        basis, penalty = whitening.matrix, penalty_matrix(problem, whitening.jitter)
+
+        def grams(_: Array, x: Points, *parts: Array) -> list[Array]:
+            features = matmul(problem.kernel(x, problem.centers), basis)
+            return [matmul(features.T, weights[:, None] * features) for weights in parts]
+
+        change = matmul(basis.T, matmul(penalty - lax.stop_gradient(penalty), basis))
+        identity = jnp.eye(len(basis), dtype=basis.dtype) + change
+        return cls(basis, identity, problem.blocks.sum(grams, problem.x, *weightings))

@@ -1,16 +1,15 @@
 """`fit` and `fit_path`."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
 from drrkhs._core.problem import Problem, define
-from drrkhs._core.results import Fit, Info, Path
+from drrkhs._core.results import Fit, Info, Path, checked_fit
 from drrkhs._core.solving import solve
 from drrkhs._util import checks
+from drrkhs._util.shapes import PerLam, PerRowLike, PointsLike, RandomKey, ScalarLike
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link
 from drrkhs.losses import Loss
@@ -18,22 +17,22 @@ from drrkhs.solvers._solver import Solver
 
 
 def fit(
-    x_p: ArrayLike,
-    x_q: ArrayLike,
+    x_p: PointsLike,
+    x_q: PointsLike,
     *,
-    lam: ArrayLike,
+    lam: ScalarLike,
     kernel: Kernel | None = None,
     loss: Loss | None = None,
     link: Link | None = None,
     iterations: int = 1,
-    centers: int | ArrayLike | None = None,
-    weights_p: ArrayLike | None = None,
-    weights_q: ArrayLike | None = None,
+    centers: int | PointsLike | None = None,
+    weights_p: PerRowLike | None = None,
+    weights_q: PerRowLike | None = None,
     solver: Solver | None = None,
-    offset: ArrayLike = 0.0,
+    offset: ScalarLike = 0.0,
     init: Fit | None = None,
     memory: int | None = None,
-    key: ArrayLike | None = None,
+    key: RandomKey | None = None,
 ) -> Fit:
     """Fit the ratio dP/dQ = g(offset + h), where h minimises R̂ + (λ/2)‖h‖².
 
@@ -62,36 +61,37 @@ def fit(
     Returns:
         The fit. If the solve fails, its model predicts NaN and `info.converged` is false; outside
         a transformation there is also a `FitWarning`.
+
+    Examples:
+        >>> fit = dr.fit(*dr.datasets.gaussians(1.0).sample(200), lam=0.01, centers=30)
+        >>> ratios = fit.model([0.0, 1.0])
     """
     lams = checks.positive("lam", lam)
-    problem = define(
-        x_p, x_q, kernel=kernel, loss=loss, link=link, iterations=iterations, centers=centers,
-        weights_p=weights_p, weights_q=weights_q, solver=solver, offset=offset, memory=memory,
-        key=key,
-    )  # fmt: skip
+    model = kernel, loss, link, iterations, centers
+    problem = define(x_p, x_q, weights_p, weights_q, *model, solver, offset, memory, key)
     path = solve(problem, jnp.asarray(lams, problem.x.dtype)[None], _checked(init, problem))
     warn_of_failures(path.lams, path.info)
     return path[0]
 
 
 def fit_path(
-    x_p: ArrayLike,
-    x_q: ArrayLike,
+    x_p: PointsLike,
+    x_q: PointsLike,
     *,
-    lams: ArrayLike | None = None,
+    lams: Float[ArrayLike, " lams"] | None = None,
     batch_size: int | None = None,
     kernel: Kernel | None = None,
     loss: Loss | None = None,
     link: Link | None = None,
     iterations: int = 1,
-    centers: int | ArrayLike | None = None,
-    weights_p: ArrayLike | None = None,
-    weights_q: ArrayLike | None = None,
+    centers: int | PointsLike | None = None,
+    weights_p: PerRowLike | None = None,
+    weights_q: PerRowLike | None = None,
     solver: Solver | None = None,
-    offset: ArrayLike = 0.0,
+    offset: ScalarLike = 0.0,
     init: Fit | None = None,
     memory: int | None = None,
-    key: ArrayLike | None = None,
+    key: RandomKey | None = None,
 ) -> Path:
     """Fit at every λ of a grid, as one `vmap` over shared features.
 
@@ -104,13 +104,15 @@ def fit_path(
 
     Returns:
         The path, sorted by increasing λ.
+
+    Examples:
+        >>> path = dr.fit_path(*dr.datasets.gaussians(1.0).sample(200), centers=30)
+        >>> len(path)
+        24
     """
     grid = None if lams is None else checks.positive("lams", lams, max_ndim=1)
-    problem = define(
-        x_p, x_q, kernel=kernel, loss=loss, link=link, iterations=iterations, centers=centers,
-        weights_p=weights_p, weights_q=weights_q, solver=solver, offset=offset, memory=memory,
-        key=key,
-    )  # fmt: skip
+    model = kernel, loss, link, iterations, centers
+    problem = define(x_p, x_q, weights_p, weights_q, *model, solver, offset, memory, key)
     path = solve(
         problem,
         None if grid is None else jnp.asarray(grid, problem.x.dtype).reshape(-1),
@@ -121,15 +123,14 @@ def fit_path(
     return path
 
 
-def _checked(init: Any, problem: Problem) -> Fit | None:
+def _checked(init: Fit | None, problem: Problem) -> Fit | None:
     if init is None:
         return None
-    checks.instance("init", init, Fit, "fit(...), or path[i]")
-    checks.points("init.model.centers", init.model.centers, problem.x.shape[1])
+    checks.points("init.model.centers", checked_fit("init", init).model.centers, problem.x.shape[1])
     return init
 
 
-def warn_of_failures(lams: Array, info: Info) -> None:
+def warn_of_failures(lams: PerLam, info: Info) -> None:
     """Name the cause of each failed solve, unless a transformation hides the values."""
     if checks.is_traced((lams, info)) or np.all(np.asarray(info.converged)):
         return

@@ -8,7 +8,8 @@ from jax import Array, lax
 
 from drrkhs._core.features import Whitening, penalty_matrix
 from drrkhs._core.problem import Problem
-from drrkhs._util.arrays import matmul, nan_unless
+from drrkhs._util import matmul, nan_unless
+from drrkhs._util.shapes import PerCenter, PerRow, Points, Scalar
 from drrkhs.solvers._objective import Features
 from drrkhs.solvers._preconditioner import Preconditioner
 
@@ -20,9 +21,9 @@ def differentiable_coefficients(
     whitening: Whitening,
     features: Features,
     preconditioner: Preconditioner,
-    lam: Array,
+    lam: Scalar,
     iterates: Array,
-) -> Array:
+) -> PerCenter:
     """The coefficients of the last of `iterates`, as a function of `problem` and `lam`.
 
     `iterates` holds the solved θ of each iteration. Unless it is differentiated, this function
@@ -31,9 +32,9 @@ def differentiable_coefficients(
     basis = whitening.matrix
     fixed_risk, fixed_offset, fixed_lam = lax.stop_gradient((problem.risk, problem.offset, lam))
 
-    def iteration(previous: Array, theta: Array) -> tuple[Array, None]:
-        def gradient(coefficients: Array) -> Array:
-            def of_block(_: Array, x: Array, labels: Array, weights: Array) -> Array:
+    def iteration(previous: PerCenter, theta: PerCenter) -> tuple[Array, None]:
+        def gradient(coefficients: PerCenter) -> PerCenter:
+            def of_block(_: Array, x: Points, labels: PerRow, weights: PerRow) -> Array:
                 gram = problem.kernel(x, problem.centers)
                 scores = problem.offset + matmul(problem.active * coefficients, gram.T)
                 return matmul(problem.risk.part(labels, weights).slopes(scores), gram)
@@ -42,7 +43,7 @@ def differentiable_coefficients(
             penalty = matmul(coefficients - previous, penalty_matrix(problem, whitening.jitter))
             return problem.active * problem.blocks.sum(of_block, *rows) + lam * penalty
 
-        def inverse_hessian(_: object, vector: Array) -> Array:
+        def inverse_hessian(_: object, vector: PerCenter) -> Array:
             curvatures = fixed_risk.signed_curvatures(fixed_offset + features.push(theta))
             solution = _conjugate_gradients(
                 lambda v: features.pull(curvatures * features.push(v)) + fixed_lam * v,
@@ -52,7 +53,7 @@ def differentiable_coefficients(
             )
             return matmul(solution, basis.T)
 
-        def tangent_solve(hessian: Callable[[Array], Array], vector: Array) -> Array:
+        def tangent_solve(hessian: Callable[[Array], Array], vector: PerCenter) -> Array:
             return lax.custom_linear_solve(hessian, vector, inverse_hessian, symmetric=True)
 
         solved = matmul(theta, basis.T)
@@ -82,9 +83,9 @@ _when_differentiated.defjvp(lambda values, tangents: (values[0], tangents[0]))
 def _conjugate_gradients(
     multiply: Callable[[Array], Array],
     precondition: Callable[[Array], Array],
-    target: Array,
+    target: PerCenter,
     tolerance: float,
-) -> Array:
+) -> PerCenter:
     """Solve a positive-definite system, or give NaN. JAX's own solver does not report failure."""
     size = jnp.max(jnp.abs(target))
     size = jnp.where(size > 0, size, 1)  # tiny cotangents would underflow when squared

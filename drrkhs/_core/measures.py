@@ -1,56 +1,65 @@
 """The risk, the Bregman divergence, the Hessian norm and the effective dimension."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.typing import ArrayLike
+from jax import Array
 
-from drrkhs._core.features import penalty_matrix, whiten
+from drrkhs._core.features import WhitenedMatrices, penalty_matrix, whiten
 from drrkhs._core.model import Model
-from drrkhs._core.pooling import float_dtype, normalized, pool
-from drrkhs._core.results import Fit, with_samples
-from drrkhs._util import checks
-from drrkhs._util.arrays import elementwise_grad as derivative
-from drrkhs._util.arrays import matmul, nan_unless, safe_sqrt
-from drrkhs._util.devices import compiled
-from drrkhs._util.pytree import same_structure
+from drrkhs._core.pooling import pool
+from drrkhs._core.results import Fit, checked_fit, training_of
+from drrkhs._util import (
+    checks,
+    compiled,
+    elementwise_grad,
+    float_dtype,
+    matmul,
+    nan_unless,
+    normalized,
+    safe_sqrt,
+    same_structure,
+)
+from drrkhs._util.shapes import CheckedSamples, PerRowLike, PointsLike, Scalar
 from drrkhs.losses import Loss, as_loss, same_link
 
 
 def risk(
     model: Model,
-    x_p: ArrayLike,
-    x_q: ArrayLike,
+    x_p: PointsLike,
+    x_q: PointsLike,
     *,
     loss: Loss | None = None,
-    weights_p: ArrayLike | None = None,
-    weights_q: ArrayLike | None = None,
-) -> Array:
+    weights_p: PerRowLike | None = None,
+    weights_q: PerRowLike | None = None,
+) -> Scalar:
     """R̂ = ½ [mean_P ℓ(+1, f) + mean_Q ℓ(−1, f)], with no penalty.
 
     `loss` is by default the model's own. A loss with another link is applied to the model's ratio,
     so that models fitted with different losses can be compared.
+
+    Examples:
+        >>> x_p, x_q = dr.datasets.gaussians(1.0).sample(200)
+        >>> risk = dr.risk(dr.fit(x_p, x_q, lam=0.01, centers=30).model, x_p, x_q)
     """
     checks.instance("model", model, Model, "fit(...).model")
     loss = model.loss if loss is None else as_loss(loss)
-    x_p, x_q, weights_p, weights_q = checks.samples(x_p, x_q, weights_p, weights_q)
+    samples = checks.samples(x_p, x_q, weights_p, weights_q)
     on_scores = same_link(loss.link, model.link) or same_structure(loss, model.loss)
-    return _risk(model, loss, x_p, x_q, weights_p, weights_q, on_scores=on_scores)
+    return _risk(model, loss, samples, on_scores=on_scores)
 
 
 @partial(compiled, static_argnames=["on_scores"])
-def _risk(model: Model, loss: Loss, *samples: Any, on_scores: bool) -> Array:
-    x_p, x_q, weights_p, weights_q = samples
-    x, empirical = pool(x_p, x_q, weights_p, weights_q, loss)
+def _risk(model: Model, loss: Loss, samples: CheckedSamples, *, on_scores: bool) -> Scalar:
+    x, empirical = pool(*samples, loss)
     return empirical(model.score(x) if on_scores else loss.link.inverse(model(x)))
 
 
 def bregman_divergence(
-    ratio: ArrayLike, estimate: ArrayLike, *, loss: Loss, weights: ArrayLike | None = None
-) -> Array:
+    ratio: PerRowLike, estimate: PerRowLike, *, loss: Loss, weights: PerRowLike | None = None
+) -> Scalar:
     """B_F(β, β̂) = E_Q[F(β) − F(β̂) − F′(β̂)(β − β̂)], which is twice the excess risk.
 
     Args:
@@ -58,6 +67,10 @@ def bregman_divergence(
         estimate: The values of β̂ on the same points.
         loss: The loss whose generator is F.
         weights: Weights of the points, such as those of a quadrature.
+
+    Examples:
+        >>> float(dr.bregman_divergence([1.0, 3.0], [1.0, 1.0], loss=dr.losses.KuLSIF()))
+        1.0
     """
     true, fitted = checks.real_array("ratio", ratio), checks.real_array("estimate", estimate)
     if true.shape != fitted.shape or true.ndim > 1:
@@ -68,17 +81,21 @@ def bregman_divergence(
     dtype, generator = float_dtype(true, fitted), as_loss(loss).generator
     shares = normalized(checks.weights("weights", weights, true.size), true.size, dtype)
     true, fitted = (jnp.where(shares == 0, 1, jnp.asarray(a, dtype)) for a in (true, fitted))
-    tangent = generator(fitted) + derivative(generator)(fitted) * (true - fitted)
+    tangent = generator(fitted) + elementwise_grad(generator)(fitted) * (true - fitted)
     return jnp.sum(shares * (generator(true) - tangent))
 
 
-def hessian_norm(fit: Fit, other: Any) -> Array:
+def hessian_norm(fit: Fit, other: Fit | Model) -> Scalar:
     """‖d‖ for d = other − fit, where ‖d‖² = Σ_n w_n ℓ″(y_n, f(x_n)) d(x_n)² + λ‖d‖²_k.
 
     The score f, λ and the samples are those of `fit`. `other` is a fit or a model with the same
     kernel; its centres may differ.
+
+    Examples:
+        >>> path = dr.fit_path(*dr.datasets.gaussians(1.0).sample(200), centers=30)
+        >>> distance = dr.hessian_norm(path[10], path[12])
     """
-    with_samples("fit", fit, Fit)
+    checked_fit("fit", fit)
     model = checks.instance("other", getattr(other, "model", other), Model, "fit(...)")
     kernels = fit.model.kernel, model.kernel
     same: Any = same_structure(*kernels)
@@ -94,8 +111,8 @@ def _close(first: Array, second: Array) -> Array:
 
 
 @compiled
-def _hessian_norm(fit: Fit, other: Model) -> Array:
-    problem, own = fit._problem, fit.model
+def _hessian_norm(fit: Fit, other: Model) -> Scalar:
+    problem, own = training_of(fit, "fit").problem, fit.model
     scores = own.score(problem.x)
     on_rows = jnp.sum(problem.risk.curvatures(scores) * (other.score(problem.x) - scores) ** 2)
 
@@ -111,36 +128,21 @@ def _hessian_norm(fit: Fit, other: Model) -> Array:
     return safe_sqrt(on_rows + fit.lam * in_rkhs)
 
 
-def effective_dimension(fit: Fit) -> Array:
-    """df = Σ_n w_n ‖(Ĥ + λ)^(−½) ∇ℓ(y_n, f(x_n))‖², with the Hessian Ĥ at the fit."""
-    return _effective_dimension(with_samples("fit", fit, Fit))
+def effective_dimension(fit: Fit) -> Scalar:
+    """df = Σ_n w_n ‖(Ĥ + λ)^(−½) ∇ℓ(y_n, f(x_n))‖², with the Hessian Ĥ at the fit.
+
+    Examples:
+        >>> fit = dr.fit(*dr.datasets.gaussians(1.0).sample(200), lam=0.01, centers=30)
+        >>> dimension = dr.effective_dimension(fit)
+    """
+    return _effective_dimension(checked_fit("fit", fit))
 
 
 @compiled
-def _effective_dimension(fit: Fit) -> Array:
-    empirical, scores = fit._problem.risk, fit.model.score(fit._problem.x)
+def _effective_dimension(fit: Fit) -> Scalar:
+    problem = training_of(fit, "fit").problem
+    empirical, scores = problem.risk, fit.model.score(problem.x)
     squared_slopes = empirical.weights * empirical.loss.slope(empirical.labels, scores) ** 2
-    matrices = WhitenedMatrices.of(fit, empirical.curvatures(scores), squared_slopes)
+    matrices = WhitenedMatrices.of(problem, empirical.curvatures(scores), squared_slopes)
     curvature, covariance = matrices.grams
     return jnp.trace(jnp.linalg.solve(curvature + fit.lam * matrices.penalty, covariance))
-
-
-class WhitenedMatrices(NamedTuple):
-    """Matrices in a fit's whitened coordinates, with their derivatives."""
-
-    basis: Array  # coefficients are basis · θ
-    penalty: Array  # the identity, but with a derivative
-    grams: list[Array]  # Φᵀ diag(w) Φ for each of some weightings w of the rows
-
-    @classmethod
-    def of(cls, fit: Fit, *weightings: Array) -> "WhitenedMatrices":
-        problem, whitening = fit._problem, whiten(fit._problem)
-        basis, penalty = whitening.matrix, penalty_matrix(problem, whitening.jitter)
-
-        def grams(_: Array, x: Array, *parts: Array) -> list[Array]:
-            features = matmul(problem.kernel(x, problem.centers), basis)
-            return [matmul(features.T, weights[:, None] * features) for weights in parts]
-
-        change = matmul(basis.T, matmul(penalty - lax.stop_gradient(penalty), basis))
-        identity = jnp.eye(len(basis), dtype=basis.dtype) + change
-        return cls(basis, identity, problem.blocks.sum(grams, problem.x, *weightings))

@@ -6,13 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
-from drrkhs._util import checks
-from drrkhs._util.arrays import matmul, nan_unless, padded
-from drrkhs._util.blocks import map_rows
-from drrkhs._util.devices import compiled
-from drrkhs._util.pytree import Pytree, cast
+from drrkhs._util import Pytree, cast, checks, compiled, map_rows, matmul, nan_unless, padded
+from drrkhs._util.shapes import PerCenter, PerRow, Points, PointsLike, Scalar
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link
 from drrkhs.losses import Loss
@@ -26,9 +22,9 @@ class Model(Pytree):
     """
 
     kernel: Kernel
-    centers: Array
-    coefficients: Array
-    offset: Array
+    centers: Points
+    coefficients: PerCenter
+    offset: Scalar
     loss: Loss
 
     @property
@@ -36,19 +32,19 @@ class Model(Pytree):
         """The map g from a score to a ratio."""
         return self.loss.link
 
-    def __call__(self, x: ArrayLike) -> Array:
+    def __call__(self, x: PointsLike) -> PerRow:
         """The ratio dP/dQ, between `links.FLOOR` and `links.CAP`."""
         return self._evaluate(x, "ratio")
 
-    def log_ratio(self, x: ArrayLike) -> Array:
+    def log_ratio(self, x: PointsLike) -> PerRow:
         """The logarithm of the ratio."""
         return self._evaluate(x, "log_ratio")
 
-    def score(self, x: ArrayLike) -> Array:
+    def score(self, x: PointsLike) -> PerRow:
         """The raw score f(x)."""
         return self._evaluate(x, None)
 
-    def _evaluate(self, x: ArrayLike, method: str | None) -> Array:
+    def _evaluate(self, x: PointsLike, method: str | None) -> PerRow:
         points = checks.points("x", x, self.centers.shape[-1])
         if not isinstance(points, np.ndarray) or checks.is_traced(self):
             return _evaluate(self, points, method=method)
@@ -60,7 +56,7 @@ class Model(Pytree):
 
 
 @partial(compiled, static_argnames=["method"])
-def _evaluate(model: Model, x: Array, method: str | None) -> Array:
+def _evaluate(model: Model, x: Points, method: str | None) -> PerRow:
     """The scores, or that method of the link applied to them."""
     dtype = jnp.result_type(model.centers, model.coefficients)
     x, model = jnp.asarray(x, dtype), cast(model, dtype)

@@ -1,38 +1,21 @@
 """Two samples as one weighted, labelled set of rows, and draws from it."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from drrkhs._util.arrays import nan_unless
-from drrkhs._util.blocks import Blocks
-from drrkhs._util.devices import device_count, mesh_of, spread
+from drrkhs._util import Blocks, device_count, float_dtype, mesh_of, nan_unless, normalized, spread
+from drrkhs._util.shapes import Numbers, RandomKey
 from drrkhs.losses import Loss
 from drrkhs.solvers._objective import Risk
 
 
-def float_dtype(*arrays: Any) -> Any:
-    """The dtype to work in: that of the samples, and at least float32."""
-    return jnp.promote_types(jnp.result_type(*arrays, float), jnp.float32)
-
-
-def normalized(weights: Array | None, rows: int, dtype: Any) -> Array:
-    """Weights that sum to 1; NaN if any is invalid. A weight of 0 has no gradient."""
-    if weights is None:
-        return jnp.full(rows, 1 / rows, dtype)
-    weights = jnp.asarray(weights, dtype)
-    kept = jnp.where(weights == 0, 0, weights) / lax.stop_gradient(jnp.max(weights))
-    return nan_unless(jnp.all(weights >= 0), kept / jnp.sum(kept))
-
-
 def pool(
-    x_p: Array,
-    x_q: Array,
-    weights_p: Array | None,
-    weights_q: Array | None,
+    x_p: Numbers,
+    x_q: Numbers,
+    weights_p: Numbers | None,
+    weights_q: Numbers | None,
     loss: Loss,
     rows: int | None = None,
 ) -> tuple[Array, Risk]:
@@ -44,7 +27,7 @@ def pool(
     devices = device_count((x_p, x_q))
     filler = 0 if rows is None else rows - pooled_rows(x_p, x_q)
 
-    def prepared(x: Array, weights: Array | None, label: int, filler: int) -> list[Array]:
+    def prepared(x: Numbers, weights: Numbers | None, label: int, filler: int) -> list[Array]:
         x, shares = jnp.asarray(x, dtype), normalized(weights, len(x), dtype)
 
         def by_device(array: Array) -> Array:
@@ -68,7 +51,7 @@ def pool(
     return x, Risk.of(loss, labels, weights)
 
 
-def pooled_rows(x_p: Array, x_q: Array) -> int:
+def pooled_rows(x_p: Numbers, x_q: Numbers) -> int:
     """The rows of both samples, once each divides evenly among the devices."""
     devices = device_count((x_p, x_q))
     return sum(len(x) + -len(x) % devices for x in (x_p, x_q))
@@ -81,7 +64,7 @@ def all_rows(m: int, n: int, blocks: Blocks) -> np.ndarray:
     return np.r_[places[:, :own_p].ravel()[:m], places[:, own_p : own_p + own_q].ravel()[:n]]
 
 
-def draw_rows(risk: Risk, count: int, key: Array) -> Array:
+def draw_rows(risk: Risk, count: int, key: RandomKey) -> Array:
     """Indices of `count` different rows: half from each sample, while each has any left.
 
     Rows of zero weight come last. The draw does not depend on where they stand, on the number of
@@ -129,6 +112,6 @@ def _ranks(risk: Risk) -> Array:
     return jnp.maximum(jnp.where(risk.labels > 0, within(1), within(-1)), 0)
 
 
-def _random_bits(key: Array, counters: Array) -> Array:
+def _random_bits(key: RandomKey, counters: Array) -> Array:
     """32 bits for each counter, which a device can compute for its own rows alone."""
     return jax.vmap(lambda i: jax.random.key_data(jax.random.fold_in(key, i))[0])(counters)

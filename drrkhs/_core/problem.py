@@ -1,24 +1,41 @@
 """Everything that defines a fit except λ, and the checks of the arguments that give it."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from drrkhs._core.model import Model
-from drrkhs._core.pooling import all_rows, draw_rows, float_dtype, pool, pooled_rows
-from drrkhs._util import checks
-from drrkhs._util.blocks import Blocks
-from drrkhs._util.devices import compiled, device_count
-from drrkhs._util.distances import squared_distances
-from drrkhs._util.pytree import Pytree, cast, static
+from drrkhs._core.pooling import all_rows, draw_rows, pool, pooled_rows
+from drrkhs._util import (
+    Blocks,
+    Pytree,
+    cast,
+    checks,
+    compiled,
+    device_count,
+    float_dtype,
+    squared_distances,
+    static,
+)
+from drrkhs._util.shapes import (
+    CheckedSamples,
+    Numbers,
+    PerCenter,
+    PerRowLike,
+    Points,
+    PointsLike,
+    RandomKey,
+    Scalar,
+    ScalarLike,
+)
 from drrkhs.kernels import Constant, Gaussian, Kernel, as_kernel
-from drrkhs.losses import as_loss
+from drrkhs.links import Link
+from drrkhs.losses import Loss, as_loss
+from drrkhs.solvers import ConjugateGradient
 from drrkhs.solvers._objective import Risk
-from drrkhs.solvers._solver import ConjugateGradient, Solver
+from drrkhs.solvers._solver import Solver
 
 MAX_EXACT_ROWS = 2000  # up to here, centers=None is the exact solution
 DEFAULT_CENTERS = 1000
@@ -30,37 +47,27 @@ BANDWIDTH_ROWS = 100
 class Problem(Pytree):
     """The pooled rows, their risk, and the functions among which to minimise it."""
 
-    x: Array
+    x: Points
     risk: Risk
     kernel: Kernel
-    centers: Array
-    active: Array  # 1 for each centre, but 0 for one that is only padding
-    offset: Array
+    centers: Points
+    active: PerCenter  # 1 for each centre, but 0 for one that is only padding
+    offset: Scalar
     iterations: int = static()
     solver: Solver
     blocks: Blocks = static()
     stored_blocks: int = static()  # how many the memory holds
 
-    def model(self, coefficients: Array) -> Model:
+    def model(self, coefficients: PerCenter) -> Model:
         return Model(self.kernel, self.centers, coefficients, self.offset, self.risk.loss)
 
 
 def define(
-    x_p: Any,
-    x_q: Any,
-    *,
-    kernel: Any,
-    loss: Any,
-    link: Any,
-    iterations: Any,
-    centers: Any,
-    weights_p: Any,
-    weights_q: Any,
-    solver: Any,
-    offset: Any,
-    memory: Any,
-    key: Any,
-) -> Problem:
+    x_p: PointsLike, x_q: PointsLike, weights_p: PerRowLike | None, weights_q: PerRowLike | None,
+    kernel: Kernel | None, loss: Loss | None, link: Link | None, iterations: int,
+    centers: int | PointsLike | None, solver: Solver | None, offset: ScalarLike,
+    memory: int | None, key: RandomKey | None,
+) -> Problem:  # fmt: skip
     """Check the arguments of `fit`, and fill in those left to be automatic."""
     samples = checks.samples(x_p, x_q, weights_p, weights_q)
     rows, columns = len(samples[0]) + len(samples[1]), samples[0].shape[1]
@@ -70,21 +77,14 @@ def define(
         raise ValueError(f"offset is {offset}, but must be one finite number.")
     if solver is not None:
         checks.instance("solver", solver, Solver, "solvers.Newton()")
-    return _assemble(
-        samples,
-        None if kernel is None else as_kernel(kernel),
-        as_loss(loss, link),
-        points,
-        offset,
-        key,
-        count=count,
-        iterations=checks.count("iterations", iterations),
-        solver=solver or ConjugateGradient(),
-        memory=DEFAULT_MEMORY if memory is None else checks.count("memory", memory),
-    )
+    return assemble(
+        samples, None if kernel is None else as_kernel(kernel), as_loss(loss, link), points, offset,
+        key, count=count, iterations=checks.count("iterations", iterations), solver=solver,
+        memory=None if memory is None else checks.count("memory", memory),
+    )  # fmt: skip
 
 
-def checked_centers(centers: Any, rows: int, columns: int) -> tuple[int, Any]:
+def checked_centers(centers: object, rows: int, columns: int) -> tuple[int, Numbers | None]:
     """The number of centres, and the centres themselves if they were given."""
     points = None
     if centers is None:
@@ -105,20 +105,25 @@ def checked_centers(centers: Any, rows: int, columns: int) -> tuple[int, Any]:
 
 
 @partial(compiled, static_argnames=("count", "iterations", "memory"))
-def _assemble(
-    samples: tuple[Any, Any, Any, Any],
+def assemble(
+    samples: CheckedSamples,
     kernel: Kernel | None,
-    loss: Any,
-    centers: Any,
-    offset: Any,
-    key: Array | None,
+    loss: Loss,
+    centers: Points | None,
+    offset: Scalar,
+    key: RandomKey | None,
     *,
     count: int,
     iterations: int,
-    solver: Solver,
-    memory: int,
+    solver: Solver | None,
+    memory: int | None,
 ) -> Problem:
-    x_p, x_q = samples[:2]
+    """A problem from checked arguments. Without `centers`, `count` of them are drawn."""
+    (x_p, x_q), solver, memory = (
+        samples[:2],
+        solver or ConjugateGradient(),
+        memory or DEFAULT_MEMORY,
+    )
     dtype, devices = float_dtype(x_p, x_q), device_count((x_p, x_q))
     blocks = Blocks.of(pooled_rows(x_p, x_q), count, dtype, devices, memory)
     stored = min(memory // (blocks.size * count * dtype.itemsize), blocks.count)
@@ -137,7 +142,7 @@ def _assemble(
     return cast(problem, x.dtype)
 
 
-def median_distance(x: Array, risk: Risk) -> Array:
+def median_distance(x: Points, risk: Risk) -> Scalar:
     """The median distance between different points of a subsample; 1 if all are the same."""
     rows = draw_rows(risk, min(BANDWIDTH_ROWS, len(x)), jax.random.key(0))
     first, second = np.triu_indices(len(rows), 1)

@@ -2,22 +2,18 @@
 
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
 from drrkhs._core.model import Model
 from drrkhs._core.problem import Problem
-from drrkhs._util import checks
-from drrkhs._util.arrays import nan_unless
-from drrkhs._util.blocks import Blocks
-from drrkhs._util.devices import compiled
-from drrkhs._util.pytree import Pytree
-from drrkhs.solvers._objective import Risk
+from drrkhs._util import Pytree, checks, compiled, nan_unless, replace, static
+from drrkhs._util.shapes import Matrix, PerLam, Scalar
 from drrkhs.solvers._preconditioner import Preconditioner
-from drrkhs.solvers._solver import ConjugateGradient
 
 
 class Info(Pytree):
@@ -29,9 +25,19 @@ class Info(Pytree):
         residual: The relative distance left to the minimum. NaN if a value was not finite.
     """
 
-    converged: Array
-    steps: Array
-    residual: Array
+    converged: Bool[Array, "*lams"]
+    steps: Int[Array, "*lams"]
+    residual: Float[Array, "*lams"]
+
+
+class Training(Pytree):
+    """What a solve leaves, for this package alone, to measure its fits by and to start from."""
+
+    problem: Problem
+    iterates: Float[Array, "*lams iterations centers"]  # θ after each iteration
+    preconditioner: Preconditioner
+    # Of a path: the whitening, and in its coordinates the eigenbasis of the flat fit's Hessian.
+    axes: tuple[Matrix, Matrix] | None
 
 
 class Fit(Pytree):
@@ -41,11 +47,9 @@ class Fit(Pytree):
     """
 
     model: Model
-    lam: Array
+    lam: Scalar
     info: Info
-    _problem: Problem
-    _iterates: Array  # θ after each iteration; with the preconditioner, a warm start
-    _preconditioner: Preconditioner
+    _training: Training | None
 
     def __repr__(self) -> str:
         return f"Fit(lam={self.lam}, centers={self.model.centers.shape[-2]}, info={self.info})"
@@ -55,30 +59,19 @@ class Path(Pytree):
     """Fits on an increasing grid `lams`. `path[i]` is a `Fit`, and `i` may be traced.
 
     `valid` marks the grid points whose solve converged; the others predict NaN. Each field of
-    `info` has one entry for each grid point.
+    `info` has one entry for each grid point. `iterations` is the t of iterated regularization.
     """
 
-    lams: Array
+    lams: PerLam
     info: Info
-    _problem: Problem
-    _coefficients: Array  # 0 where a fit failed, so that it cannot spoil another's gradient
-    _iterates: Array
-    _preconditioner: Preconditioner
-    _whitening: Array
-    _eigenbasis: Array  # of the Hessian at the flat fit, in whitened coordinates
+    iterations: int = static()
+    _models: Model  # coefficients are 0 where a fit failed, which cannot spoil another's gradient
+    _training: Training | None
 
     @classmethod
-    def without_samples(cls, models: Model, lams: Array, info: Info, iterations: int) -> "Path":
+    def without_samples(cls, models: Model, lams: PerLam, info: Info, iterations: int) -> Self:
         """A path that can only predict. `models` has one row of coefficients for each λ."""
-        centers = models.centers
-        none = jnp.zeros(0, centers.dtype)
-        problem = Problem(
-            centers[:0], Risk(models.loss, none, none, none), models.kernel, centers, none,
-            models.offset, iterations, ConjugateGradient(), Blocks(1, 1, 0), 1,
-        )  # fmt: skip
-        iterates = none.reshape(len(lams), iterations, 0)
-        no_hessian = Preconditioner(none, none, none)
-        return cls(lams, info, problem, models.coefficients, iterates, no_hessian, none, none)
+        return cls(lams, info, iterations, models, None)
 
     @property
     def valid(self) -> Array:
@@ -90,7 +83,7 @@ class Path(Pytree):
     def __iter__(self) -> Iterator[Fit]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, index: Any) -> Fit:
+    def __getitem__(self, index: int | Array) -> Fit:
         if not checks.is_traced(index) and not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"The path has {len(self)} fits, so it has none at index {index}.")
         return _entry(self, index)
@@ -99,20 +92,30 @@ class Path(Pytree):
         return f"Path(lams={self.lams}, valid={self.valid})"
 
 
-def with_samples(name: str, value: Any, kind: type) -> Any:
-    """A `Fit` or a `Path` that still carries its samples."""
-    checks.instance(name, value, kind, "fit(...), or path[i]" if kind is Fit else "fit_path(...)")
-    if value._problem.x.size == 0:
+def training_of(result: Fit | Path, name: str = "path") -> Training:
+    """The `Training` of a result that was not loaded from a file."""
+    if result._training is None:
         raise ValueError(f"{name} comes from a saved file, which keeps no samples. Fit it again.")
-    return value
+    return result._training
+
+
+def checked_fit(name: str, value: Fit) -> Fit:
+    return checks.instance(name, value, Fit, "fit(...), or path[i]")
+
+
+def checked_path(path: Path) -> Path:
+    return checks.instance("path", path, Path, "fit_path(...)")
 
 
 @compiled
 def _entry(path: Path, index: Array) -> Fit:
-    lam, info, coefficients, iterates = jax.tree.map(
-        lambda field: field[index], (path.lams, path.info, path._coefficients, path._iterates)
+    lam, info, coefficients = jax.tree.map(
+        lambda field: field[index], (path.lams, path.info, path._models.coefficients)
     )
     exists = (-len(path) <= index) & (index < len(path))
     info = Info(jnp.logical_and(info.converged, exists), info.steps, info.residual)
-    model = path._problem.model(nan_unless(info.converged, coefficients))
-    return Fit(model, lam, info, path._problem, iterates, path._preconditioner)
+    model = replace(path._models, coefficients=nan_unless(info.converged, coefficients))
+    whole = path._training
+    return Fit(
+        model, lam, info, whole and replace(whole, iterates=whole.iterates[index], axes=None)
+    )

@@ -9,11 +9,10 @@ from jax import Array, lax
 from drrkhs._core.features import features_of, whiten
 from drrkhs._core.implicit import differentiable_coefficients
 from drrkhs._core.problem import Problem
-from drrkhs._core.results import Fit, Info, Path
-from drrkhs._util.arrays import matmul, nan_unless
-from drrkhs._util.devices import compiled
-from drrkhs._util.pytree import cast, replace
-from drrkhs.solvers._objective import Objective
+from drrkhs._core.results import Fit, Info, Path, Training
+from drrkhs._util import cast, compiled, matmul, nan_unless, replace
+from drrkhs._util.shapes import Matrix, PerCenter, PerLam, Scalar
+from drrkhs.solvers._objective import Objective, noise_level
 from drrkhs.solvers._preconditioner import Preconditioner
 from drrkhs.solvers._sweep import sweep
 
@@ -23,7 +22,7 @@ GRID_SIZE = 24
 @partial(compiled, static_argnames=["batch_size", "differentiable"])
 def solve(
     problem: Problem,
-    lams: Array | None,
+    lams: PerLam | None,
     init: Fit | None = None,
     *,
     batch_size: int | None = None,
@@ -36,8 +35,9 @@ def solve(
     fixed, init = lax.stop_gradient((problem, cast(init, problem.x.dtype)))
     whitening = whiten(fixed)
     features = features_of(fixed, whitening.matrix)
-    if lams is not None and init is not None and init._iterates.shape[1] == len(problem.centers):
-        first = _inherited(init._preconditioner)
+    earlier = None if init is None else init._training
+    if lams is not None and earlier and earlier.iterates.shape[1] == len(problem.centers):
+        first = _inherited(earlier.preconditioner)
     else:
         flat = jnp.full(len(fixed.x), fixed.offset)
         first = lax.stop_gradient(Preconditioner.at(features, fixed.risk.curvatures(flat)))
@@ -70,14 +70,14 @@ def solve(
         coefficients = attach(usable_lams[0], iterates[0])[None]
     else:
         coefficients = jax.vmap(attach)(usable_lams, iterates)
-    return Path(lams, info, problem, coefficients, iterates, last, whitening.matrix, first.basis)
+    training = Training(problem, iterates, last, (whitening.matrix, first.basis))
+    return Path(lams, info, problem.iterations, problem.model(coefficients), training)
 
 
-def _automatic_grid(problem: Problem, flat: Preconditioner) -> Array:
+def _automatic_grid(problem: Problem, flat: Preconditioner) -> PerLam:
     """From a λ that overfits to one that leaves the fit flat, in units of the Hessian's trace."""
     trace = jnp.sum(flat.spectrum) * problem.iterations
-    m, n = problem.risk.sizes
-    lowest = jnp.maximum(1e-3 * (1 / m + 1 / n) / 4, jnp.finfo(trace.dtype).eps / 4)
+    lowest = jnp.maximum(1e-3 * noise_level(*problem.risk.sizes), jnp.finfo(trace.dtype).eps / 4)
     ends = jnp.log10(jnp.where(trace == 0, 1, trace) * jnp.array([lowest, 100]))
     ends = jnp.round(4 * ends) / 4  # so that the grid is locally constant in the data
     return 10 ** jnp.linspace(ends[0], ends[1], GRID_SIZE, dtype=trace.dtype)
@@ -93,22 +93,23 @@ def _inherited(preconditioner: Preconditioner) -> Preconditioner:
     )
 
 
-def _guesses(problem: Problem, whitening: Array, init: Fit) -> Array:
+def _guesses(problem: Problem, whitening: Matrix, init: Fit) -> Array:
     """For each iteration, the θ that an earlier fit suggests."""
     # Its function, projected on today's centres, suits a new batch ...
     old = init.model
     values = matmul(problem.kernel(problem.centers, old.centers), old.coefficients)
     shape = problem.iterations, len(problem.centers)
     guesses = [jnp.broadcast_to(matmul(values, whitening), shape)]
-    if init._iterates.shape == shape:  # ... and its own θ suits a kernel that has moved a little.
-        guesses.append(init._iterates)
+    # ... and its own θ suits a kernel that has moved a little.
+    if init._training and init._training.iterates.shape == shape:
+        guesses.append(init._training.iterates)
     return lax.stop_gradient(jnp.stack(guesses, axis=1))
 
 
 def _best_starts(objective: Objective, guesses: Array) -> Array:
     """For each λ, whichever of its anchor and the guesses has the lowest objective."""
 
-    def best(lam: Array, anchor: Array) -> Array:
+    def best(lam: Scalar, anchor: PerCenter) -> Array:
         single = replace(objective, lam=lam, anchor=anchor)
         candidates = jnp.concatenate([anchor[None], guesses])
         values = jax.vmap(lambda theta: single.value(theta, single.scores(theta)))(candidates)

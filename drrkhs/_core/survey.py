@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from drrkhs._core.features import features_of
-from drrkhs._core.results import Path
-from drrkhs._util.arrays import matmul
+from drrkhs._core.results import Path, training_of
+from drrkhs._util import matmul
+from drrkhs._util.shapes import PerLam, PerRow
 from drrkhs.solvers._preconditioner import Preconditioner
 
 
@@ -14,12 +15,14 @@ class Survey:
     """The features in the path's shared eigenbasis, and `scores[j, n]` = f_j(x_n)."""
 
     def __init__(self, path: Path) -> None:
-        self.problem, self.risk = path._problem, path._problem.risk
-        self.features = features_of(self.problem, matmul(path._whitening, path._eigenbasis))
-        self.iterates = matmul(path._iterates, path._eigenbasis)
+        training = training_of(path)
+        assert training.axes is not None
+        self.problem, self.risk = training.problem, training.problem.risk
+        self.features = features_of(self.problem, matmul(*training.axes))
+        self.iterates = matmul(training.iterates, training.axes[1])
         self.scores = self.problem.offset + jax.vmap(self.features.push)(self.iterates[:, -1])
 
-    def distances(self, penalties: Array) -> Array:
+    def distances(self, penalties: PerLam) -> Array:
         """Entry [i, j] is ‖f_i − f_j‖² in the Hessian norm at f_j, with λ = penalties[j]."""
         scores, thetas = self.scores, self.iterates[:, -1]
 
@@ -37,13 +40,13 @@ class Survey:
         noise in the observed ones.
         """
 
-        def of_block(phi: Array, labels: Array, weights: Array, scores: Array) -> tuple:
+        def of_block(phi: Array, labels: PerRow, weights: PerRow, scores: PerRow) -> tuple:
             part, squares = self.risk.part(labels, weights), phi**2
             terms = part.curvatures, part.expected_curvatures, part.expected_squared_slopes
             return tuple(jnp.abs(matmul(jax.vmap(term)(scores.T), squares)) for term in terms)
 
         return self.features.total(of_block, self.risk.labels, self.risk.weights, self.scores.T)
 
-    def hessian(self, scores: Array) -> Preconditioner:
+    def hessian(self, scores: PerRow) -> Preconditioner:
         """The eigendecomposition of the Hessian of R̂ at one fit."""
         return Preconditioner.at(self.features, self.risk.curvatures(scores))

@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from drrkhs._util import checks
+from drrkhs._util.shapes import Numbers
 
 Kind = Literal["number", "time", "duration", "category"]
 
@@ -34,7 +35,7 @@ class Column:
     is_text: bool = False
     zoned: bool = False
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: np.ndarray) -> Self:
         return replace(self, values=self.values[rows], missing=self.missing[rows])
 
     @property
@@ -110,7 +111,7 @@ def parsed(column: Column) -> Column:
     return replace(distinct, values=values, missing=np.isnan(values))
 
 
-def _is_blank(cell: Any) -> bool:
+def _is_blank(cell: object) -> bool:
     """None, NaN, NaT or pandas's NA, whose comparisons give itself."""
     if cell is None:
         return True
@@ -162,12 +163,12 @@ def _times(cells: list[Any]) -> Column:
     return from_array("", np.array(cells, "datetime64[us]"))
 
 
-def _numbers(values: np.ndarray, kind: Kind = "number") -> Column:
-    return Column(kind, values, np.isnan(values))
+def _numbers(values: Numbers, kind: Kind = "number") -> Column:
+    return Column(kind, np.asarray(values), np.isnan(values))
 
 
 def _categories(cells: list[Any]) -> Column:
-    def text(cell: Any) -> str:
+    def text(cell: object) -> str:
         if isinstance(cell, bytes):
             return cell.decode(errors="backslashreplace")
         return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

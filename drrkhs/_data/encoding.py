@@ -1,15 +1,14 @@
 """Turn a table into the array on which a model acts."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from drrkhs._data.cells import Column
 from drrkhs._data.fields import Field, category_field, common_kind, number_field
-from drrkhs._data.tables import Table, read
-from drrkhs._learn.features import Layout
+from drrkhs._data.tables import Data, Table, read
 
 MAX_COLUMNS = 20_000
 
@@ -40,19 +39,10 @@ class Encoding:
         ends = np.cumsum([field.width for field in self.fields])
         return [slice(end - field.width, end) for field, end in zip(self.fields, ends, strict=True)]
 
-    @property
-    def layout(self) -> Layout:
-        """A number with two values is as good as a flag, and costs far less."""
-        pairs = zip(self.fields, self.slices, strict=True)
-        numbers = [at.start for f, at in pairs if f.kind != "category" and not f.is_binary]
-        owners = np.repeat(np.arange(len(self.fields)), [field.width for field in self.fields])
-        flags = np.setdiff1d(np.arange(len(owners)), numbers)
-        return Layout(tuple(numbers), tuple(flags.tolist()), tuple(owners.tolist()))
-
-    def read(self, argument: str, data: Any) -> Table:
+    def read(self, argument: str, data: Data) -> Table:
         return read(argument, data, [field.name for field in self.fields] if self.named else None)
 
-    def __call__(self, argument: str, data: Any) -> np.ndarray:
+    def __call__(self, argument: str, data: Data) -> np.ndarray:
         """Read, check and encode new points."""
         table = self.read(argument, data)
         if len(table) == 0 and not table.named:
@@ -78,7 +68,7 @@ class Encoding:
 
 
 def fit_encoding(
-    p: Table, q: Table, rows: list[np.ndarray], *, center: bool, scale: bool, dtype: Any
+    p: Table, q: Table, rows: list[np.ndarray], *, center: bool, scale: bool, dtype: np.dtype
 ) -> tuple[Encoding, list[str]]:
     """The encoding of two samples, and warnings about it. `rows` indexes their observations."""
     names = list(p.columns)
@@ -108,7 +98,7 @@ def _refuse_width(columns: int) -> None:
         )
 
 
-def _refuse_infinity(argument: str, name: Any, column: Column, rows: np.ndarray) -> None:
+def _refuse_infinity(argument: str, name: Hashable, column: Column, rows: np.ndarray) -> None:
     """`rows` picked the column's cells from the user's, as a mask or as indices."""
     if column.kind != "category" and (bad := np.isinf(column.values)).any():
         places = np.unique((np.flatnonzero(rows) if rows.dtype == bool else rows)[bad])
@@ -119,7 +109,7 @@ def _refuse_infinity(argument: str, name: Any, column: Column, rows: np.ndarray)
         )
 
 
-def _one_sided_blanks(name: Any, sides: list[Column]) -> list[str]:
+def _one_sided_blanks(name: Hashable, sides: list[Column]) -> list[str]:
     blank = [side.missing.all() for side in sides]
     if blank[0] == blank[1]:
         return []

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Field:
         is_binary: Whether the fitted numbers had two values at most.
     """
 
-    name: Any
+    name: Hashable
     kind: Kind
     center: float = 0.0
     scale: float = 1.0
@@ -125,7 +125,7 @@ class Field:
         return missing
 
 
-def common_kind(name: Any, p: Column, q: Column) -> tuple[Column, Column]:
+def common_kind(name: Hashable, p: Column, q: Column) -> tuple[Column, Column]:
     """Both samples' columns as one kind. Text counts as numbers or dates if all of it is."""
     known = [side for side in (p, q) if not side.missing.all()] or [p]
     spelt = [parsed(side) if side.is_text else side for side in known]
@@ -139,7 +139,7 @@ def common_kind(name: Any, p: Column, q: Column) -> tuple[Column, Column]:
 
 
 def number_field(
-    name: Any, sides: list[Column], *, center: bool, scale: bool, dtype: Any
+    name: Hashable, sides: list[Column], *, center: bool, scale: bool, dtype: np.dtype
 ) -> tuple[Field, list[str]]:
     """The field of numbers, times or durations, and warnings about it."""
     middle, spread = _middle_and_spread([side.present for side in sides])
@@ -169,7 +169,7 @@ def number_field(
     ]
 
 
-def category_field(name: Any, sides: list[Column], *, pooled: bool) -> tuple[Field, list[str]]:
+def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tuple[Field, list[str]]:
     """The field of categories, and warnings about it. If `pooled`, rare values share a flag."""
     tallies, rows = [Counter(side.present) for side in sides], [len(side.values) for side in sides]
     total = tallies[0] + tallies[1]
@@ -207,7 +207,7 @@ def category_field(name: Any, sides: list[Column], *, pooled: bool) -> tuple[Fie
     return field, notes
 
 
-def _misread(name: Any, values: list[str]) -> list[str]:
+def _misread(name: Hashable, values: list[str]) -> list[str]:
     """A warning if text looks like numbers or dates, in a spelling that is ambiguous."""
     for kind, spelling in SPELLINGS.items():
         alike = [value for value in values if len(value) < 50 and spelling.fullmatch(value.strip())]
@@ -219,7 +219,7 @@ def _misread(name: Any, values: list[str]) -> list[str]:
     return []
 
 
-def _not_numbers(texts: Any) -> list[str]:
+def _not_numbers(texts: Iterable[str]) -> list[str]:
     return sorted(text for text in set(texts) if not NUMBER.fullmatch(text.strip()))
 
 

@@ -1,34 +1,11 @@
 """How much each row counts: survey weights, head counts, and copies of a record."""
 
-from typing import Any
-
 import numpy as np
-
-from drrkhs._data.tables import Table, check_order
-from drrkhs._util import checks
 
 # Counted rows are repeated, up to this many in a sample. Past 20 times the other sample, more
 # would add under 5 % to the information.
 FEWEST_REPEATS, MOST_REPEATS, REPEATS_PER_OTHER = 20_000, 250_000, 20
 FEWEST_COPIES = 10
-
-
-def row_weights(name: str, value: Any, table: Table) -> np.ndarray:
-    """Checked weights of the table's rows; ones if there are none."""
-    check_order(name, value, table.argument, table.index)
-    checked = checks.weights(name, value, len(table))
-    return np.ones(len(table)) if checked is None else np.asarray(checked, float)
-
-
-def row_counts(name: str, value: Any, table: Table) -> np.ndarray:
-    """The same for head counts."""
-    counts = row_weights(name, value, table)
-    if (fractions := np.flatnonzero((counts > 0) & (counts < 1))).size:
-        raise ValueError(
-            f"{name} is {counts[fractions[0]]} at row {fractions[0]}, but counts observations. "
-            "Multiply shares by the number of observations behind them."
-        )
-    return counts
 
 
 def repeats(counts: np.ndarray, other_total: float) -> np.ndarray:

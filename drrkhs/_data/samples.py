@@ -2,23 +2,17 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 
 from drrkhs._data.encoding import Encoding, fit_encoding
-from drrkhs._data.multiplicity import (
-    are_cells,
-    originals,
-    repeats,
-    row_counts,
-    row_keys,
-    row_weights,
-)
-from drrkhs._data.tables import read
+from drrkhs._data.multiplicity import are_cells, originals, repeats, row_keys
+from drrkhs._data.tables import Data, read
 from drrkhs._util import checks
-from drrkhs.kernels import Kernel, is_stationary
+
+Both = tuple[npt.ArrayLike | None, npt.ArrayLike | None]  # for the rows of P, and of Q
 
 
 @dataclass(frozen=True)
@@ -104,19 +98,14 @@ def digest(x: np.ndarray) -> str:
 
 
 def prepare(
-    x_p: Any,
-    x_q: Any,
-    weights: tuple[Any, Any],
-    counts: tuple[Any, Any],
-    kernel: Kernel | None,
-    fewest: int = 2,
+    x_p: Data, x_q: Data, weights: Both, counts: Both, *, center: bool, scale: bool, fewest: int
 ) -> Samples:
-    """Columns keep their units for a user's `kernel`, and their origin unless it is stationary."""
+    """Read, check and encode two samples of at least `fewest` rows."""
     tables = read("x_p", x_p), read("x_q", x_q)
     heads, totals = [], []
     for side, table, weight, count in zip("pq", tables, weights, counts, strict=True):
-        survey = row_weights(f"weights_{side}", weight, table)
-        heads.append(row_counts(f"counts_{side}", count, table) * (survey > 0))
+        survey = table.weights(f"weights_{side}", weight)
+        heads.append(table.counts(f"counts_{side}", count) * (survey > 0))
         totals.append(survey * heads[-1])
         if (rows := int(heads[-1].sum())) < fewest:
             state = f"has only {rows} row{'s' * (rows > 1)}" if rows else "is empty"
@@ -128,8 +117,8 @@ def prepare(
     encoding, notes = fit_encoding(
         *tables,
         [np.repeat(np.arange(len(each)), each) for each in times],
-        center=kernel is None or is_stationary(kernel),
-        scale=kernel is None,
+        center=center,
+        scale=scale,
         dtype=jnp.result_type(float),
     )
     samples = [

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from drrkhs._util import kish_size
+
 
 @dataclass(frozen=True)
 class Subsample:
@@ -23,18 +25,8 @@ class Subsample:
             size = min(len(x), max(limit // 2, limit - len(other)))
             taken = np.random.default_rng(seed).choice(len(x), size, replace=False)
             rows.append(x[taken])
-            counts.append(w[taken] * (w[taken].sum() / np.sum(w[taken] ** 2)))
+            counts.append(w[taken] * kish_size(w[taken]) / w[taken].sum())
         x, labels = np.concatenate(rows).astype(float), np.repeat([1.0, -1.0], list(map(len, rows)))
         order = np.lexsort([np.sum(np.abs(x), axis=1), np.sum(x, axis=1)])
         order = order[np.random.default_rng(seed).permutation(len(x))]
         return cls(x[order], labels[order], np.concatenate(counts)[order])
-
-
-def effective_size(weights: np.ndarray) -> float:
-    """Kish's effective sample size, (Σw)²/Σw²."""
-    return float(np.sum(weights) ** 2 / np.sum(weights**2))
-
-
-def noise_level(weights: list[np.ndarray]) -> float:
-    """(1/m + 1/n)/4: the λ at which a kernel is the prior covariance of the log-ratio."""
-    return sum(1 / effective_size(w) for w in weights) / 4

@@ -1,37 +1,31 @@
 """Read any container of rows as named columns."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import narwhals as nw
 import numpy as np
+import numpy.typing as npt
+from narwhals.typing import IntoDataFrame
 from scipy import sparse
 
 from drrkhs._data.cells import Column, from_array, from_series
-from drrkhs._util import checks
+from drrkhs._util import Rows, check_order, checks, index_of
+
+# An array, a list of rows, a Series, a DataFrame or a dict of columns.
+Data: TypeAlias = npt.ArrayLike | IntoDataFrame | Mapping[Any, npt.ArrayLike] | Rows
 
 MAX_DENSE_CELLS = 2**30  # of a sparse matrix, once its zeros are written out
 
 
 @dataclass(frozen=True)
-class Table:
-    """An argument's columns. Those of an array are named by their position.
+class Table(Rows):
+    """An argument's columns. Those of an array are named by their position."""
 
-    Attributes:
-        index: The labels of the rows, if they came from pandas.
-        library: The name of the package whose DataFrame or Series this was.
-    """
-
-    argument: str
-    columns: dict[Any, Column]
+    columns: dict[Hashable, Column]
     named: bool
-    shape: tuple[int, ...]
-    index: Any = None
-    library: str | None = None
-
-    def __len__(self) -> int:
-        return self.shape[0]
+    library: str | None = None  # the package whose DataFrame or Series this was
 
     def take(self, argument: str, rows: np.ndarray) -> Self:
         """Some of the rows, as an argument of their own."""
@@ -39,7 +33,7 @@ class Table:
         shape = len(rows), *self.shape[1:]
         return replace(self, argument=argument, columns=columns, shape=shape, index=None)
 
-    def matched(self, names: list[Any], named: bool, other: str) -> list[Column]:
+    def matched(self, names: list[Hashable], named: bool, other: str) -> list[Column]:
         """The columns in the order of `names`: by name if both have names, else by position."""
         if named and self.named:
             if absent := [name for name in names if name not in self.columns]:
@@ -61,7 +55,7 @@ class Table:
         return replace(self, index=nw.maybe_get_index(native), library=library)
 
 
-def read(argument: str, data: Any, wanted: list[Any] | None = None) -> Table:
+def read(argument: str, data: Any, wanted: list[Hashable] | None = None) -> Table:
     """`data` as a table. Of named columns, only the `wanted` ones are read."""
     if isinstance(data, Table):
         return data
@@ -75,7 +69,9 @@ def read(argument: str, data: Any, wanted: list[Any] | None = None) -> Table:
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"{argument} has columns of the same name. Rename them. {error}") from None
     if isinstance(data, nw.Series):
-        return Table(argument, {0: from_series(argument, data)}, False, (len(data),))._from(data)
+        return Table(argument, (len(data),), None, {0: from_series(argument, data)}, False)._from(
+            data
+        )
     if isinstance(data, nw.DataFrame):
         columns = {name: data.get_column(name) for name in data.columns}
         return _from_mapping(argument, columns, wanted)._from(data)
@@ -86,27 +82,7 @@ def read(argument: str, data: Any, wanted: list[Any] | None = None) -> Table:
     return _from_array(argument, data)
 
 
-def check_order(name: str, values: Any, argument: str, index: Any) -> None:
-    """Refuse to pair pandas `values` with rows by position, if their labels disagree."""
-    own = index_of(values)
-    if own is None or index is None or len(own) != len(index) or own.equals(index):
-        return
-    # Either may have been sorted on purpose, or had its labels reset, so aligning is a guess too.
-    is_reset = any(np.array_equal(labels, np.arange(len(own))) for labels in (own, index))
-    if own.isin(index).all() or (own.isin(index).any() and not is_reset):
-        raise ValueError(
-            f"{name} has an index whose labels are not in the order of {argument}'s. Pass "
-            f"{name}.loc[{argument}.index] to pair them by label, or {name}.to_numpy() by position."
-        )
-
-
-def index_of(data: Any) -> Any:
-    """The labels of a pandas object's rows, or None."""
-    is_pandas = nw.dependencies.is_pandas_series(data) or nw.dependencies.is_pandas_dataframe(data)
-    return data.index if is_pandas else None
-
-
-def listed(items: Any) -> str:
+def listed(items: Iterable[object]) -> str:
     shown = sorted(map(repr, items))
     return ", ".join(shown[:5]) + (f" and {len(shown) - 5} more" if len(shown) > 5 else "")
 
@@ -150,11 +126,13 @@ def _from_array(argument: str, data: Any) -> Table:
     array = data if np.ma.isMaskedArray(data) else np.asarray(data)
     checks.matrix(argument, np.broadcast_to(0.0, array.shape))
     columns = [array] if array.ndim == 1 else array.T
-    read_columns = {j: from_array(argument, column) for j, column in enumerate(columns)}
-    return Table(argument, read_columns, False, array.shape)
+    read_columns: dict[Hashable, Column] = {
+        j: from_array(argument, column) for j, column in enumerate(columns)
+    }
+    return Table(argument, array.shape, None, read_columns, False)
 
 
-def _from_mapping(argument: str, data: Mapping[Any, Any], wanted: list[Any] | None) -> Table:
+def _from_mapping(argument: str, data: Mapping[Any, Any], wanted: list[Hashable] | None) -> Table:
     columns, index = {}, None
     for name, values in data.items():
         if wanted is not None and name not in wanted and not set(wanted).isdisjoint(data):
@@ -174,4 +152,4 @@ def _from_mapping(argument: str, data: Mapping[Any, Any], wanted: list[Any] | No
             f"{argument} has {len(columns)} columns, of lengths {sorted(lengths)}. "
             "Pass at least one column, and make all equally long."
         )
-    return Table(argument, columns, True, (lengths.pop(), len(columns)), index)
+    return Table(argument, (lengths.pop(), len(columns)), index, columns, True)

@@ -10,7 +10,7 @@ from jax import Array
 from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
-from drrkhs._learn.kernel import TableKernel
+from drrkhs._learn import TableKernel
 
 FEWEST_CENTERS = 128
 CANDIDATES = 128  # in each round, of which at most half become centres

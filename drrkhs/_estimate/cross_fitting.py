@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drrkhs._data.samples import Sample, Samples
+from drrkhs._data import Sample, Samples
 from drrkhs._estimate.diagnostics import warn_of_little_overlap
+from drrkhs._estimate.encoded import Encoded
 from drrkhs._estimate.estimation import estimate_prepared
 from drrkhs._estimate.options import Options
-from drrkhs._estimate.result import Estimate
+from drrkhs._estimate.result import Estimate, encoded
 
 FEWEST_ROWS = 4  # so that both parts of a split have two
 
@@ -34,7 +35,7 @@ def cross_fit(
     samples: Samples,
     options: Options,
     folds: int,
-    also: Callable[[Estimate, np.ndarray], tuple[np.ndarray, ...]] = lambda *_: (),
+    also: Callable[[Encoded, np.ndarray], tuple[np.ndarray, ...]] = lambda *_: (),
 ) -> tuple[np.ndarray, np.ndarray]:
     """For P and for Q: each row's log-ratio, then `also`, from an estimate that has not seen it.
 
@@ -49,9 +50,9 @@ def cross_fit(
     x, fold_of = np.concatenate([samples.p.x, samples.q.x]), np.r_[fold_p, fold_q]
     parts = []
     for fold in range(folds):
-        estimate = estimate_prepared(samples.take(fold_p != fold, fold_q != fold), options)
+        fit = encoded(estimate_prepared(samples.take(fold_p != fold, fold_q != fold), options))
         held_out = x[fold_of == fold]
-        parts.append([estimate._encoded_log_ratio(held_out), *also(estimate, held_out)])
+        parts.append([fit.log_ratio(held_out), *also(fit, held_out)])
     values = np.empty((len(parts[0]), len(x)))
     values[:, np.argsort(fold_of, kind="stable")] = np.hstack(parts)
     on_p, on_q = np.split(values, [len(samples.p)], axis=1)

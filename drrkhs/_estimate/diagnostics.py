@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from drrkhs._data.encoding import Encoding
-from drrkhs._data.samples import Sample, Samples
-from drrkhs._data.subsample import effective_size
-from drrkhs._util import checks
+from drrkhs._data import Encoding, Sample, Samples
+from drrkhs._util import checks, kish_size
 
 UNCOVERED_LIMIT = 0.25
 HEAVY_TAIL = 0.7  # past this index, importance sampling needs an impractical sample size
@@ -97,7 +95,7 @@ def diagnose(samples: Samples, log_ratio: Callable[[np.ndarray], np.ndarray]) ->
     spread = np.where(spread > 0, spread, 1)
     before, after = (mean_p - mean_q) / spread, (mean_p - mean_weighted) / spread
     uncovered = uncovered_share(p, log_ratio(p.x), log_ratios_q)
-    size, tail = effective_size(weights), tail_index(ratios)
+    size, tail = float(kish_size(weights)), tail_index(ratios)
 
     warnings = [*samples.notes, *overlap_warnings(uncovered, len(q))]
     if size < 0.1 * len(q):
@@ -110,7 +108,7 @@ def diagnose(samples: Samples, log_ratio: Callable[[np.ndarray], np.ndarray]) ->
             f"The weights have a heavy tail (index {tail:.2f}), so weighted means converge slowly "
             "and their intervals may be too narrow."
         )
-    chance = 3 * np.sqrt(1 / effective_size(p.weights) + 1 / size)
+    chance = 3 * np.sqrt(1 / kish_size(p.weights) + 1 / size)
     worst = np.argmax(np.abs(after))
     if abs(after[worst]) > max(IMBALANCE_LIMIT, chance):
         warnings.append(

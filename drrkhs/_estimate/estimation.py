@@ -1,38 +1,37 @@
 """`estimate`."""
 
-from typing import Any
-
 import numpy as np
+import numpy.typing as npt
 from tqdm import tqdm
 
-from drrkhs._data.samples import Samples, prepare
+from drrkhs._data import Data, Samples
 from drrkhs._estimate.diagnostics import warn_of_little_overlap
-from drrkhs._estimate.options import Options, checked_options
-from drrkhs._estimate.result import Estimate
+from drrkhs._estimate.options import Given, Options
+from drrkhs._estimate.result import Estimate, encoded
 from drrkhs._estimate.tuning import LONG_ROWS, STAGES, tune
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link
 from drrkhs.losses import Loss
-from drrkhs.rules._verdict import Rule
+from drrkhs.rules import Rule
 
 OVERLAP_ROWS = 20_000
 
 
 def estimate(
-    x_p: Any,
-    x_q: Any,
+    x_p: Data,
+    x_q: Data,
     *,
     loss: Loss | None = None,
     link: Link | None = None,
     kernel: Kernel | None = None,
-    lams: Any = None,
+    lams: npt.ArrayLike | None = None,
     rule: Rule | None = None,
     iterations: int | None = None,
-    centers: Any = None,
-    weights_p: Any = None,
-    weights_q: Any = None,
-    counts_p: Any = None,
-    counts_q: Any = None,
+    centers: int | Data | None = None,
+    weights_p: npt.ArrayLike | None = None,
+    weights_q: npt.ArrayLike | None = None,
+    counts_p: npt.ArrayLike | None = None,
+    counts_q: npt.ArrayLike | None = None,
     learn_kernel: bool | None = None,
     memory: int | None = None,
     seed: int = 0,
@@ -65,15 +64,19 @@ def estimate(
     Warns:
         FitWarning: If the samples overlap too little, hold copies of rows, or have a category on
             one side only.
+
+    Examples:
+        >>> estimate = dr.estimate(*dr.datasets.gaussians(1.0).sample(200))
+        >>> ratios = estimate([0.0, 1.0])
     """
-    options = checked_options(
+    options = Options(Given(
         loss=loss, link=link, kernel=kernel, lams=lams, rule=rule, iterations=iterations,
         centers=centers, learn_kernel=learn_kernel, memory=memory, seed=seed, progress=progress,
-    )  # fmt: skip
-    samples = prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), options.kernel)
+    ))  # fmt: skip
+    samples = options.prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q))
     result = estimate_prepared(samples, options)
     p, q = (s.take(slice(None, None, 1 + len(s) // OVERLAP_ROWS)) for s in (samples.p, samples.q))
-    log_ratios = result._encoded_log_ratio(np.concatenate([p.x, q.x]))
+    log_ratios = encoded(result).log_ratio(np.concatenate([p.x, q.x]))
     warn_of_little_overlap(p, log_ratios[: len(p)], log_ratios[len(p) :])
     return result
 

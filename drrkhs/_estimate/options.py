@@ -1,67 +1,64 @@
 """The options of `estimate`, checked before any work is done."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
+import numpy.typing as npt
 
-from drrkhs._learn.prior import Prior
+from drrkhs._data import Both, Data, Samples, prepare
+from drrkhs._learn import Prior
 from drrkhs._util import checks
-from drrkhs.kernels import Kernel, as_kernel
+from drrkhs.kernels import Kernel, as_kernel, is_stationary
+from drrkhs.links import Link
 from drrkhs.losses import Loss, as_loss
+from drrkhs.rules import Rule
 from drrkhs.rules._select import as_rule
 
 ITERATIONS = 1  # benchmarks/rules.py finds no gain from more, once the kernel is learnt
 
 
-@dataclass(frozen=True)
-class Options:
-    loss: Loss
+class Given(TypedDict, total=False):
+    """The options of `drrkhs.estimate`, as the calls that are built on it take them."""
+
+    loss: Loss | None
+    link: Link | None
     kernel: Kernel | None
-    lams: np.ndarray | None
-    rule: Any
-    iterations: int
-    centers: Any
-    learn_kernel: bool
+    lams: npt.ArrayLike | None
+    rule: Rule | None
+    iterations: int | None
+    centers: int | Data | None
+    learn_kernel: bool | None
     memory: int | None
     seed: int
     progress: bool | None
-    prior: Prior = field(default_factory=Prior)
-
-    @property
-    def key(self) -> np.ndarray:
-        return np.array([0, self.seed % 2**32], np.uint32)
 
 
-def checked_options(
-    *,
-    loss: Any = None,
-    link: Any = None,
-    kernel: Any = None,
-    lams: Any = None,
-    rule: Any = None,
-    iterations: Any = None,
-    centers: Any = None,
-    learn_kernel: Any = None,
-    memory: Any = None,
-    seed: Any = 0,
-    progress: Any = None,
-    **unknown: Any,
-) -> Options:
-    if unknown:
-        raise TypeError(f"There is no option {next(iter(unknown))!r}. See help(drrkhs.estimate).")
-    for name, flag in (("learn_kernel", learn_kernel), ("progress", progress)):
-        if flag is not None and not isinstance(flag, bool | np.bool_):
-            raise TypeError(f"{name} is {flag!r}. Pass True, False, or None for automatic.")
-    return Options(
-        loss=as_loss(loss, link),
-        kernel=None if kernel is None else as_kernel(kernel),
-        lams=None if lams is None else np.unique(checks.positive("lams", lams, max_ndim=1)),
-        rule=as_rule(rule),
-        iterations=ITERATIONS if iterations is None else checks.count("iterations", iterations),
-        centers=centers,
-        learn_kernel=kernel is None if learn_kernel is None else bool(learn_kernel),
-        memory=None if memory is None else checks.count("memory", memory),
-        seed=checks.count("seed", seed, minimum=0),
-        progress=progress,
-    )
+class Options:
+    """The same, checked and filled in."""
+
+    def __init__(self, given: Given, prior: Prior | None = None) -> None:
+        for name in sorted(given.keys() - Given.__optional_keys__):
+            raise TypeError(f"There is no option {name!r}. See help(drrkhs.estimate).")
+        for name in ("learn_kernel", "progress"):
+            if not isinstance(flag := given.get(name), bool | np.bool_ | None):
+                raise TypeError(f"{name} is {flag!r}. Pass True, False, or None for automatic.")
+        kernel, lams, t, memory, learn_kernel = map(
+            given.get, ("kernel", "lams", "iterations", "memory", "learn_kernel")
+        )
+        self.loss = as_loss(given.get("loss"), given.get("link"))
+        self.kernel = None if kernel is None else as_kernel(kernel)
+        self.lams = None if lams is None else np.unique(checks.positive("lams", lams, max_ndim=1))
+        self.rule, self.prior = as_rule(given.get("rule")), prior or Prior()
+        self.iterations = ITERATIONS if t is None else checks.count("iterations", t)
+        self.centers, self.progress = given.get("centers"), given.get("progress")
+        self.learn_kernel = kernel is None if learn_kernel is None else bool(learn_kernel)
+        self.memory = None if memory is None else checks.count("memory", memory)
+        self.seed = checks.count("seed", given.get("seed", 0), minimum=0)
+        self.key = np.array([0, self.seed % 2**32], np.uint32)
+
+    def prepare(
+        self, x_p: Data, x_q: Data, weights: Both, counts: Both, fewest: int = 2
+    ) -> Samples:
+        """A user's kernel keeps the columns' units, and their origin unless it is stationary."""
+        scale, center = self.kernel is None, self.kernel is None or is_stationary(self.kernel)
+        return prepare(x_p, x_q, weights, counts, center=center, scale=scale, fewest=fewest)

@@ -7,9 +7,8 @@ import jax
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from drrkhs._learn.columns import Columns
-from drrkhs._learn.kernel import radial_profile
-from drrkhs._util.arrays import padded
+from drrkhs._learn import Columns, radial_profile
+from drrkhs._util import padded
 
 RAMPS = 20
 MOST_CELLS = 2**19  # rows × columns in one compiled call
@@ -61,5 +60,5 @@ def spread_out(x: np.ndarray, count: int) -> np.ndarray:
         if totals[-1] < 1e-2:  # every distinct row is taken
             break
         chosen.append(np.searchsorted(totals, draw * totals[-1]))
-        gaps = np.minimum(gaps, np.sum((points - points[chosen[-1]]) ** 2, axis=1))
+        gaps = np.minimum(gaps, cdist(points[chosen[-1:]], points, "sqeuclidean")[0])
     return points[chosen]

@@ -5,7 +5,10 @@ from html import escape
 
 import numpy as np
 
+from drrkhs._core import Path
 from drrkhs._estimate.diagnostics import Diagnostics
+from drrkhs.losses import Relinked
+from drrkhs.rules._select import Selection
 
 BALANCE_ROWS = 20
 BLANK_COLUMNS = 6
@@ -63,6 +66,32 @@ def summarize(settings: dict[str, str], figures: Diagnostics, is_time: list[bool
         "</div>",
     ])  # fmt: skip
     return summary
+
+
+def fit_facts(path: Path, chosen: Selection, rule: str) -> dict[str, str]:
+    loss, kernel, lam = chosen.model.loss, chosen.model.kernel, float(chosen.lam)
+    name = type(loss.loss if isinstance(loss, Relinked) else loss).__name__
+    lams, index = np.asarray(path.lams)[np.asarray(path.valid)], int(chosen.index)
+    grid = f"{len(lams)} values in [{lams[0]:.2g}, {lams[-1]:.2g}]"
+    why = f"{lam:.3g}, by {rule} from {grid}"
+    if chosen.at_boundary and len(lams) > 1:
+        is_top = lam == lams[-1]
+        why += "; at the grid's " + ("upper edge: no sign of a shift" if is_top else "lower edge")
+    elif chosen.distances is not None and len(lams) > 1:
+        ratios = np.asarray(chosen.distances) / np.asarray(chosen.thresholds)
+        following = index + 1 + np.argmax(np.asarray(path.valid)[index + 1 :])
+        why += (
+            "; the largest whose fit agrees with all less penalised ones (the next is "
+            f"{np.nanmax(ratios[following]):.2f} times its threshold away)"
+        )
+    elif chosen.criterion is not None:
+        why += "; it has the lowest criterion"
+    return {
+        "loss": f"{name}, link {type(loss.link).__name__}, {path.iterations} iteration"
+        + "s" * (path.iterations > 1),
+        "kernel": f"{textwrap.shorten(repr(kernel), 240)}; {len(chosen.model.centers):,} centres",
+        "λ": why,
+    }
 
 
 def _sample_facts(figures: Diagnostics) -> dict[str, str]:

@@ -6,22 +6,24 @@ from typing import Any
 import jax
 import numpy as np
 
-from drrkhs._core.fitting import warn_of_failures
-from drrkhs._core.measures import effective_dimension
-from drrkhs._core.problem import checked_centers, define
-from drrkhs._core.results import Path
-from drrkhs._core.solving import solve
-from drrkhs._data.samples import Samples
-from drrkhs._data.subsample import Subsample, noise_level
+from drrkhs._core import (
+    Path,
+    assemble,
+    checked_centers,
+    effective_dimension,
+    solve,
+    warn_of_failures,
+)
+from drrkhs._data import Data, Encoding, Samples, Subsample
 from drrkhs._estimate.centers import FEWEST_CENTERS, choose_centers
 from drrkhs._estimate.options import Options
-from drrkhs._learn.kernel import FLAT_VARIANCE, TableKernel
-from drrkhs._learn.learner import learn, most_rows
-from drrkhs._util.arrays import padded
-from drrkhs._util.pytree import replace
-from drrkhs.links import Exp
+from drrkhs._learn import FLAT_VARIANCE, Layout, TableKernel, learn, most_rows
+from drrkhs._util import kish_size, padded, replace
+from drrkhs._util.shapes import Numbers, Scalar
+from drrkhs.links import Exp, Link
 from drrkhs.rules._select import Selection, select
-from drrkhs.solvers._solver import ConjugateGradient
+from drrkhs.solvers import ConjugateGradient
+from drrkhs.solvers._objective import noise_level
 
 MOST_CENTERS = 2048
 MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
@@ -37,44 +39,37 @@ def tune(
     samples: Samples, options: Options, report: Callable[[int], None]
 ) -> tuple[Path, Selection]:
     """`report` is told the index of each of the `STAGES` as it starts."""
-    xs, weights = [samples.p.x, samples.q.x], [samples.p.weights, samples.q.weights]
-    rows, dtype = sum(map(len, xs)), samples.encoding.dtype
-    kernel: Any = options.kernel
-    lams, centers = options.lams, _given_centers(samples, options.centers)
+    sides, dtype = (samples.p, samples.q), samples.encoding.dtype
+    rows, kernel, lams = sum(map(len, sides)), options.kernel, options.lams
+    count, centers = _given_centers(samples, options.centers)
     most = FEWEST_CENTERS
     while most < min(rows, MOST_CENTERS) and (
-        rows * (2 * most) ** 2 <= MOST_WORK or most < xs[0].shape[1]
+        rows * (2 * most) ** 2 <= MOST_WORK or most < samples.p.x.shape[1]
     ):
         most *= 2
 
     report(0)
     if options.learn_kernel:
         kernel, candidates, precisions = _learnt(samples, options)
-        if options.kernel is None:
-            if centers is None:
+        if options.kernel is None and not count:
+            centers = choose_centers(kernel, candidates, precisions, most)
+            if len(centers) >= INTRICATE_CENTERS:
+                kernel, candidates, precisions = _learnt(samples, options, thorough=True)
                 centers = choose_centers(kernel, candidates, precisions, most)
-                if len(centers) >= INTRICATE_CENTERS:
-                    kernel, candidates, precisions = _learnt(samples, options, thorough=True)
-                    centers = choose_centers(kernel, candidates, precisions, most)
-            if lams is None:
-                lams = _grid(kernel, noise_level(weights) * options.iterations)
+            count = len(centers)
+        if options.kernel is None and lams is None:
+            lams = _grid(kernel, _noise_level([s.weights for s in sides]) * options.iterations)
 
-    def fitted(centers: Any) -> tuple[Path, Selection]:
+    arrays = *(padded(s.x) for s in sides), *(padded(s.weights).astype(dtype) for s in sides)
+
+    def fitted(count: int) -> tuple[Path, Selection]:
         report(1)
-        problem = define(
-            *map(padded, xs),
-            weights_p=padded(weights[0]).astype(dtype),
-            weights_q=padded(weights[1]).astype(dtype),
-            kernel=kernel,
-            loss=options.loss,
-            link=None,
+        problem = assemble(
+            arrays, kernel, options.loss, centers, _neutral_score(options.loss.link), options.key,
+            count=count if centers is not None else min(count, len(arrays[0]) + len(arrays[1])),
+            iterations=options.iterations, memory=options.memory,
             solver=ConjugateGradient(tolerance=LONG_TOLERANCE) if rows >= LONG_ROWS else None,
-            iterations=options.iterations,
-            centers=centers,
-            offset=_neutral_score(options.loss.link),
-            memory=options.memory,
-            key=options.key,
-        )
+        )  # fmt: skip
         path = solve(problem, None if lams is None else lams.astype(dtype), differentiable=False)
         warn_of_failures(path.lams, path.info)
         report(2)
@@ -86,8 +81,8 @@ def tune(
             )
         return path, chosen
 
-    if centers is not None:
-        return fitted(centers)
+    if count:
+        return fitted(count)
     count = min(2 * FEWEST_CENTERS, most)
     path, chosen = fitted(count)
     while count < most and CENTERS_PER_DIMENSION * effective_dimension(chosen.fit) > count:
@@ -100,7 +95,7 @@ def _learnt(
     samples: Samples, options: Options, *, thorough: bool = False
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     """The kernel; and rows that can be centres, with what each tells about the score."""
-    sides, encoding, layout = (samples.p, samples.q), samples.encoding, samples.encoding.layout
+    sides, encoding, layout = (samples.p, samples.q), samples.encoding, layout_of(samples.encoding)
     weights = [side.weights for side in sides]
     rows = Subsample.of([side.x for side in sides], weights, most_rows(layout), options.seed)
     x, counts = (padded(array).astype(encoding.dtype) for array in (rows.x, rows.counts))
@@ -111,23 +106,34 @@ def _learnt(
     if options.kernel is None and encoding.named:
         kernel = replace(kernel, names=tuple(encoding.names))
     kept = slice(min(len(rows.x), CANDIDATE_ROWS))
-    growth = noise_level([rows.counts[rows.labels == label] for label in (1, -1)])
-    growth *= len(rows.x) / kept.stop / noise_level(weights)
+    growth = _noise_level([rows.counts[rows.labels == label] for label in (1, -1)])
+    growth *= len(rows.x) / kept.stop / _noise_level(weights)
     return kernel, padded(x[kept]), padded(growth * (np.asarray(precisions, float)[kept] + 1e-30))
 
 
-def _given_centers(samples: Samples, centers: Any) -> Any:
-    """The user's count or points, encoded; refused now if they are too many."""
+def layout_of(encoding: Encoding) -> Layout:
+    """A number with two values is as good as a flag, and costs far less."""
+    pairs = zip(encoding.fields, encoding.slices, strict=True)
+    numbers = [at.start for f, at in pairs if f.kind != "category" and not f.is_binary]
+    owners = np.repeat(np.arange(len(encoding.fields)), [field.width for field in encoding.fields])
+    flags = np.setdiff1d(np.arange(len(owners)), numbers)
+    return Layout(tuple(numbers), tuple(flags.tolist()), tuple(owners.tolist()))
+
+
+def _noise_level(weights: list[np.ndarray]) -> float:
+    return float(noise_level(*map(kish_size, weights)))
+
+
+def _given_centers(samples: Samples, centers: int | Data | None) -> tuple[int, Numbers | None]:
+    """The user's count, or 0; and the user's points, encoded."""
     if centers is None:
-        return None
-    if np.ndim(centers) > 0 or isinstance(centers, dict):
+        return 0, None
+    if np.ndim(centers) > 0 or isinstance(centers, dict):  # type: ignore[arg-type]
         centers = samples.encoding("centers", centers)
-    rows = len(samples.p) + len(samples.q)
-    count, points = checked_centers(centers, rows, samples.p.x.shape[1])
-    return count if points is None else points
+    return checked_centers(centers, len(samples.p) + len(samples.q), samples.p.x.shape[1])
 
 
-def _neutral_score(link: Any) -> Any:
+def _neutral_score(link: Link) -> Scalar | float:
     """The score of the ratio 1, toward which the penalty pulls."""
     return 0.0 if isinstance(link, Exp) else jax.jit(type(link).inverse)(link, 1.0)
 

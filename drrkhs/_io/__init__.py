@@ -1,1 +1,1 @@
-"""Other people's interfaces: files, scikit-learn and matplotlib."""
+"""Saved files, with each format's own field lists."""

@@ -2,9 +2,10 @@
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
-from drrkhs._util.arrays import matmul
-from drrkhs._util.pytree import Pytree
+from drrkhs._util import Pytree, by_products, matmul
+from drrkhs._util.shapes import Gram, Points, Scalar
 from drrkhs.kernels import Kernel
 
 
@@ -15,10 +16,10 @@ class Views(Pytree):
     high: Array
     origins: Array  # the warp is the sum of asinh((x − origin)/width) over two origins
     width: Array
-    mean: Array  # of shape (2, columns), like `spread`
-    spread: Array
+    mean: Float[Array, "2 columns"]
+    spread: Float[Array, "2 columns"]
 
-    def __call__(self, x: Array) -> tuple[Array, Array]:
+    def __call__(self, x: Points) -> tuple[Array, Array]:
         x = jnp.clip(x, self.low, self.high)
         warped = sum(jnp.asinh((x - origin) / self.width) for origin in self.origins)
         return (x - self.mean[0]) / self.spread[0], (warped - self.mean[1]) / self.spread[1]
@@ -60,17 +61,16 @@ class LearntKernel(Kernel):
     feature_mean: Array
     feature_variance: Array
     inverse_scales: Array  # one for each view of each column; 0 where the radial kernel ignores it
-    amplitude: Array
+    amplitude: Scalar
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         plain, warped = self.views(jnp.concatenate([xs, ys]))  # together, to compile once
         features = self.dictionary(plain, warped) - self.feature_mean
         explicit = matmul(features[: len(xs)], (self.feature_variance * features[len(xs) :]).T)
         # The views are centred and fenced, so distances by products are accurate.
         points = jnp.hstack([plain, warped]) * self.inverse_scales
-        left, right = points[: len(xs)], points[len(xs) :]
-        halves = jnp.sum(left**2, axis=1)[:, None] / 2 + jnp.sum(right**2, axis=1) / 2
-        return explicit + self.amplitude * 4 / (2 + halves - matmul(left, right.T)) ** 2
+        squares, _ = by_products(points[: len(xs)], points[len(xs) :], jnp.ones_like(points[:1]))[0]
+        return explicit + self.amplitude * 16 / (4 + squares) ** 2
 
     def __repr__(self) -> str:
         return "learnt from the data"

@@ -11,10 +11,8 @@ import numpy as np
 
 from drrkhs import kernels, links, losses
 from drrkhs._io.format1_kernel import Dictionary, LearntKernel, Views
-from drrkhs._learn.columns import Columns
-from drrkhs._learn.features import Layout, RowFeatures
-from drrkhs._learn.kernel import Scales, TableKernel
-from drrkhs._util.pytree import replace
+from drrkhs._learn import Columns, Layout, RowFeatures, Scales, TableKernel
+from drrkhs._util import replace
 
 TYPES: dict[str, tuple[type, str]] = {
     "Constant": (kernels.Constant, "value"),

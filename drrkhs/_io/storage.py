@@ -11,15 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from drrkhs._core.model import Model
-from drrkhs._core.results import Info, Path
-from drrkhs._data.encoding import Encoding
-from drrkhs._data.fields import Field
-from drrkhs._data.samples import Fingerprint
-from drrkhs._estimate.diagnostics import Diagnostics
-from drrkhs._estimate.result import Estimate
+from drrkhs._core import Info, Model, Path
+from drrkhs._data import Encoding, Field, Fingerprint
+from drrkhs._estimate import Diagnostics, Estimate, encoded
 from drrkhs._io.schema import from_format_1, from_json, record, to_json
-from drrkhs._util import checks
 from drrkhs.rules._select import Selection
 
 FORMAT = 2
@@ -31,11 +26,14 @@ def save(estimate: Estimate, file: File) -> None:
 
     The file keeps the encoding, the centres, the path's models, the summary's figures and the
     survey weights of Q. It keeps no other training rows.
+
+    Examples:
+        >>> dr.save(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)), "ratio.npz")
     """
-    checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")
+    dtype = encoded(estimate).encoding.dtype
     arrays: dict[str, Any] = {}
     contents = to_json(_contents(estimate), arrays)
-    manifest = {"drrkhs": FORMAT, "dtype": estimate._encoding.dtype, "contents": contents}
+    manifest = {"drrkhs": FORMAT, "dtype": dtype, "contents": contents}
     arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
     if not isinstance(file, str | os.PathLike):
         np.savez(file, **arrays)
@@ -55,6 +53,10 @@ def load(file: File) -> Estimate:
 
     It predicts, summarises and gives weights and bands. What needs the training rows, such as
     `select` on its path, raises an error.
+
+    Examples:
+        >>> dr.save(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)), "ratio.npz")
+        >>> ratios = dr.load("ratio.npz")([0.0, 1.0])
     """
     if isinstance(file, str | os.PathLike):
         with open(file, "rb") as stream:
@@ -95,24 +97,25 @@ def _arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
 
 
 def _contents(estimate: Estimate) -> dict[str, Any]:
-    model, path, chosen = estimate.model, estimate.path, estimate.selection
+    model, path, inside = estimate.model, estimate.path, encoded(estimate)
+    coefficients = jnp.stack([fit.model.coefficients for fit in path])
     return {
-        "fields": [record("field", field) for field in estimate._encoding.fields],
-        "named": estimate._encoding.named,
-        "library": estimate._encoding.library,
+        "fields": [record("field", field) for field in inside.encoding.fields],
+        "named": inside.encoding.named,
+        "library": inside.encoding.library,
         "kernel": model.kernel,
         "loss": model.loss,
         "centers": model.centers,
         "offset": model.offset,
-        "iterations": path._problem.iterations,
+        "iterations": path.iterations,
         "lams": path.lams,
-        "coefficients": path._coefficients,
+        "coefficients": jnp.where(path.valid[:, None], coefficients, 0),
         "info": record("info", path.info),
-        "rule": estimate._rule,
-        "selection": record("selection", chosen),
-        "covariance_root": estimate._covariance_root,
+        "rule": inside.rule,
+        "selection": record("selection", estimate.selection),
+        "covariance_root": inside.root,
         "diagnostics": record("diagnostics", estimate.diagnostics),
-        "fingerprint_q": record("fingerprint", estimate._fingerprint_q),
+        "fingerprint_q": record("fingerprint", inside.fingerprint_q),
     }
 
 
@@ -126,7 +129,8 @@ def _estimate(saved: dict[str, Any], dtype: str) -> Estimate:
     encoding = Encoding(fields, saved["named"], dtype, saved["library"])
     jax.eval_shape(chosen.model, jnp.zeros((1, len(encoding.labels))))  # the parts fit together
     estimate = Estimate(path, chosen, saved["rule"], encoding, None)
-    estimate.diagnostics = Diagnostics(**saved["diagnostics"])
-    estimate._covariance_root = saved["covariance_root"]
-    estimate._fingerprint_q = Fingerprint(**saved["fingerprint_q"])
+    inside = encoded(estimate)
+    inside.diagnostics = Diagnostics(**saved["diagnostics"])
+    inside.root = saved["covariance_root"]
+    inside.fingerprint_q = Fingerprint(**saved["fingerprint_q"])
     return estimate

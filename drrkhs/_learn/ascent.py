@@ -6,25 +6,28 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
+from jaxtyping import Float, Int
 
-from drrkhs._core.posterior import Likelihood, laplace
-from drrkhs._util.pytree import Pytree, static
+from drrkhs._core import Likelihood, laplace
+from drrkhs._util import Pytree, static
+from drrkhs._util.shapes import Gram, PerRow, RandomKey, Scalar
 from drrkhs.kernels import Kernel
 
+Theta = Float[Array, " effects"]
 LONGEST_MOVE = 2.0  # of a score in one step, since an undamped Newton step can overshoot
 
 
 class Family(Pytree):
     """Kernels on some rows, indexed by a flat vector θ, and a prior over θ."""
 
-    def gram(self, theta: Array, centers: Array) -> Array:
+    def gram(self, theta: Theta, centers: Int[Array, " centers"]) -> Gram:
         """Between all rows and those with the indices `centers`."""
         raise NotImplementedError
 
-    def kernel(self, theta: Array) -> Kernel:
+    def kernel(self, theta: Theta) -> Kernel:
         raise NotImplementedError
 
-    def log_prior(self, theta: Array, information: Array) -> Array:
+    def log_prior(self, theta: Theta, information: Scalar) -> Scalar:
         """`information` is the likelihood's total curvature at the score 0."""
         return -jnp.sum(theta**2) / 2
 
@@ -32,10 +35,10 @@ class Family(Pytree):
 class Summit(NamedTuple):
     """Where an ascent ended."""
 
-    theta: Array
-    scores: Array
-    evidence: Array  # against the score 0
-    log_prior: Array  # against θ = 0
+    theta: Theta
+    scores: PerRow
+    evidence: Scalar  # against the score 0
+    log_prior: Scalar  # against θ = 0
 
 
 class Ascent(Pytree):
@@ -45,12 +48,12 @@ class Ascent(Pytree):
     """
 
     steps: int = 40
-    rate: float = 0.42  # in standard deviations of the prior
-    warm_up: float = 0.35  # the share of the steps over which the prior gains its full weight
+    rate: float = 0.5  # in standard deviations of the prior
+    warm_up: float = 0.4  # the share of the steps over which the prior gains its full weight
     focus: float = 0.5  # centres are drawn in proportion to this power of a row's curvature
     centers: int = static(default=128)
 
-    def draw(self, likelihood: Likelihood, scores: Array, key: Array) -> Array:
+    def draw(self, likelihood: Likelihood, scores: PerRow, key: RandomKey) -> Array:
         """Rows as centres, mostly where the label is in doubt."""
         risk = likelihood.risk
         curvatures = risk.signed_curvatures(likelihood.offset + scores)
@@ -58,7 +61,9 @@ class Ascent(Pytree):
         odds += jax.random.gumbel(key, scores.shape, scores.dtype)
         return lax.top_k(jnp.where(risk.weights > 0, odds, -jnp.inf), self.centers)[1]
 
-    def __call__(self, family: Family, likelihood: Likelihood, start: Array, key: Array) -> Summit:
+    def __call__(
+        self, family: Family, likelihood: Likelihood, start: Theta, key: RandomKey
+    ) -> Summit:
         adam = optax.scale_by_adam(b1=0.7, b2=0.9)
         flat = jnp.zeros_like(likelihood.risk.weights)
         # At the fitted scores it would vanish for a term that overfits, and so excuse that term.

@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.special import ndtri
+from jaxtyping import Float
 from scipy import special
 
-from drrkhs._util.pytree import Pytree
+from drrkhs._util import Pytree
+from drrkhs._util.shapes import PerRow, Points
 
 MASSES = 2  # of each column's most frequent values can have a flag
 FEWEST_TIES = 5  # rows that make a value a point mass
@@ -23,31 +25,30 @@ class Columns(Pytree):
     """Functions of single columns. All are constant beyond a margin around the knots.
 
     Attributes:
-        knots: Of shape (columns, ramps + 1). They are observed values, and two equal ones
-            bound an idle ramp.
-        rises: How far each view rises over each ramp, of shape (2, columns, ramps).
-        origins: Each view's value at the first knot, of shape (2, columns).
-        masses: Frequent values, of shape (columns, MASSES).
+        knots: Observed values. Two equal ones bound an idle ramp.
+        rises: How far each view rises over each ramp.
+        origins: Each view's value at the first knot.
+        masses: Frequent values.
         has_mass: 1 for each of those that is frequent enough, or else 0.
     """
 
-    knots: Array
-    rises: Array
-    origins: Array
-    masses: Array
-    has_mass: Array
+    knots: Float[Array, "columns ramps+1"]
+    rises: Float[Array, "2 columns ramps"]
+    origins: Float[Array, "2 columns"]
+    masses: Float[Array, "columns masses"]
+    has_mass: Float[Array, "columns masses"]
 
     @classmethod
-    def of(cls, x: Array, weights: Array, ramps: int) -> Self:
+    def of(cls, x: Points, weights: PerRow, ramps: int) -> Self:
         """From rows with weights that sum to 1. A row of weight 0 must copy another row."""
         describe = partial(_describe, weights=weights, levels=_levels(ramps))
         return cls(*jax.vmap(describe, 1, (0, 1, 1, 0, 0))(x))
 
-    def ramps(self, x: Array) -> Array:
+    def ramps(self, x: Points) -> Array:
         """How far each value is from each knot to the next, from 0 to 1."""
         return _ramps(x, self.knots)
 
-    def views(self, x: Array) -> tuple[Array, Array]:
+    def views(self, x: Points) -> tuple[Array, Array]:
         """The standardised columns: as they are, and as normal scores."""
         # New rows fall just outside the old ones, where collinear columns must stay in step.
         low, high = self.knots[:, 0], self.knots[:, -1]
@@ -56,12 +57,12 @@ class Columns(Pytree):
         plain, normal = (self.origins[i] + jnp.sum(ramps * self.rises[i], axis=-1) for i in (0, 1))
         return plain, normal
 
-    def spikes(self, x: Array) -> Array:
+    def spikes(self, x: Points) -> Array:
         """A flag for each point mass."""
         return (x[..., None] == self.masses) * self.has_mass
 
 
-def _ramps(x: Array, knots: Array) -> Array:
+def _ramps(x: Points, knots: Array) -> Array:
     gaps = jnp.diff(knots)
     return jnp.clip((x[..., None] - knots[..., :-1]) / jnp.where(gaps > 0, gaps, jnp.inf), 0, 1)
 
@@ -74,7 +75,7 @@ def _levels(ramps: int) -> np.ndarray:
     return np.r_[0, special.ndtr(inner), 2]
 
 
-def _describe(values: Array, weights: Array, levels: np.ndarray) -> tuple[Array, ...]:
+def _describe(values: Array, weights: PerRow, levels: np.ndarray) -> tuple[Array, ...]:
     values, weights = lax.sort((values, weights), num_keys=1)
     rows, changes = jnp.arange(len(values)), values[1:] != values[:-1]
     first = lax.cummax(jnp.where(jnp.r_[True, changes], rows, 0))

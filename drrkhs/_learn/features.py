@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array, lax
 
 from drrkhs._learn.columns import MASSES, Columns
-from drrkhs._util.arrays import eigh, matmul
-from drrkhs._util.pytree import Pytree, replace, static
+from drrkhs._util import Pytree, eigh, matmul, replace, static
+from drrkhs._util.shapes import PerRow, Points
 
 NARROW = 128  # numeric columns. Wider tables get coarser features, to bound the memory
 BUMPS = {"curve": np.linspace(-2.4, 2.4, 5), "wave": np.linspace(-2.6, 2.6, 14)}  # normal scores
@@ -101,7 +101,7 @@ class RowFeatures(Pytree):
     variance: Array  # after scaling
 
     @classmethod
-    def of(cls, x: Array, weights: Array, layout: Layout) -> tuple[Self, Array]:
+    def of(cls, x: Points, weights: PerRow, layout: Layout) -> tuple[Self, Array]:
         """The features that suit these rows, and their values there. The weights sum to 1."""
         numbers = x[:, np.array(layout.numbers, int)]
         columns, whitening = Columns.of(numbers, weights, layout.ramps), numbers[:0].T
@@ -119,7 +119,7 @@ class RowFeatures(Pytree):
         features = replace(unscaled, mean=mean, scale=scale, variance=variance * scale**2)
         return features, (values - mean) * scale
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Points) -> Array:
         layout, columns = self.layout, self.columns
         numbers, flags = (x[:, np.array(part, int)] for part in (layout.numbers, layout.flags))
         plain, normal = columns.views(numbers)
@@ -142,6 +142,6 @@ class RowFeatures(Pytree):
         return (jnp.hstack(blocks) - self.mean) * self.scale
 
 
-def _bumps(scores: Array, centers: np.ndarray) -> Array:
+def _bumps(scores: PerRow, centers: np.ndarray) -> Array:
     distances = (scores[..., None] - centers.astype(scores.dtype)) / float(centers[1] - centers[0])
     return jnp.exp(-(distances**2))

@@ -5,12 +5,11 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from drrkhs._learn.features import Layout, RowFeatures
-from drrkhs._util import checks
-from drrkhs._util.arrays import matmul
-from drrkhs._util.blocks import map_rows
-from drrkhs._util.pytree import Pytree, cast, static
+from drrkhs._util import Pytree, by_products, cast, checks, map_rows, matmul, static
+from drrkhs._util.shapes import Gram, PerRow, Points, Scalar
 from drrkhs.kernels import Kernel
 
 SHOWN_SHARE = 0.02  # of the variance, for a term to be printed
@@ -36,14 +35,14 @@ class Scales(Pytree):
         amplitudes: Of the products, then of each radial part in that order.
     """
 
-    additive: Array
-    products: Array
-    smooth: Array
-    rough: Array
-    rotation: Array
-    amplitudes: Array
+    additive: Float[Array, " features"]
+    products: Float[Array, " smooth"]
+    smooth: Float[Array, "surfaces smooth"]
+    rough: Float[Array, "rules rough"]
+    rotation: Float[Array, "numbers directions"]
+    amplitudes: Float[Array, " terms"]
 
-    def gram(self, layout: Layout, left: Array, right: Array) -> Array:
+    def gram(self, layout: Layout, left: Array, right: Array) -> Gram:
         """Between two sets of features. The scales multiply `right`, which has fewer rows."""
         smooth, rough, plain = layout.smooth, layout.rough, layout.span("slope", "slope")
         turned = [matmul(side[:, plain], self.rotation) for side in (left, right)]
@@ -53,22 +52,19 @@ class Scales(Pytree):
             (*turned, jnp.ones_like(self.rotation, shape=(1, self.rotation.shape[1]))),
         )
         terms = [matmul(left[:, smooth], (self.products * right[:, smooth]).T) ** 2]
-        for xs, ys, scales in radial:
-            norms_x, norms_y = (matmul(scales, (side**2).T) for side in (xs, ys))
-            for scale, norm_x, norm_y in zip(scales, norms_x, norms_y, strict=True):
-                squares = norm_x[:, None] + norm_y - 2 * matmul(xs, (scale * ys).T)
-                terms.append(radial_profile(jnp.maximum(squares, 0)))
+        for part in radial:
+            terms += [radial_profile(jnp.maximum(squares, 0)) for squares, _ in by_products(*part)]
         interactions = sum(a * term for a, term in zip(self.amplitudes, terms, strict=True))
         return self.constant + matmul(left, (self.additive * right).T) + interactions
 
-    def diagonal(self, layout: Layout, features: Array) -> Array:
+    def diagonal(self, layout: Layout, features: Array) -> PerRow:
         """The variance at each row."""
         products = matmul(features[:, layout.smooth] ** 2, self.products) ** 2
         interactions = self.amplitudes[0] * products + jnp.sum(self.amplitudes[1:])
         return self.constant + matmul(features**2, self.additive) + interactions
 
     @property
-    def constant(self) -> Array:
+    def constant(self) -> Scalar:
         """The score's mean is of the order of its spread, so it needs no scale of its own."""
         return jnp.sum(self.amplitudes) + jnp.max(self.additive)
 
@@ -80,7 +76,7 @@ class TableKernel(Kernel):
     scales: Scales
     names: tuple[str, ...] = static(default=())  # of the fields
 
-    def gram(self, xs: Array, ys: Array) -> Array:
+    def gram(self, xs: Points, ys: Points) -> Gram:
         kernel, layout = cast(self, xs.dtype), self.features.layout
         if xs.shape[1] != len(layout.fields):
             raise ValueError(

@@ -7,21 +7,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 
-from drrkhs._core.pooling import draw_rows, pool
-from drrkhs._core.posterior import Likelihood
+from drrkhs._core import Likelihood, draw_rows, pool
 from drrkhs._learn.ascent import Ascent, Family
 from drrkhs._learn.features import Layout
 from drrkhs._learn.prior import Prior, TableFamily
 from drrkhs._learn.user_family import SPREAD, UserFamily
-from drrkhs._util import checks
-from drrkhs._util.devices import compiled
-from drrkhs._util.pytree import cast, replace
+from drrkhs._util import cast, checks, compiled, replace
+from drrkhs._util.shapes import (
+    CheckedSamples,
+    Numbers,
+    PerRow,
+    PerRowLike,
+    Points,
+    PointsLike,
+    RandomKey,
+)
 from drrkhs.kernels import Kernel, as_kernel
 from drrkhs.links import Exp
 from drrkhs.losses import Logistic, Loss, as_loss
-from drrkhs.solvers._objective import Risk
+from drrkhs.solvers._objective import Risk, noise_level
 
 MOST_ROWS = 16_000
 MOST_CELLS = 2**25  # rows × features; wide tables are learnt on fewer rows
@@ -32,23 +37,23 @@ DECISIVENESS = 2.0  # a fit shrinks less than its prior variance does, so the od
 CENTERS = (400, 64, 384), (2500, 128, 384), (9000, 256, 384), (np.inf, 160, 256)
 THOROUGH_STEPS, THOROUGH_PARTS = 60, 4
 
-Rows = tuple[Any, Any, Any]  # both samples as one array, the labels, and the weights
+Pooled = tuple[Numbers, Numbers, Numbers]  # both samples as one array, the labels, and the weights
 
 
 class Learnt(NamedTuple):
     kernel: Kernel
-    precisions: Array  # how much each row tells about the score there, as an inverse variance
+    precisions: PerRow  # how much each row tells about the score there, as an inverse variance
 
 
 def learn_kernel(
-    x_p: ArrayLike,
-    x_q: ArrayLike,
+    x_p: PointsLike,
+    x_q: PointsLike,
     *,
     kernel: Kernel | None = None,
     loss: Loss | None = None,
-    weights_p: ArrayLike | None = None,
-    weights_q: ArrayLike | None = None,
-    key: ArrayLike | None = None,
+    weights_p: PerRowLike | None = None,
+    weights_q: PerRowLike | None = None,
+    key: RandomKey | None = None,
 ) -> Kernel:
     """Learn a kernel for dP/dQ, by its Laplace evidence plus a prior.
 
@@ -66,6 +71,9 @@ def learn_kernel(
 
     Returns:
         The kernel, for `fit` and `fit_path`. It holds NaN if the evidence was not finite.
+
+    Examples:
+        >>> kernel = dr.learn_kernel(*dr.datasets.gaussians(1.0).sample(200))
     """
     samples = checks.samples(x_p, x_q, weights_p, weights_q)
     given = None if kernel is None else as_kernel(kernel)
@@ -81,17 +89,17 @@ def most_rows(layout: Layout) -> int:
 
 
 @partial(compiled, static_argnames=["limit"])
-def _pooled(samples: tuple[Any, Any, Any, Any], key: Array, *, limit: int) -> Rows:
+def _pooled(samples: CheckedSamples, key: RandomKey, *, limit: int) -> Pooled:
     x, risk = pool(*samples, Logistic())
     kept = draw_rows(risk, limit, key) if len(x) > limit else slice(None)
     return x[kept], risk.labels[kept], risk.weights[kept]
 
 
 def learn(
-    rows: Rows,
+    rows: Pooled,
     kernel: Kernel | None,
     loss: Loss,
-    key: Any,
+    key: RandomKey,
     prior: Prior,
     layout: Layout,
     ascent: Ascent | None = None,
@@ -118,10 +126,10 @@ def learn(
 
 @partial(compiled, static_argnames=["layout"])
 def _learn(
-    rows: Rows,
+    rows: tuple[Points, PerRow, PerRow],
     kernel: Kernel | None,
     loss: Loss,
-    key: Array,
+    key: RandomKey,
     prior: Prior,
     ascent: Ascent,
     *,
@@ -130,7 +138,7 @@ def _learn(
     (x, labels, weights), kernel, loss = lax.stop_gradient((rows, kernel, loss))
     prior, ascent, loss = cast((prior, ascent, loss), x.dtype)
     totals = [jnp.sum(weights, where=labels == label) for label in (1, -1)]
-    risk = Risk.of(loss, labels, weights / jnp.where(labels > 0, *totals) / 2)
+    risk = Risk.of(loss, labels, weights / jnp.where(labels > 0, totals[0], totals[1]) / 2)
     x = jnp.where(weights[:, None] > 0, x, x[jnp.argmax(weights)])
     keys = jax.random.split(key)
 
@@ -176,7 +184,7 @@ class _SquaredError(Loss):
         return (score - label) ** 2 / 2
 
 
-def _of_loss(risk: Risk, log_ratios: Array) -> tuple[Likelihood, Array | float]:
+def _of_loss(risk: Risk, log_ratios: PerRow) -> tuple[Likelihood, Array | float]:
     """The risk as a Gaussian quasi-likelihood around a pilot fit, and its dispersion.
 
     The dispersion is the loss's noise over its curvature, relative to the logistic loss's.
@@ -187,7 +195,5 @@ def _of_loss(risk: Risk, log_ratios: Array) -> tuple[Likelihood, Array | float]:
     temperature = jnp.sum(risk.expected_squared_slopes(scores)) / jnp.sum(curvatures)
     targets = scores - risk.slopes(scores) / jnp.where(curvatures > 0, curvatures, jnp.inf)
     squares = replace(risk, loss=_SquaredError(), labels=targets, weights=curvatures / temperature)
-    dispersion = (
-        1.0 if isinstance(risk.loss, Logistic) else 4 * temperature / jnp.sum(1 / risk.sizes)
-    )
+    dispersion = 1.0 if isinstance(risk.loss, Logistic) else temperature / noise_level(*risk.sizes)
     return Likelihood(squares, link.inverse(jnp.ones((), scores.dtype))), dispersion

@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Int
 
-from drrkhs._learn.ascent import Family
+from drrkhs._learn.ascent import Family, Theta
 from drrkhs._learn.features import Layout, RowFeatures
 from drrkhs._learn.kernel import Scales, TableKernel
-from drrkhs._util.arrays import matmul
-from drrkhs._util.pytree import Pytree, static
+from drrkhs._util import Pytree, kish_size, matmul, static
+from drrkhs._util.shapes import Gram, PerRow, Points, RandomKey, Scalar
 
 DIRECTIONS = 2  # of the oblique part
 TYPICAL_ROWS = 500
@@ -25,21 +26,21 @@ class Prior(Pytree):
     among the fields. The attributes from `shift` on are the spreads of the effects.
     """
 
-    variance: float = -8.5  # so low that a term is off until the evidence lifts it
+    variance: float = -8.7  # so low that a term is off until the evidence lifts it
     by_size: float = 0.8  # more rows can see a smaller term, so "off" falls as this power of them
-    polynomial: float = 2.0  # how much likelier the `POLYNOMIAL` kinds are
-    metric: float = -0.2
-    no_shift: float = 1.5  # the log-odds of the point mass at θ = 0
+    polynomial: float = 1.55  # how much likelier the `POLYNOMIAL` kinds are
+    metric: float = -0.65
+    no_shift: float = 1.7  # the log-odds of the point mass at θ = 0
     shift: float = 1.5  # shared by all variances
-    kind: float = 2.6  # shared by the variances of one kind of term
-    field: float = 1.4  # shared by all that acts on one field
-    kind_in_field: float = 0.9
-    feature: float = 0.8
-    part: float = 0.9  # shared by the scales of one metric
-    part_in_field: float = 1.4
-    part_feature: float = 1.2
-    first_variance: float = -2.0  # where the ascent starts
-    first_scatter: float = 1.2  # of the parts' fields, so that each finds its own interaction
+    kind: float = 2.4  # shared by the variances of one kind of term
+    field: float = 1.3  # shared by all that acts on one field
+    kind_in_field: float = 1.05
+    feature: float = 0.75
+    part: float = 1.25  # shared by the scales of one metric
+    part_in_field: float = 1.0
+    part_feature: float = 1.3
+    first_variance: float = -2.75  # where the ascent starts
+    first_scatter: float = 1.0  # of the parts' fields, so that each finds its own interaction
     smooth_parts: int = static(default=1)
     rough_parts: int = static(default=2)
 
@@ -90,13 +91,19 @@ class TableFamily(Family):
 
     @classmethod
     def of(
-        cls, x: Array, labels: Array, weights: Array, layout: Layout, prior: Prior, key: Array
+        cls,
+        x: Points,
+        labels: PerRow,
+        weights: PerRow,
+        layout: Layout,
+        prior: Prior,
+        key: RandomKey,
     ) -> tuple[Self, Array]:
         """The family for rows whose weights sum to ½ in each sample, and the θ to start from."""
         features, rows = RowFeatures.of(x, weights, layout)
         effects, fields = _effects(layout, prior), layout.field_count
         is_variance = effects["shift"] == 0
-        level = prior.variance + prior.by_size * jnp.log(TYPICAL_ROWS * jnp.sum(weights**2))
+        level = prior.variance + prior.by_size * jnp.log(TYPICAL_ROWS / kish_size(weights))
         polynomials = [list(layout.blocks).index(kind) for kind in POLYNOMIAL]
         bonus = prior.polynomial * np.isin(effects["kind"], polynomials)
         varying = jnp.sum(jax.ops.segment_sum(features.variance, layout.owners, fields) > 1e-9)
@@ -127,7 +134,7 @@ class TableFamily(Family):
         arrays = means.astype(x.dtype), jnp.asarray(np.array(places)), jnp.asarray(spreads, x.dtype)
         return cls(prior, features, rows, *arrays), jnp.concatenate(start)
 
-    def scales(self, theta: Array) -> Scales:
+    def scales(self, theta: Theta) -> Scales:
         layout = self.features.layout
         values = jnp.exp(self.means + jnp.sum(self.spreads * theta[self.places], axis=0))
         shapes, numbers = _shapes(layout, self.prior), len(layout.numbers)
@@ -141,13 +148,13 @@ class TableFamily(Family):
             rotation=rotation * (numbers > 1) / max(numbers, 1) ** 0.5,
         )
 
-    def gram(self, theta: Array, centers: Array) -> Array:
+    def gram(self, theta: Theta, centers: Int[Array, " centers"]) -> Gram:
         return self.scales(theta).gram(self.features.layout, self.rows, self.rows[centers])
 
-    def kernel(self, theta: Array) -> TableKernel:
+    def kernel(self, theta: Theta) -> TableKernel:
         return TableKernel(self.features, self.scales(theta))
 
-    def log_prior(self, theta: Array, information: Array) -> Array:
+    def log_prior(self, theta: Theta, information: Scalar) -> Scalar:
         """The directions are fitted and not integrated over, so they pay their Occam factor here.
 
         It is that of a linear model with as many slopes, under the prior variance that suits them.

@@ -7,10 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
+from jaxtyping import Int
 
-from drrkhs._core.posterior import Likelihood, laplace
-from drrkhs._learn.ascent import Family
-from drrkhs._util.pytree import cast
+from drrkhs._core import Likelihood, laplace
+from drrkhs._learn.ascent import Family, Theta
+from drrkhs._util import cast
+from drrkhs._util.shapes import Gram, Points, Scalar
 from drrkhs.kernels import Kernel
 
 SPREAD = 3.0  # of the change in a positive parameter's logarithm, and in the amplitude's
@@ -27,7 +29,7 @@ class UserFamily(Family):
 
     @classmethod
     def of(
-        cls, kernel: Kernel, x: Array, likelihood: Likelihood, centers: Array
+        cls, kernel: Kernel, x: Points, likelihood: Likelihood, centers: Int[Array, " centers"]
     ) -> tuple[Self, Array]:
         """The family, and the θ to start from.
 
@@ -35,13 +37,13 @@ class UserFamily(Family):
         on the best of a ladder of them.
         """
 
-        def rescaled(power: Array) -> Kernel:
+        def rescaled(power: Scalar) -> Kernel:
             return jax.tree_util.tree_map_with_path(
                 lambda path, leaf: leaf * 10**power if str(path[-1]) == ".scale" else leaf,
                 cast(kernel, x.dtype),
             )
 
-        def merit(power: Array) -> Array:
+        def merit(power: Scalar) -> Array:
             gram, flat = rescaled(power)(x, x[centers]), jnp.zeros(len(x), x.dtype)
             return laplace(gram, centers, likelihood, flat).evidence - RUNG_COST * jnp.abs(power)
 
@@ -49,10 +51,10 @@ class UserFamily(Family):
         origin = rescaled(powers[jnp.nanargmax(lax.map(merit, powers))])
         return cls(origin, x), jnp.zeros(1 + len(ravel_pytree(origin)[0]), x.dtype)
 
-    def gram(self, theta: Array, centers: Array) -> Array:
+    def gram(self, theta: Theta, centers: Int[Array, " centers"]) -> Gram:
         return jnp.exp(SPREAD * theta[0]) * self.kernel(theta)(self.rows, self.rows[centers])
 
-    def kernel(self, theta: Array) -> Kernel:
+    def kernel(self, theta: Theta) -> Kernel:
         def moved(leaf: Array, change: Array) -> Array:
             if not jnp.issubdtype(leaf.dtype, jnp.floating):
                 return leaf

@@ -1,7 +1,7 @@
 """Array arithmetic that holds up under every transformation and on every device."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -48,7 +48,12 @@ def bucket(rows: int) -> int:
     return size
 
 
-def padded(array: np.ndarray, mode: Any = "constant") -> np.ndarray:
+def padded(array: np.ndarray, mode: Literal["constant", "edge"] = "constant") -> np.ndarray:
     """`array`, with rows added up to the next bucket."""
     widths = [(0, bucket(len(array)) - len(array))] + [(0, 0)] * (array.ndim - 1)
     return np.pad(array, widths, mode)
+
+
+def float_dtype(*arrays: ArrayLike) -> np.dtype:
+    """The dtype to work in: that of the samples, and at least float32."""
+    return jnp.promote_types(jnp.result_type(*arrays, float), jnp.float32)

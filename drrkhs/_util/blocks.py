@@ -7,8 +7,10 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from drrkhs._util.devices import device_count
+from drrkhs._util.shapes import Points
 
 BLOCK_BYTES = 2**23  # stays in a CPU's cache
 
@@ -22,7 +24,9 @@ class Blocks:
     size: int
 
     @classmethod
-    def of(cls, rows: int, width: int, dtype: Any, devices: int, memory: int | None = None) -> Self:
+    def of(
+        cls, rows: int, width: int, dtype: DTypeLike, devices: int, memory: int | None = None
+    ) -> Self:
         """Equal blocks for a rows × width matrix. They may need a few rows of padding."""
         own, row_bytes = -(-rows // devices), width * jnp.dtype(dtype).itemsize
         largest = max(BLOCK_BYTES // row_bytes, min(width, 2048))
@@ -68,7 +72,7 @@ class Blocks:
         return jnp.arange(self.count), *map(self.stack, rows)
 
 
-def map_rows(function: Callable[[Array], Array], x: Array, width: int) -> Array:
+def map_rows(function: Callable[[Array], Array], x: Points, width: int) -> Array:
     """`function(x)`, for a function that makes a rows × width matrix on its way."""
     blocks = Blocks.of(len(x), width, x.dtype, device_count(x))
     if blocks.count == 1:

@@ -6,25 +6,31 @@ import textwrap
 import traceback
 import warnings
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
+
+from drrkhs._util.shapes import CheckedSamples, Numbers
+
+T = TypeVar("T")
 
 
 class FitWarning(RuntimeWarning):
     """A solve failed, or the data give a reason to distrust the estimate."""
 
 
-def is_traced(tree: Any) -> bool:
+def is_traced(tree: object) -> bool:
     """Whether any value is unknown, because a transformation is tracing it."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
-def real_array(name: str, value: Any) -> Any:
+def real_array(name: str, value: Any) -> Numbers:
     """`value` as an array of real numbers. It stays on its device, if it is on one."""
     if is_traced(value):
-        value = jax.numpy.asarray(value)
+        value = jnp.asarray(value)
     elif not isinstance(value, jax.Array):
         value = _host_array(name, value)
     if np.issubdtype(value.dtype, np.complexfloating):
@@ -52,7 +58,7 @@ def _host_array(name: str, value: Any) -> np.ndarray:
     return np.where(value.mask, np.nan, array) if np.ma.is_masked(value) else array
 
 
-def matrix(name: str, value: Any) -> Any:
+def matrix(name: str, value: object) -> Numbers:
     """Points as an array of shape (rows, columns). A flat array is one column."""
     array = real_array(name, value)
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
@@ -63,7 +69,7 @@ def matrix(name: str, value: Any) -> Any:
     return array[:, None] if array.ndim == 1 else array
 
 
-def points(name: str, value: Any, columns: int) -> Any:
+def points(name: str, value: object, columns: int) -> Numbers:
     """Points at which to evaluate something that was fitted on `columns` columns."""
     array = real_array(name, value)
     if array.shape == (0,):
@@ -76,7 +82,7 @@ def points(name: str, value: Any, columns: int) -> Any:
     return matrix(name, array)
 
 
-def finite(name: str, x: Any, weights: Any = None) -> None:
+def finite(name: str, x: Numbers, weights: Numbers | None = None) -> None:
     """Refuse NaN and infinity, except in rows that a weight of 0 removes."""
     if is_traced((x, weights)):
         return
@@ -89,18 +95,13 @@ def finite(name: str, x: Any, weights: Any = None) -> None:
         row = int(bad.any(axis=1).argmax())
         column = int(bad[row].argmax())
         count = int(bad[:, column].sum())
-    raise missing_values(name, column, count, row)
-
-
-def missing_values(name: str, column: Any, count: int, first_row: int) -> ValueError:
-    """The error for cells that hold no finite number."""
-    return ValueError(
-        f"{name} has {count} missing or infinite value{'s' * (count > 1)} in column {column!r} "
-        f"(first at row {first_row}). Drop or impute them."
+    raise ValueError(
+        f"{name} has {count} missing or infinite value{'s' * (count > 1)} in column {column} "
+        f"(first at row {row}). Drop or impute them."
     )
 
 
-def weights(name: str, value: Any, rows: int) -> Any:
+def weights(name: str, value: object, rows: int) -> Numbers | None:
     """Sample weights: one for each row, none negative and not all 0. None stays None."""
     if value is None:
         return None
@@ -126,7 +127,7 @@ def weights(name: str, value: Any, rows: int) -> Any:
     return array
 
 
-def samples(x_p: Any, x_q: Any, weights_p: Any, weights_q: Any) -> tuple[Any, Any, Any, Any]:
+def samples(x_p: object, x_q: object, weights_p: object, weights_q: object) -> CheckedSamples:
     """Two finite, non-empty samples with the same columns, and their weights."""
     x_p, x_q = matrix("x_p", x_p), matrix("x_q", x_q)
     for name, x in (("x_p", x_p), ("x_q", x_q)):
@@ -144,7 +145,7 @@ def samples(x_p: Any, x_q: Any, weights_p: Any, weights_q: Any) -> tuple[Any, An
     return x_p, x_q, weights_p, weights_q
 
 
-def positive(name: str, value: Any, *, max_ndim: int = 0, or_zero: bool = False) -> Any:
+def positive(name: str, value: object, *, max_ndim: int = 0, or_zero: bool = False) -> Any:
     """A finite positive number, or with `max_ndim=1` several, as floats."""
     array = real_array(name, value)
     if array.ndim > max_ndim or array.size == 0:
@@ -159,7 +160,18 @@ def positive(name: str, value: Any, *, max_ndim: int = 0, or_zero: bool = False)
     return known if known.ndim else float(known)
 
 
-def fraction(name: str, value: Any) -> Any:
+def parameter(name: str, value: object, *, max_ndim: int = 0, or_zero: bool = False) -> ArrayLike:
+    """`positive`, for a pytree's leaf: an array stays an array, and cannot be written to."""
+    checked = positive(name, value, max_ndim=max_ndim, or_zero=or_zero)
+    if isinstance(value, jax.Array):
+        return value if jnp.issubdtype(value.dtype, jnp.floating) else value * 1.0
+    if isinstance(value, np.ndarray) or isinstance(checked, np.ndarray):
+        checked = np.array(checked)
+        checked.flags.writeable = False
+    return checked
+
+
+def fraction(name: str, value: object) -> Any:
     """A number from 0 to 1."""
     number = positive(name, value, or_zero=True)
     if not is_traced(number) and number > 1:
@@ -167,7 +179,7 @@ def fraction(name: str, value: Any) -> Any:
     return number
 
 
-def vector(name: str, value: Any, rows: int | None = None, *, max_ndim: int = 1) -> Any:
+def vector(name: str, value: object, rows: int | None = None, *, max_ndim: int = 1) -> Numbers:
     """One number for each row, or with `max_ndim=2` several."""
     array = real_array(name, value)
     if max_ndim == 1 and array.shape[1:] == (1,):
@@ -181,8 +193,8 @@ def vector(name: str, value: Any, rows: int | None = None, *, max_ndim: int = 1)
 
 
 def weighted(
-    name: str, value: Any, weights_name: str, given: Any, *, max_ndim: int = 1
-) -> tuple[Any, Any]:
+    name: str, value: object, weights_name: str, given: object, *, max_ndim: int = 1
+) -> tuple[Numbers, Numbers | None]:
     """Finite values of the rows of one sample, and their weights."""
     array = vector(name, value, max_ndim=max_ndim)
     checked = weights(weights_name, given, len(array))
@@ -192,7 +204,9 @@ def weighted(
     return array, checked
 
 
-def ratios(name: str, value: Any, weights_name: str, given: Any) -> tuple[Any, Any]:
+def ratios(
+    name: str, value: object, weights_name: str, given: object
+) -> tuple[Numbers, Numbers | None]:
     """The same, for values of a density ratio."""
     array, checked = weighted(name, value, weights_name, given)
     if not is_traced((array, checked)):
@@ -202,7 +216,7 @@ def ratios(name: str, value: Any, weights_name: str, given: Any) -> tuple[Any, A
     return array, checked
 
 
-def probability(name: str, value: Any) -> Any:
+def probability(name: str, value: object) -> Any:
     """A number strictly between 0 and 1."""
     number = positive(name, value)
     if not is_traced(number) and number >= 1:
@@ -235,7 +249,7 @@ def warn(message: str) -> None:
     warnings.warn(message, FitWarning, stacklevel=1 + len(list(inside)))
 
 
-def instance(name: str, value: Any, kind: type, example: str) -> Any:
+def instance(name: str, value: object, kind: type[T], example: str) -> T:
     """An object of the given kind, and not its class or its name."""
     if not isinstance(value, kind):
         raise TypeError(

@@ -9,13 +9,13 @@ from jax import Array, lax
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec, reshard
 
 
-def mesh_of(tree: Any) -> AbstractMesh | None:
+def mesh_of(tree: object) -> AbstractMesh | None:
     """The mesh that any array of `tree` is on, unless a `shard_map` has already divided it."""
     meshes = (jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(tree))
     return next((mesh for mesh in meshes if not mesh.empty and not mesh.manual_axes), None)
 
 
-def device_count(tree: Any) -> int:
+def device_count(tree: object) -> int:
     mesh = mesh_of(tree)
     return 1 if mesh is None else mesh.size
 

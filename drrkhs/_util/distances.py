@@ -3,22 +3,31 @@
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
 from drrkhs._util.arrays import matmul
+from drrkhs._util.shapes import Gram, Points
 
 MAX_UNROLLED_COLUMNS = 24  # past this, a matrix product is several times faster
 
 
 @jax.custom_jvp
-def squared_distances(xs: Array, ys: Array) -> Array:
+def squared_distances(xs: Points, ys: Points) -> Gram:
     """‖x − y‖² for every row x of `xs` and y of `ys`."""
     if xs.shape[1] <= MAX_UNROLLED_COLUMNS:
         terms = ((x[:, None] - y) ** 2 for x, y in zip(xs.T, ys.T, strict=True))
         return sum(terms, start=jnp.zeros((), xs.dtype))
-    xs, ys = _centred(xs, ys)
-    norms = jnp.sum(xs**2, axis=1)[:, None] + jnp.sum(ys**2, axis=1)
-    squares = norms - 2 * matmul(xs, ys.T)
+    squares, norms = by_products(*_centred(xs, ys), jnp.ones_like(xs, shape=(1, xs.shape[1])))[0]
     return jnp.where(squares < 8 * jnp.finfo(xs.dtype).eps * norms, 0, squares)
+
+
+def by_products(
+    xs: Points, ys: Points, metrics: Float[Array, "metrics columns"]
+) -> list[tuple[Gram, Gram]]:
+    """For each metric s: Σ_j s_j (x_j − y_j)², and the sum of norms to which its error is due."""
+    norms = zip(*(matmul(metrics, (side**2).T) for side in (xs, ys)), strict=True)
+    sums = [norm_x[:, None] + norm_y for norm_x, norm_y in norms]
+    return [(n - 2 * matmul(xs, (s * ys).T), n) for s, n in zip(metrics, sums, strict=True)]
 
 
 @squared_distances.defjvp
@@ -29,7 +38,7 @@ def _tangent(points: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple
     return squared_distances(*points), 2 * (own - matmul(dxs, ys.T) - matmul(xs, dys.T))
 
 
-def _centred(xs: Array, ys: Array) -> tuple[Array, Array]:
+def _centred(xs: Points, ys: Points) -> tuple[Array, Array]:
     """Both sets, moved to a typical point, since products lose digits far from the origin."""
     middle = jnp.median(lax.stop_gradient(ys[:: max(1, len(ys) // 9)]), axis=0)
     return xs - middle, ys - middle

@@ -6,11 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
+from jax.typing import ArrayLike
 
-from drrkhs._core.pooling import normalized
 from drrkhs._util import checks
 from drrkhs._util.arrays import matmul, safe_sqrt
 from drrkhs._util.pytree import Pytree, static
+from drrkhs._util.shapes import PerRow, ScalarLike
+from drrkhs._util.weights import kish_size, normalized
 
 
 class Measurement(Pytree):
@@ -29,7 +31,7 @@ class Measurement(Pytree):
     note: str = static(default="")
 
     def __repr__(self) -> str:
-        def shown(number: Any) -> str:
+        def shown(number: ArrayLike) -> str:
             if checks.is_traced(number):
                 return repr(number)
             return np.array2string(np.asarray(number), formatter={"all": "{:.4g}".format})
@@ -38,16 +40,16 @@ class Measurement(Pytree):
         return f"{value} ± {stderr}, interval ({low}, {high})" + (self.note and f". {self.note}")
 
 
-def normal_measurement(value: Array, variance: Array, confidence: Any) -> Measurement:
+def normal_measurement(value: Array, variance: Array, confidence: ScalarLike) -> Measurement:
     stderr = safe_sqrt(variance)
     margin = ndtri((1 + confidence) / 2).astype(stderr.dtype) * stderr
     return Measurement(value, stderr, (value - margin, value + margin))
 
 
-def mean_and_variance(values: Array, weights: Array | None) -> tuple[Array, Array]:
+def mean_and_variance(values: Array, weights: PerRow | None) -> tuple[Array, Array]:
     """The weighted mean over the first axis, and that mean's sampling variance."""
     shares = normalized(weights, len(values), values.dtype)
     values = jnp.where(shares == 0, 0, values.T)
     mean = matmul(values, shares)
     scatter = matmul((values - mean[..., None]) ** 2, shares**2)
-    return mean, scatter / (1 - jnp.sum(shares**2))
+    return mean, scatter / (1 - 1 / kish_size(shares))

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
+from functools import wraps
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
@@ -17,17 +18,37 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **options)
 
 
+_BUILDING: set[int] = set()  # the ids of the nodes whose __init__ is running
+
+
+def _building(init: Callable[..., None]) -> Callable[..., None]:
+    @wraps(init)
+    def __init__(self: object, *args: Any, **kwargs: Any) -> None:
+        outermost = {id(self)} - _BUILDING
+        _BUILDING.update(outermost)
+        try:
+            init(self, *args, **kwargs)
+        finally:
+            _BUILDING.difference_update(outermost)
+
+    return __init__
+
+
 @dataclass_transform(eq_default=False, field_specifiers=(static, dataclasses.field))
 class Pytree:
-    """Subclasses are dataclasses and pytrees. Attributes are set once."""
+    """Subclasses are dataclasses and pytrees. Only `__init__` can set attributes."""
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         inherits_init = "__init__" in vars(cls) or not cls.__annotations__
         # A written __repr__ is inherited; a generated one would list only the parent's fields.
         needs_repr = cls.__repr__ is object.__repr__ or hasattr(cls.__repr__, "__wrapped__")
         decorate = dataclasses.dataclass(eq=False, init=not inherits_init, repr=needs_repr)
         fields = dataclasses.fields(decorate(cls))  # type: ignore[arg-type]
         declared = {field.name for field in fields if field.metadata.get("static")}
+        source = next(base for base in cls.__mro__ if "__init__" in vars(base))
+        if source is cls or not (source is object or issubclass(source, Pytree)):  # or a mixin's
+            cls.__init__ = _building(cls.__init__)  # type: ignore[method-assign]
 
         def flatten(node: Pytree) -> tuple[list[Any], Any]:
             items = sorted(vars(node).items())
@@ -44,10 +65,13 @@ class Pytree:
         # register_dataclass would let classes with equal fields collide in the jit cache.
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self):
-            raise AttributeError(f"{type(self).__name__} is immutable: build a new one.")
-        vars(self)[name] = value
+    def __setattr__(self, name: str, value: object) -> None:
+        if id(self) not in _BUILDING:
+            self.__delattr__(name)
+        object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"{type(self).__name__} is immutable: build a new one.")
 
 
 def replace(node: T, **changes: Any) -> T:
@@ -57,7 +81,7 @@ def replace(node: T, **changes: Any) -> T:
     return copy
 
 
-def same_structure(first: Any, second: Any) -> bool:
+def same_structure(first: object, second: object) -> bool:
     """Whether two pytrees differ in nothing but the values of their leaves."""
     return len({jax.tree.structure(first), jax.tree.structure(second)}) == 1
 

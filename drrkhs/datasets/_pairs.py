@@ -36,7 +36,7 @@ class Pair:
         """The true ratio dP/dQ."""
         return np.exp(self.log_ratio(x))
 
-    def error(self, log_ratio: Callable[[np.ndarray], Any], *, rows: int = 4000) -> float:
+    def error(self, log_ratio: Callable[[np.ndarray], ArrayLike], *, rows: int = 4000) -> float:
         """The excess logistic risk of an estimate, on `rows` fresh points from each side.
 
         Both ratios are clipped to [1/1000, 1000], so that a few far points do not decide it.
@@ -56,14 +56,23 @@ def excess_logistic_risk(truth: ArrayLike, estimate: ArrayLike) -> np.ndarray:
 
 
 def from_distributions(p: Any, q: Any) -> Pair:
-    """A pair from frozen `scipy.stats` distributions, or lists of them for independent columns."""
+    """A pair from frozen `scipy.stats` distributions, or lists of them for independent columns.
+
+    Examples:
+        >>> from scipy import stats
+        >>> pair = dr.datasets.from_distributions(stats.gamma(3), stats.gamma(2))
+    """
     return _from_mixtures([_Blocks(p)], [_Blocks(q)])
 
 
 def gaussians(
     mean_p: ArrayLike, mean_q: ArrayLike = 0.0, *, cov_p: ArrayLike = 1.0, cov_q: ArrayLike = 1.0
 ) -> Pair:
-    """Two normal distributions. A covariance is a variance, one for each column, or a matrix."""
+    """Two normal distributions. A covariance is a variance, one for each column, or a matrix.
+
+    Examples:
+        >>> x_p, x_q = dr.datasets.gaussians([1, 0], cov_p=0.5).sample(200)
+    """
     from scipy import stats  # slow to import
 
     covs = [np.asarray(cov, float) for cov in (cov_p, cov_q)]
@@ -73,7 +82,12 @@ def gaussians(
 
 
 def mixtures(parts_p: Sequence[Any], parts_q: Sequence[Any]) -> Pair:
-    """Two equal-weight mixtures. Each part is an argument of `from_distributions`."""
+    """Two equal-weight mixtures. Each part is an argument of `from_distributions`.
+
+    Examples:
+        >>> from scipy import stats
+        >>> pair = dr.datasets.mixtures([stats.norm(-1), stats.norm(1)], [stats.norm(0, 2)])
+    """
     return _from_mixtures(list(map(_Blocks, parts_p)), list(map(_Blocks, parts_q)))
 
 
@@ -81,6 +95,9 @@ def split(table: ArrayLike, log_odds: Callable[[np.ndarray], np.ndarray]) -> Pai
     """A known ratio on real data: each row goes to P with the odds exp(log_odds(x)), or else to Q.
 
     No row is drawn twice, so a sample can be only as long as its side of the split.
+
+    Examples:
+        >>> pair = dr.datasets.split(dr.datasets.rand_hie()["disea"], lambda x: x[:, 0] / 9 - 1)
     """
     x = np.asarray(checks.matrix("table", table), float)
     checks.finite("table", x)
@@ -97,7 +114,7 @@ def split(table: ArrayLike, log_odds: Callable[[np.ndarray], np.ndarray]) -> Pai
             )
         return x[rng.choice(rows_p, m, replace=False)], x[rng.choice(rows_q, n, replace=False)]
 
-    return Pair(draw, lambda at: log_odds(checks.points("x", at, x.shape[1])) - balance)
+    return Pair(draw, lambda at: log_odds(np.asarray(checks.points("x", at, x.shape[1]))) - balance)
 
 
 class _Blocks:

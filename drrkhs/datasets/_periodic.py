@@ -1,16 +1,14 @@
 """Problems on [0, 1] whose source exponent r and capacity exponent α are known."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
-from drrkhs._util import checks
-from drrkhs._util.pytree import Pytree
+from drrkhs._util import Pytree, checks
+from drrkhs._util.shapes import PointsLike, RandomKey
 from drrkhs.kernels import PeriodicSpline
 from drrkhs.losses import Loss, as_loss
 
@@ -36,30 +34,30 @@ class Periodic(Pytree):
     _masses: Array  # of P and of Q, in the cell around each of them
 
     def sample(
-        self, rows_p: int, rows_q: int | None = None, *, seed: Any = 0
+        self, rows_p: int, rows_q: int | None = None, *, seed: int | Array = 0
     ) -> tuple[Array, Array]:
         """`(x_p, x_q)`, each of shape (rows, 1). `seed` may be traced."""
         m = checks.count("rows_p", rows_p)
         n = m if rows_q is None else checks.count("rows_q", rows_q)
         key_p, key_q = jax.random.split(jax.random.key(seed))
 
-        def draw(key: Array, rows: int, masses: Array) -> Array:
+        def draw(key: RandomKey, rows: int, masses: Array) -> Array:
             totals = jnp.cumulative_sum(masses, include_initial=True)
             levels = totals[-1] * jax.random.uniform(key, (rows, 1), totals.dtype)
             return jnp.interp(levels, totals, (jnp.arange(CELLS + 1) - 0.5) / CELLS) % 1
 
         return draw(key_p, m, self._masses[0]), draw(key_q, n, self._masses[1])
 
-    def score(self, x: ArrayLike) -> Array:
+    def score(self, x: PointsLike) -> Array:
         """The true score f*, of which the loss's link makes the ratio."""
         points = checks.points("x", x, 1)[:, 0]
         return jnp.interp(points, jnp.arange(CELLS) / CELLS, self._scores, period=1)
 
-    def ratio(self, x: ArrayLike) -> Array:
+    def ratio(self, x: PointsLike) -> Array:
         """The true ratio dP/dQ."""
         return self.loss.link(self.score(x))
 
-    def log_ratio(self, x: ArrayLike) -> Array:
+    def log_ratio(self, x: PointsLike) -> Array:
         """Its logarithm."""
         return jnp.log(self.ratio(x))
 
@@ -76,6 +74,9 @@ def periodic(r: float, *, order: int = 1, loss: Loss | None = None) -> Periodic:
     Q is chosen so that the loss's curvature at that score is uniform over x. The Hessian then has
     the kernel's own eigenfunctions, so the source condition holds for every exponent below `r`
     and none above, whatever the loss. The one approximation is that the series ends at j = 4095.
+
+    Examples:
+        >>> x_p, x_q = dr.datasets.periodic(0.5).sample(200)
     """
     from scipy.optimize import newton  # slow to import
 

@@ -20,6 +20,10 @@ def rand_hie() -> dict[str, np.ndarray]:
         physlm: 1 for a physical limitation and 0 for none. A few rows hold an imputed fraction.
         disea: An index of chronic diseases.
         hlthg, hlthf, hlthp: 1 if self-rated health is good, fair or poor; all 0 if excellent.
+
+    Examples:
+        >>> len(dr.datasets.rand_hie()["mdvis"])
+        20190
     """
     with resources.as_file(resources.files(__package__) / "rand_hie.csv.gz") as file:
         table = np.genfromtxt(file, delimiter=",", names=True)

@@ -25,6 +25,10 @@ def yrbss() -> dict[str, np.ndarray]:
         hours_tv_per_school_day: Hours of television.
         strength_training_7d: On how many of the last 7 days they did strength training.
         school_night_hours_sleep: Hours of sleep.
+
+    Examples:
+        >>> len(dr.datasets.yrbss()["age"])
+        13583
     """
     text = gzip.decompress((resources.files(__package__) / "yrbss.csv.gz").read_bytes()).decode()
     return {

@@ -1,20 +1,27 @@
 """The dual form of a Csiszár divergence, which is a difference of two means."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
 from drrkhs import links
-from drrkhs._core.pooling import float_dtype
-from drrkhs._util import checks
-from drrkhs._util.arrays import elementwise_grad, nan_unless
-from drrkhs._util.measurement import Measurement, mean_and_variance, normal_measurement
-from drrkhs._util.pytree import Function
+from drrkhs._util import (
+    Function,
+    Measurement,
+    checks,
+    elementwise_grad,
+    float_dtype,
+    mean_and_variance,
+    nan_unless,
+    normal_measurement,
+)
+from drrkhs._util.shapes import PerRow, PerRowLike, Scalar
 
+Phi = str | Callable[[Array], Array]
 GENERATORS = {
     "kl": lambda t: t * jnp.log(t),
     "reverse_kl": lambda t: -jnp.log(t),
@@ -40,7 +47,7 @@ def as_generator(phi: Any) -> Function:
 
 
 @jax.jit
-def terms(phi: Function, ratios: Array) -> tuple[Array, Array]:
+def terms(phi: Function, ratios: PerRow) -> tuple[Array, Array]:
     """What a row adds if it is from P, φ′(β), and what it takes away if from Q, β φ′(β) − φ(β).
 
     Both are given less φ′(1), which cancels.
@@ -52,18 +59,22 @@ def terms(phi: Function, ratios: Array) -> tuple[Array, Array]:
 
 
 def from_ratios(
-    ratios_p: ArrayLike,
-    ratios_q: ArrayLike,
+    ratios_p: PerRowLike,
+    ratios_q: PerRowLike,
     *,
-    phi: Any = "kl",
-    weights_p: ArrayLike | None = None,
-    weights_q: ArrayLike | None = None,
+    phi: Phi = "kl",
+    weights_p: PerRowLike | None = None,
+    weights_q: PerRowLike | None = None,
     confidence: float = 0.95,
 ) -> Measurement:
     """mean_P[φ′(β̂)] − mean_Q[β̂ φ′(β̂) − φ(β̂)], from a ratio's values on both samples.
 
     A pure function. On rows that the fit has not seen it is, in expectation, a lower bound of the
     divergence. The interval is for that bound; `estimate` also allows for the gap.
+
+    Examples:
+        >>> float(dr.divergences.from_ratios([2, 2], [1, 1], phi="chi2").value)
+        2.0
     """
     ratios_p, weights_p = checks.ratios("ratios_p", ratios_p, "weights_p", weights_p)
     ratios_q, weights_q = checks.ratios("ratios_q", ratios_q, "weights_q", weights_q)
@@ -72,8 +83,8 @@ def from_ratios(
 
 
 @jax.jit
-def _dual(phi: Function, p: tuple, q: tuple, confidence: Array) -> Measurement:
-    def side(index: int, ratios: Array, weights: Array | None) -> tuple[Array, Array]:
+def _dual(phi: Function, p: tuple, q: tuple, confidence: Scalar) -> Measurement:
+    def side(index: int, ratios: PerRow, weights: PerRow | None) -> tuple[Array, Array]:
         ratios = jnp.asarray(ratios, float_dtype(p[0], q[0]))
         if weights is not None:
             ratios = jnp.where(weights == 0, 1, ratios)

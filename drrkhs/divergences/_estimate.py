@@ -1,22 +1,18 @@
 """A divergence from two samples, with an interval that allows for the fit's own error."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, Unpack
 
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from scipy.special import expit, ndtri
 
-from drrkhs._data.samples import Samples, prepare
-from drrkhs._data.subsample import effective_size
-from drrkhs._estimate.cross_fitting import FEWEST_ROWS, cross_fit
-from drrkhs._estimate.options import checked_options
-from drrkhs._learn.prior import Prior
-from drrkhs._util import checks
-from drrkhs._util.arrays import padded
-from drrkhs._util.measurement import Measurement
-from drrkhs._util.pytree import Function
-from drrkhs.divergences._dual import as_generator, from_ratios, terms
+from drrkhs._data import Data, Samples
+from drrkhs._estimate import FEWEST_ROWS, Given, Options, cross_fit
+from drrkhs._learn import Prior
+from drrkhs._util import Function, Measurement, checks, kish_size, padded
+from drrkhs.divergences._dual import Phi, as_generator, from_ratios, terms
 
 # Set with benchmarks/divergences.py.
 TERM_LIMIT = 6.0  # times √rows and the size of φ: the most that one row's term may be
@@ -31,17 +27,17 @@ BELOW_ZERO = (
 
 
 def estimate(
-    x_p: Any,
-    x_q: Any,
+    x_p: Data,
+    x_q: Data,
     *,
-    phi: Any = "kl",
-    weights_p: Any = None,
-    weights_q: Any = None,
-    counts_p: Any = None,
-    counts_q: Any = None,
+    phi: Phi | list[Phi] | tuple[Phi, ...] | dict[Hashable, Phi] = "kl",
+    weights_p: npt.ArrayLike | None = None,
+    weights_q: npt.ArrayLike | None = None,
+    counts_p: npt.ArrayLike | None = None,
+    counts_q: npt.ArrayLike | None = None,
     folds: int = 5,
     confidence: float = 0.95,
-    **options: Any,
+    **options: Unpack[Given],
 ) -> Any:
     """Estimate D_φ(P‖Q) = E_Q[φ(dP/dQ)], in nats, by the dual form on cross-fitted ratios.
 
@@ -50,10 +46,7 @@ def estimate(
         x_q: The sample of Q.
         phi: "kl", "reverse_kl", "chi2", "hellinger", "js", "tv", or a convex JAX function of one
             ratio. A list or a dict of these shares one fit.
-        weights_p: Survey weights of `x_p`.
-        weights_q: Survey weights of `x_q`.
-        counts_p: How many observations each row of `x_p` stands for.
-        counts_q: The same for `x_q`.
+        weights_p, weights_q, counts_p, counts_q: As in `drrkhs.estimate`.
         folds: The folds of cross-fitting.
         confidence: The interval's level.
         **options: Those of `drrkhs.estimate`.
@@ -63,21 +56,24 @@ def estimate(
 
     Warns:
         FitWarning: If a few extreme ratios decide the result, or the samples overlap too little.
+
+    Examples:
+        >>> js = dr.divergences.estimate(*dr.datasets.gaussians(1.0).sample(200), phi="js")
     """
-    is_single = not isinstance(phi, list | tuple | dict)
-    named = phi if isinstance(phi, dict) else {p: p for p in ([phi] if is_single else phi)}
+    several = phi if isinstance(phi, list | tuple | dict) else [phi]
+    named = several if isinstance(several, dict) else {each: each for each in several}
     generators = {name: _convex(as_generator(function)) for name, function in named.items()}
-    settings, folds = checked_options(**options), checks.count("folds", folds, minimum=2)
-    confidence = checks.probability("confidence", confidence)
-    samples = prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), settings.kernel, FEWEST_ROWS
-    )
     # Held-out rows judge the fit, so a doubtful shift is worth a try.
-    settings = replace(settings, prior=Prior(no_shift=-np.inf))
-    held_out = cross_fit(samples, settings, folds, lambda fit, x: fit._encoded_band(x, 1.0))
+    settings, folds = (
+        Options(options, Prior(no_shift=-np.inf)),
+        checks.count("folds", folds, minimum=2),
+    )
+    confidence = checks.probability("confidence", confidence)
+    samples = settings.prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), FEWEST_ROWS)
+    held_out = cross_fit(samples, settings, folds, lambda fit, x: fit.band(x, 1.0))
     rows = _Rows(samples, np.hstack(held_out), 1 - 1 / folds)
     results = {name: rows.measure(name, f, confidence) for name, f in generators.items()}
-    return results[phi] if is_single else results
+    return results if several is phi else results.popitem()[1]
 
 
 def _terms(phi: Function, log_ratios: np.ndarray) -> np.ndarray:
@@ -101,7 +97,7 @@ class _Rows:
     def __init__(self, samples: Samples, held_out: np.ndarray, fitted_share: float) -> None:
         self.p, self.q = samples.p, samples.q
         self.log_ratios, low, high = held_out
-        self.sizes = m, n = effective_size(self.p.weights), effective_size(self.q.weights)
+        self.sizes = m, n = kish_size(self.p.weights), kish_size(self.q.weights)
         hidden = HIDDEN_PARAMETERS[0] + HIDDEN_PARAMETERS[1] * np.sqrt(self.p.x.shape[1])
         unseen = np.sqrt(hidden * (1 / m + 1 / n) / fitted_share)
         self.errors = np.minimum(np.hypot((high - low) / 2, unseen), 1.5)
@@ -110,7 +106,7 @@ class _Rows:
         self.shares = np.array([pooled * expit(sign * self.log_ratios) for sign in (1, -1)])
         self.shares /= self.shares.sum(axis=1, keepdims=True)
 
-    def measure(self, name: Any, phi: Function, confidence: float) -> Measurement:
+    def measure(self, name: Hashable, phi: Function, confidence: float) -> Measurement:
         least, above, below = (float(phi(jnp.asarray(t))) for t in (1.0, 2.0, 0.5))
         size = above + 2 * below - 3 * least  # unchanged if a line is added to φ
         log_ratios = np.clip(self.log_ratios, *self._limits(phi, size))

@@ -1,19 +1,15 @@
 """The Neyman–Pearson test: is a point, or a batch, from Q or from P?"""
 
-from typing import Any
+from typing import Unpack
 
 import jax
 import numpy as np
+import numpy.typing as npt
 
-from drrkhs._data.samples import Sample, prepare
-from drrkhs._data.subsample import effective_size
-from drrkhs._data.tables import check_order, index_of
-from drrkhs._estimate.cross_fitting import FEWEST_ROWS, hold_out
-from drrkhs._estimate.options import checked_options
-from drrkhs._estimate.result import Estimate
-from drrkhs._util import checks
-from drrkhs._util.arrays import padded
-from drrkhs.hypothesis._pvalues import rank_pvalue
+from drrkhs._data import Data, Sample
+from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, hold_out
+from drrkhs._util import Rows, checks, index_of, kish_size, padded
+from drrkhs.hypothesis._pvalues import rank_pvalue, unrounded
 from drrkhs.hypothesis._two_sample import checked_resamples, compare
 
 HELD_OUT_P = 0.2  # for the power
@@ -35,28 +31,26 @@ class NeymanPearsonTest:
 
     def __init__(self, estimate: Estimate, p: Sample, q: Sample, level: float) -> None:
         self.estimate, self.level, self.exact = estimate, level, not q.is_weighted
-        self._q, self._scores_q = q, estimate._encoded_scores(q.x)
+        self._q, self._scores_q = q, np.asarray(estimate.model.score(q.x))
         self.power = float(np.average(self._pvalue(p.x, None) <= level, weights=p.weights))
-        self.power_stderr = float(
-            np.sqrt(self.power * (1 - self.power) / effective_size(p.weights))
-        )
+        self.power_stderr = float(np.sqrt(self.power * (1 - self.power) / kish_size(p.weights)))
 
-    def pvalue(self, x: Any, *, seed: int | None = None) -> np.ndarray:
+    def pvalue(self, x: Data, *, seed: int | None = None) -> np.ndarray:
         """The p-value of each row. Ties count against rejection, unless a `seed` breaks them."""
         return self._pvalue(self.estimate.transform(x), seed)
 
-    def reject(self, x: Any, *, seed: int | None = None) -> np.ndarray:
+    def reject(self, x: Data, *, seed: int | None = None) -> np.ndarray:
         """Whether each row's p-value is at most `level`."""
         return self.pvalue(x, seed=seed) <= self.level
 
-    def batch_pvalue(self, x: Any, *, weights: Any = None, resamples: int = 999) -> float:
+    def batch_pvalue(
+        self, x: Data, *, weights: npt.ArrayLike | None = None, resamples: int = 999
+    ) -> float:
         """One p-value for "all rows of `x` are from Q", from the sum of their log-ratios."""
         points = self.estimate.transform(x)
         if len(points) == 0:
             raise ValueError("x is empty. Pass at least one row.")
-        check_order("weights", weights, "x", index_of(x))
-        given = checks.weights("weights", weights, len(points))
-        shares = np.ones(len(points)) if given is None else np.asarray(given, float)
+        shares = Rows("x", points.shape, index_of(x)).weights("weights", weights)
         batch = Sample.of(points, shares).take(shares > 0)
         if len(batch) == 1:
             return float(self._pvalue(batch.x, None)[0])
@@ -64,12 +58,10 @@ class NeymanPearsonTest:
 
     def _pvalue(self, x: np.ndarray, seed: int | None) -> np.ndarray:
         key = None if seed is None else jax.random.key(checks.count("seed", seed, minimum=0))
-        scores, weights = self.estimate._encoded_scores(x), padded(self._q.weights)
+        scores, weights = np.asarray(self.estimate.model.score(x)), padded(self._q.weights)
         ranked = rank_pvalue(padded(scores), padded(self._scores_q), weights_q=weights, key=key)
         pvalues = np.asarray(ranked, float)[: len(x)]
-        if self.exact and seed is None:  # undo float32's rounding, which can cross the level
-            return np.round(pvalues * (len(self._q) + 1)) / (len(self._q) + 1)
-        return pvalues
+        return unrounded(pvalues, len(self._q)) if self.exact and seed is None else pvalues
 
     def __repr__(self) -> str:
         return (
@@ -79,15 +71,15 @@ class NeymanPearsonTest:
 
 
 def neyman_pearson(
-    x_p: Any,
-    x_q: Any,
+    x_p: Data,
+    x_q: Data,
     *,
     level: float = 0.05,
-    weights_p: Any = None,
-    weights_q: Any = None,
-    counts_p: Any = None,
-    counts_q: Any = None,
-    **options: Any,
+    weights_p: npt.ArrayLike | None = None,
+    weights_q: npt.ArrayLike | None = None,
+    counts_p: npt.ArrayLike | None = None,
+    counts_q: npt.ArrayLike | None = None,
+    **options: Unpack[Given],
 ) -> NeymanPearsonTest:
     """Learn the most powerful test of Q (the null, such as clean data) against P.
 
@@ -98,16 +90,16 @@ def neyman_pearson(
         x_p: A sample of the alternative.
         x_q: A sample of the null.
         level: The chance of rejecting a point from Q.
-        weights_p: Survey weights of `x_p`.
-        weights_q: Survey weights of `x_q`. With them the level is asymptotic.
-        counts_p: How many observations each row of `x_p` stands for.
-        counts_q: The same for `x_q`.
+        weights_p, weights_q, counts_p, counts_q: As in `drrkhs.estimate`. With `weights_q` the
+            level is asymptotic.
         **options: Those of `drrkhs.estimate`.
+
+    Examples:
+        >>> dr.neyman_pearson(*dr.datasets.gaussians(1.0).sample(200)).reject([0.0, 3.0])
+        array([False,  True])
     """
-    settings, level = checked_options(**options), checks.probability("level", level)
-    samples = prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), settings.kernel, FEWEST_ROWS
-    )
+    settings, level = Options(options), checks.probability("level", level)
+    samples = settings.prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), FEWEST_ROWS)
     rows, needed = len(samples.q), int(np.ceil(1 / level - 1 - 1e-9))
     if rows < needed + 2:
         raise ValueError(

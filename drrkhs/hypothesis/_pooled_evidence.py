@@ -10,7 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import logsumexp
 
-from drrkhs._estimate.radial_features import RadialFeatures, fit_columns, spread_out, views_of
+from drrkhs._core import occam_cost
+from drrkhs._estimate import RadialFeatures, fit_columns, spread_out, views_of
 
 # Set with benchmarks/hypothesis.py.
 STRENGTHS = np.array([0.7, 3.0, 12.0])  # of the signal over the noise, in a term's main direction
@@ -44,8 +45,8 @@ def pooled_evidence(
         if spectrum[-1] > 1e-6 * rows:
             strengths = np.outer(STRENGTHS / spectrum[-1], np.abs(spectrum))
             filters = STRENGTHS[:, None] / spectrum[-1] / (1 + strengths)
-            gains = filters @ (axes.T @ gradients) ** 2 - np.log1p(strengths).sum(1, keepdims=True)
-            evidence = np.logaddexp(evidence, logsumexp(gains / 2, axis=0) - cost)
+            gains = filters @ (axes.T @ gradients) ** 2 / 2 - occam_cost(strengths)[:, None]
+            evidence = np.logaddexp(evidence, logsumexp(gains, axis=0) - cost)
             prior = np.logaddexp(prior, np.log(len(STRENGTHS)) - cost)
     evidence = evidence - prior if np.isfinite(prior) else np.zeros_like(evidence)
     return float(evidence[0]), evidence[1:]

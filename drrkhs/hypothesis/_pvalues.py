@@ -1,26 +1,27 @@
 """P-values from the scores of rows that the fit has not seen. All are pure functions."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from drrkhs._core.pooling import float_dtype, normalized
-from drrkhs._util import checks
-from drrkhs._util.arrays import nan_unless
+from drrkhs._util import checks, float_dtype, kish_size, nan_unless, normalized
+from drrkhs._util.shapes import Numbers, PerRow, PerRowLike, RandomKey, Scalar, ScalarLike
 
 TIE = 1e-4  # of the scores' spread: rounding can part equal points' scores by this much
 
 
 def rank_pvalue(
-    scores: ArrayLike,
-    scores_q: ArrayLike,
+    scores: PerRowLike,
+    scores_q: PerRowLike,
     *,
-    weights_q: ArrayLike | None = None,
-    key: ArrayLike | None = None,
-) -> Array:
+    weights_q: PerRowLike | None = None,
+    key: RandomKey | None = None,
+) -> PerRow:
     """For each of `scores`, (1 + #{scores_q ≥ score})/(n + 1): small if it is too high for Q.
 
     Args:
@@ -29,6 +30,10 @@ def rank_pvalue(
         weights_q: Their survey weights. With them the level is asymptotic.
         key: Breaks ties at random, which makes the p-value exactly uniform under Q. Without it
             ties count against rejection.
+
+    Examples:
+        >>> dr.hypothesis.rank_pvalue([2.5, 9.0], [1.0, 2.0, 3.0]).tolist()
+        [0.5, 0.25]
     """
     reference, weights = checks.weighted("scores_q", scores_q, "weights_q", weights_q)
     return _rank_pvalue(checks.real_array("scores", scores), reference, weights, key)
@@ -36,7 +41,7 @@ def rank_pvalue(
 
 @jax.jit
 def _rank_pvalue(
-    scores: Array, reference: Array, weights: Array | None, key: Array | None
+    scores: PerRow, reference: PerRow, weights: PerRow | None, key: RandomKey | None
 ) -> Array:
     dtype = float_dtype(scores, reference)
     shares = normalized(weights, len(reference), dtype)
@@ -56,9 +61,17 @@ def _rank_pvalue(
 
 
 def permutation_pvalue(
-    scores_p: ArrayLike, scores_q: ArrayLike, *, resamples: int = 999, key: ArrayLike | None = None
-) -> Array:
-    """The exact p-value of "the scores of P are no higher on average", by permuting labels."""
+    scores_p: PerRowLike,
+    scores_q: PerRowLike,
+    *,
+    resamples: int = 999,
+    key: RandomKey | None = None,
+) -> Scalar:
+    """The exact p-value of "the scores of P are no higher on average", by permuting labels.
+
+    Examples:
+        >>> pvalue = dr.hypothesis.permutation_pvalue([2, 3, 4], [0, 1, 2])
+    """
     scores_p, _ = checks.weighted("scores_p", scores_p, "", None)
     scores_q, _ = checks.weighted("scores_q", scores_q, "", None)
     scores = jnp.concatenate([jnp.asarray(scores_p), jnp.asarray(scores_q)])
@@ -67,7 +80,7 @@ def permutation_pvalue(
 
 
 @partial(jax.jit, static_argnames="resamples")
-def permuted(scores: Array, rows_p: Array, rows: Array, key: Array, resamples: int) -> Array:
+def permuted(scores: PerRow, rows_p: Array, rows: Array, key: RandomKey, resamples: int) -> Scalar:
     """The first `rows_p` scores are from P, and those from `rows` on are padding."""
     places = jnp.arange(len(scores))
     scores = scores.astype(float_dtype(scores))
@@ -87,41 +100,55 @@ def permuted(scores: Array, rows_p: Array, rows: Array, key: Array, resamples: i
 
 
 def bootstrap_pvalue(
-    scores_p: ArrayLike,
-    scores_q: ArrayLike,
+    scores_p: PerRowLike,
+    scores_q: PerRowLike,
     *,
-    weights_p: ArrayLike | None = None,
-    weights_q: ArrayLike | None = None,
+    weights_p: PerRowLike | None = None,
+    weights_q: PerRowLike | None = None,
     resamples: int = 999,
-    key: ArrayLike | None = None,
-) -> Array:
-    """The same for weighted rows, which cannot be permuted: a multiplier bootstrap, asymptotic."""
+    key: RandomKey | None = None,
+) -> Scalar:
+    """The same for weighted rows, which cannot be permuted: a multiplier bootstrap, asymptotic.
+
+    Examples:
+        >>> pvalue = dr.hypothesis.bootstrap_pvalue([2, 3, 4], [0, 1, 2], weights_q=[1, 2, 1])
+    """
     p = checks.weighted("scores_p", scores_p, "weights_p", weights_p)
     q = checks.weighted("scores_q", scores_q, "weights_q", weights_q)
     return _multiplied(p, q, _key(key), checks.count("resamples", resamples))
 
 
 @partial(jax.jit, static_argnames="resamples")
-def _multiplied(p: tuple, q: tuple, key: Array, resamples: int) -> Array:
+def _multiplied(p: tuple, q: tuple, key: RandomKey, resamples: int) -> Array:
     dtype = float_dtype(p[0], q[0])
     shares_p, shares_q = (normalized(weights, len(scores), dtype) for scores, weights in (p, q))
     shares = jnp.concatenate([shares_p, -shares_q])
     scores = jnp.where(shares == 0, 0, jnp.concatenate([p[0], q[0]]).astype(dtype))
     # Centred on the mean that both samples share if the hypothesis is true.
-    precisions = jnp.concatenate([side / jnp.sum(side**2) for side in (shares_p, shares_q)])
+    precisions = jnp.concatenate([side * kish_size(side) for side in (shares_p, shares_q)])
     terms = shares * (scores - jnp.average(scores, weights=precisions))
 
-    def flipped(key: Array) -> Array:
+    def flipped(key: RandomKey) -> Array:
         return jnp.sum(jax.random.rademacher(key, terms.shape, dtype) * terms)
 
     totals = lax.map(flipped, jax.random.split(key, resamples))
     return _pvalue(totals, jnp.sum(terms) - 10 * TIE * jnp.linalg.norm(terms))
 
 
-def _key(key: ArrayLike | None) -> ArrayLike:
+def _key(key: RandomKey | None) -> ArrayLike:
     return jax.random.key(0) if key is None else key
 
 
-def _pvalue(resampled: Array, observed: Array) -> Array:
-    pvalue = (1 + jnp.sum(resampled >= observed)) / (1 + len(resampled))
-    return nan_unless(jnp.isfinite(observed), pvalue.astype(observed.dtype))
+def share_at_least(resampled: Numbers, observed: ScalarLike) -> Any:
+    """Among the resampled statistics and the observed one."""
+    return (1 + (resampled >= observed).sum()) / (1 + len(resampled))
+
+
+def unrounded(pvalues: ArrayLike, draws: int) -> np.ndarray:
+    """Shares of `draws` + 1, without float32's rounding, which puts 0.05 above the level 0.05."""
+    return np.round(np.asarray(pvalues, float) * (draws + 1)) / (draws + 1)
+
+
+def _pvalue(resampled: Array, observed: Scalar) -> Scalar:
+    pvalue = share_at_least(resampled, observed).astype(observed.dtype)
+    return nan_unless(jnp.isfinite(observed), pvalue)

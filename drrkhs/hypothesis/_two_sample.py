@@ -1,19 +1,17 @@
 """Are two samples from one distribution?"""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import jax
 import numpy as np
+import numpy.typing as npt
 
-from drrkhs._data.samples import Sample, prepare
-from drrkhs._estimate.cross_fitting import FEWEST_ROWS, hold_out
-from drrkhs._estimate.options import checked_options
-from drrkhs._estimate.result import Estimate
-from drrkhs._util import checks
-from drrkhs._util.arrays import padded
+from drrkhs._data import Data, Sample
+from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, encoded, hold_out
+from drrkhs._util import checks, padded
 from drrkhs.hypothesis._pooled_evidence import pooled_evidence
-from drrkhs.hypothesis._pvalues import bootstrap_pvalue, permuted
+from drrkhs.hypothesis._pvalues import bootstrap_pvalue, permuted, share_at_least, unrounded
 
 MAX_POOLED_ROWS = 10_000
 MAX_POOLED_COLUMNS = 500
@@ -37,15 +35,15 @@ class TwoSampleTest:
 
 
 def two_sample_test(
-    x_p: Any,
-    x_q: Any,
+    x_p: Data,
+    x_q: Data,
     *,
-    weights_p: Any = None,
-    weights_q: Any = None,
-    counts_p: Any = None,
-    counts_q: Any = None,
+    weights_p: npt.ArrayLike | None = None,
+    weights_q: npt.ArrayLike | None = None,
+    counts_p: npt.ArrayLike | None = None,
+    counts_q: npt.ArrayLike | None = None,
     resamples: int = 999,
-    **options: Any,
+    **options: Unpack[Given],
 ) -> TwoSampleTest:
     """Test whether P = Q. Without weights the p-value is exact; with them it is asymptotic.
 
@@ -56,17 +54,16 @@ def two_sample_test(
     Args:
         x_p: One sample.
         x_q: The other.
-        weights_p: Survey weights of `x_p`.
-        weights_q: Survey weights of `x_q`.
-        counts_p: How many observations each row of `x_p` stands for.
-        counts_q: The same for `x_q`.
+        weights_p, weights_q, counts_p, counts_q: As in `drrkhs.estimate`.
         resamples: The permutations or bootstrap draws, at most 20,000.
         **options: Those of `drrkhs.estimate`.
+
+    Examples:
+        >>> dr.two_sample_test(*dr.datasets.gaussians(1.0).sample(200)).pvalue
+        0.001
     """
-    settings, resamples = checked_options(**options), checked_resamples(resamples)
-    samples = prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), settings.kernel, FEWEST_ROWS
-    )
+    settings, resamples = Options(options), checked_resamples(resamples)
+    samples = settings.prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), FEWEST_ROWS)
     p, q = samples.p, samples.q
     shaping = {name for name, value in options.items() if value is not None}
     is_small = len(p) + len(q) <= MAX_POOLED_ROWS and p.x.shape[1] <= MAX_POOLED_COLUMNS
@@ -76,12 +73,12 @@ def two_sample_test(
         and not (p.is_weighted or q.is_weighted)
     ):
         statistic, resampled = pooled_evidence(p.x, q.x, resamples, settings.seed)
-        pvalue = (1 + np.sum(resampled >= statistic - 1e-4)) / (1 + resamples)
+        pvalue = share_at_least(resampled, statistic - 1e-4)
         return TwoSampleTest(statistic, float(pvalue), "log Bayes factor; permutations, exact")
     return compare(*hold_out(samples, settings, 0.5, 0.5), resamples, settings.seed)
 
 
-def checked_resamples(resamples: Any) -> int:
+def checked_resamples(resamples: int) -> int:
     if checks.count("resamples", resamples) > MAX_RESAMPLES:
         raise ValueError(f"resamples is {resamples}. Pass at most {MAX_RESAMPLES:,}.")
     return int(resamples)
@@ -89,7 +86,7 @@ def checked_resamples(resamples: Any) -> int:
 
 def compare(estimate: Estimate, p: Sample, q: Sample, resamples: int, seed: int) -> TwoSampleTest:
     """Test whether the log-ratio is higher on `p` than on `q`. The estimate has seen neither."""
-    log_ratios = estimate._encoded_log_ratio(np.concatenate([p.x, q.x]))
+    log_ratios = encoded(estimate).log_ratio(np.concatenate([p.x, q.x]))
     scores = np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)
     on_p, on_q = np.split(scores - scores.mean(), [len(p)])
     statistic = float(np.average(on_p, weights=p.weights) - np.average(on_q, weights=q.weights))
@@ -103,5 +100,5 @@ def compare(estimate: Estimate, p: Sample, q: Sample, resamples: int, seed: int)
     else:
         pvalue = permuted(padded(np.r_[on_p, on_q]), len(p), len(scores), key, resamples)
         method = "permutations, exact"
-    exact = round(float(pvalue) * (resamples + 1)) / (resamples + 1)  # float32's 0.05 is above 0.05
+    exact = float(unrounded(pvalue, resamples))
     return TwoSampleTest(statistic, exact, f"difference of held-out mean log-ratios; {method}")

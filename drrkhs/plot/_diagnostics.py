@@ -1,25 +1,28 @@
 """Plots that show whether to trust an estimate."""
 
-from typing import Any
-
 import numpy as np
+import numpy.typing as npt
+from matplotlib.axes import Axes
 
-from drrkhs._core.results import Path
-from drrkhs._data.subsample import effective_size
-from drrkhs._estimate.diagnostics import IMBALANCE_LIMIT
-from drrkhs._estimate.result import Estimate
-from drrkhs._util import checks
+from drrkhs._core import Path
+from drrkhs._estimate import IMBALANCE_LIMIT, Estimate, encoded
+from drrkhs._util import checks, kish_size
 from drrkhs.plot._style import BLUE, GREEN, GREY, ORANGE, axes, label, name_ticks
 from drrkhs.rules._select import Selection, select
 
 
-def path(source: Estimate | Path, selection: Selection | None = None, *, ax: Any = None) -> Any:
+def path(
+    source: Estimate | Path, selection: Selection | None = None, *, ax: Axes | None = None
+) -> Axes:
     """The rule's evidence along the λ grid, and its choice.
 
     Args:
         source: An estimate, or a path.
         selection: The result of `select` on that path. By default the estimate's own, or Lepskii's.
         ax: The axes to draw on. By default new ones.
+
+    Examples:
+        >>> ax = dr.plot.path(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)))
     """
     if isinstance(source, Estimate):
         return path(source.path, selection or source.selection, ax=ax)
@@ -49,67 +52,52 @@ def path(source: Estimate | Path, selection: Selection | None = None, *, ax: Any
     return ax
 
 
-def weights(source: Any, *, ax: Any = None) -> Any:
+def weights(source: Estimate | npt.ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Histograms of the rows and of their total weight, by the size of the weight.
 
     Args:
         source: Importance weights, or an estimate for those of its own `x_q`.
         ax: The axes to draw on. By default new ones.
+
+    Examples:
+        >>> ax = dr.plot.weights(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)))
     """
     if isinstance(source, Estimate):
-        q = source._inputs[0].q
-        source = q.weights * np.exp(source._encoded_log_ratio(q.x))
+        q = encoded(source).fitted()[0].q
+        source = q.weights * np.exp(encoded(source).log_ratio(q.x))
     values = np.asarray(
         checks.weights("source", source, len(checks.vector("source", source))), float
     )
     values = values[values > 0] / values[values > 0].mean()
     shown = np.maximum(values, 1e-4)
-    bins, ax = np.geomspace(shown.min() / 1.1, shown.max() * 1.1, 40), axes(ax)
-    ax.hist(
-        shown,
-        bins,
-        weights=np.full(len(values), 1 / len(values)),
-        color=BLUE,
-        alpha=0.5,
-        label="rows",
-    )
-    ax.hist(
-        shown,
-        bins,
-        weights=values / values.sum(),
-        histtype="step",
-        color=ORANGE,
-        lw=2,
-        label="total weight",
-    )
-    ax.set(
-        xscale="log", title=f"Effective size {effective_size(values):,.0f} of {len(values):,} rows"
-    )
+    bins, ax = np.geomspace(shown.min() / 1.1, shown.max() * 1.1, 40).tolist(), axes(ax)
+    rows, shares = np.full(len(values), 1 / len(values)), values / values.sum()
+    ax.hist(shown, bins, weights=rows, color=BLUE, alpha=0.5, label="rows")
+    ax.hist(shown, bins, weights=shares, histtype="step", color=ORANGE, lw=2, label="total weight")
+    ax.set_xscale("log")
+    ax.set_title(f"Effective size {kish_size(values):,.0f} of {len(values):,} rows")
     label(ax, "weight (mean 1" + "; at least 0.0001" * bool(values.min() < 1e-4) + ")", "share")
     ax.legend()
     return ax
 
 
-def balance(estimate: Estimate, *, most: int = 20, ax: Any = None) -> Any:
+def balance(estimate: Estimate, *, most: int = 20, ax: Axes | None = None) -> Axes:
     """Each column's standardised mean difference, before and after weighting.
 
     Args:
         estimate: The result of `drrkhs.estimate`.
         most: How many columns to show, the least balanced first.
         ax: The axes to draw on. By default new ones.
+
+    Examples:
+        >>> ax = dr.plot.balance(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)))
     """
-    figures = checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)").diagnostics
+    figures = encoded(estimate).diagnostics
     shown = figures.least_balanced(checks.count("most", most))[::-1]
     before, after = figures.imbalance_before[shown], figures.imbalance_after[shown]
     ax, places = axes(ax, max(2.5, 1.2 + 0.27 * len(shown))), range(len(shown))
-    ax.axvspan(
-        -IMBALANCE_LIMIT,
-        IMBALANCE_LIMIT,
-        color=GREEN,
-        alpha=0.12,
-        lw=0,
-        label=f"within {IMBALANCE_LIMIT}",
-    )
+    limit = IMBALANCE_LIMIT
+    ax.axvspan(-limit, limit, color=GREEN, alpha=0.12, lw=0, label=f"within {limit}")
     ax.hlines(places, before, after, color=GREY, lw=0.8)
     ax.plot(before, places, "o", color=ORANGE, markerfacecolor="white", label="before weighting")
     ax.plot(after, places, "s", color=BLUE, label="after")
@@ -119,15 +107,18 @@ def balance(estimate: Estimate, *, most: int = 20, ax: Any = None) -> Any:
     return ax
 
 
-def relevance(estimate: Estimate, *, most: int = 20, ax: Any = None) -> Any:
+def relevance(estimate: Estimate, *, most: int = 20, ax: Axes | None = None) -> Axes:
     """Each column's share of the shift, as in `Estimate.relevance`.
 
     Args:
         estimate: The result of `drrkhs.estimate`.
         most: How many columns to show, the largest share first.
         ax: The axes to draw on. By default new ones.
+
+    Examples:
+        >>> ax = dr.plot.relevance(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)))
     """
-    figures = checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)").diagnostics
+    figures = encoded(estimate).diagnostics
     names = list(figures.drivers)[: checks.count("most", most)][::-1]
     shares = [100 * figures.drivers[name] for name in names]
     ax = axes(ax, max(2.0, 1.0 + 0.27 * len(names)))

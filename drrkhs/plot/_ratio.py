@@ -1,14 +1,15 @@
 """The ratio over the two samples."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.dates import ConciseDateFormatter
 
-from drrkhs._data.samples import Sample
-from drrkhs._estimate.result import Estimate
-from drrkhs._util import checks
+from drrkhs._data import Data, Sample
+from drrkhs._estimate import Encoded, Estimate, encoded
 from drrkhs.plot._style import BLUE, GREY, ORANGE, axes, label, name_ticks
 
 DOTS = 400  # of each sample
@@ -19,8 +20,13 @@ SIDES = ("P (numerator)", ORANGE, "^"), ("Q (denominator)", BLUE, "o")
 
 
 def ratio(
-    estimate: Estimate, x_p: Any = None, x_q: Any = None, *, columns: Any = None, ax: Any = None
-) -> Any:
+    estimate: Estimate,
+    x_p: Data | None = None,
+    x_q: Data | None = None,
+    *,
+    columns: Hashable | list[Hashable] = None,
+    ax: Axes | None = None,
+) -> Axes:
     """The ratio over the two samples, along one column or two.
 
     If the fit has other columns too, each dot is a row's own ratio, and the line is the ratio of
@@ -33,22 +39,25 @@ def ratio(
         columns: A column's name (its position, for arrays), or a list of two numeric ones. By
             default both of two numeric columns, or else the one that drives the shift most.
         ax: The axes to draw on. By default new ones.
+
+    Examples:
+        >>> ax = dr.plot.ratio(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)))
     """
-    checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")
-    p = estimate._inputs[0].p if x_p is None else Sample.of(estimate._encoding("x_p", x_p))
-    q = estimate._inputs[0].q if x_q is None else Sample.of(estimate._encoding("x_q", x_q))
-    shown = [_Column(estimate, index) for index in _indices(estimate, columns)]
+    fit = encoded(estimate)
+    p = fit.fitted()[0].p if x_p is None else Sample.of(fit.encoding("x_p", x_p))
+    q = fit.fitted()[0].q if x_q is None else Sample.of(fit.encoding("x_q", x_q))
+    shown = [_Column(fit, index) for index in _indices(fit, columns)]
     if shown[0].field.kind != "category":  # a blank cell has no place on a numeric axis
         p, q = (s.take(~np.any([c.is_blank(s.x) for c in shown], axis=0)) for s in (p, q))
     if len(p) == 0 or len(q) == 0:
         raise ValueError("x_p or x_q is empty, or blank in these columns. Pass rows that are not.")
     ax = axes(ax)
     if len(shown) == 2:
-        _plane(ax, estimate, (p, q), *shown)
+        _plane(ax, fit, (p, q), *shown)
     elif shown[0].field.kind == "category":
-        _categories(ax, estimate, (p, q), shown[0])
+        _categories(ax, fit, (p, q), shown[0])
     else:
-        _line(ax, estimate, (p, q), shown[0])
+        _line(ax, fit, (p, q), shown[0])
     for axis, column in zip((ax.xaxis, ax.yaxis), shown, strict=False):
         if column.field.kind == "time":
             axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
@@ -56,14 +65,14 @@ def ratio(
     return ax
 
 
-def _indices(estimate: Estimate, columns: Any) -> list[int]:
-    encoding = estimate._encoding
+def _indices(fit: Encoded, columns: Hashable | list[Hashable]) -> list[int]:
+    encoding = fit.encoding
     names = [field.name for field in encoding.fields]
     numeric = [field.kind != "category" for field in encoding.fields]
     if columns is None and numeric == [True, True]:
         return [0, 1]
     if columns is None:
-        return [encoding.names.index(next(iter(estimate.diagnostics.drivers)))]
+        return [encoding.names.index(next(iter(fit.diagnostics.drivers)))]
     wanted = columns if isinstance(columns, list | tuple) and columns not in names else [columns]
     indices = [names.index(name) for name in wanted if name in names]
     is_plane = len(set(indices)) == 2 and all(numeric[index] for index in indices)
@@ -75,8 +84,8 @@ def _indices(estimate: Estimate, columns: Any) -> list[int]:
 class _Column:
     """One field of the encoding, as an axis."""
 
-    def __init__(self, estimate: Estimate, index: int) -> None:
-        encoding = estimate._encoding
+    def __init__(self, fit: Encoded, index: int) -> None:
+        encoding = fit.encoding
         self.field, self.place = encoding.fields[index], encoding.slices[index]
         self.name = encoding.names[index] + " (seconds)" * (self.field.kind == "duration")
 
@@ -97,16 +106,16 @@ class _Column:
         return np.linspace(low, high if high > low else low + 1, count)
 
 
-def _dots(estimate: Estimate, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def _dots(fit: Encoded, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     x = sample.x[np.random.default_rng(0).permutation(len(sample))[:DOTS]]
-    return x, np.exp(estimate._encoded_log_ratio(x))
+    return x, np.exp(fit.log_ratio(x))
 
 
 def _own_ratio(
-    estimate: Estimate, samples: tuple[Sample, Sample], groups: list, count: int
+    fit: Encoded, samples: tuple[Sample, Sample], groups: list, count: int
 ) -> np.ndarray:
     """The ratio of one column's groups of rows, from the fitted chance that a row is from P."""
-    ratios = np.exp(estimate._encoded_log_ratio(np.concatenate([s.x for s in samples])))
+    ratios = np.exp(fit.log_ratio(np.concatenate([s.x for s in samples])))
     shares, group = (
         np.concatenate([s.weights / s.weights.sum() for s in samples]),
         np.concatenate(groups),
@@ -115,31 +124,24 @@ def _own_ratio(
     return as_p / np.where(as_q > 0, as_q, np.nan)
 
 
-def _line(ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], column: _Column) -> None:
+def _line(ax: Axes, fit: Encoded, samples: tuple[Sample, Sample], column: _Column) -> None:
     edges = column.grid(samples, BINS + 1)
     heights = [
         np.histogram(column.of(s.x), edges, weights=s.weights / s.weights.sum())[0] for s in samples
     ]
     for height, (name, color, _) in zip(heights, SIDES, strict=True):
         outline = column.in_units(edges), 0.22 * np.r_[height, height[-1]] / np.max(heights)
-        ax.fill_between(
-            *outline,
-            step="post",
-            color=color,
-            alpha=0.35,
-            lw=0,
-            label=name,
-            transform=ax.get_xaxis_transform(),
-        )
-    if len(estimate._encoding.fields) == 1:
+        floor: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "step": "post", "lw": 0}
+        ax.fill_between(*outline, color=color, alpha=0.35, label=name, **floor)
+    if len(fit.encoding.fields) == 1:
         grid = column.grid(samples, 300)
         points = np.pad(grid[:, None], ((0, 0), (0, column.field.width - 1)))
-        at, band = column.in_units(grid), np.exp(estimate._encoded_band(points, 1.96))
-        ratios = np.exp(estimate._encoded_log_ratio(points))
+        at, band = column.in_units(grid), np.exp(fit.band(points, 1.96))
+        ratios = np.exp(fit.log_ratio(points))
         ax.plot(at, ratios, color="black", label="estimate")
         ax.fill_between(at, *band, color=GREY, alpha=0.3, lw=0, label="95 % band")
     else:
-        dots = [_dots(estimate, sample) for sample in samples]
+        dots = [_dots(fit, sample) for sample in samples]
         for (x, values), (_, color, marker) in zip(dots, SIDES, strict=True):
             ax.scatter(
                 column.in_units(column.of(x)), values, 8, color, marker=marker, alpha=0.4, lw=0
@@ -147,7 +149,7 @@ def _line(ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], column: _
         pooled = np.concatenate([column.of(sample.x) for sample in samples])
         cuts = np.quantile(pooled, np.arange(1, GROUPS) / GROUPS)
         groups = [np.digitize(column.of(sample.x), cuts) for sample in samples]
-        own, group = _own_ratio(estimate, samples, groups, GROUPS), np.concatenate(groups)
+        own, group = _own_ratio(fit, samples, groups, GROUPS), np.concatenate(groups)
         known = np.unique(group)
         at = column.in_units(np.array([np.median(pooled[group == each]) for each in known]))
         ax.plot(at, own[known], ".-", color="black", label="this column's own ratio")
@@ -160,9 +162,7 @@ def _line(ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], column: _
     label(ax, column.name, "ratio dP/dQ")
 
 
-def _categories(
-    ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], column: _Column
-) -> None:
+def _categories(ax: Axes, fit: Encoded, samples: tuple[Sample, Sample], column: _Column) -> None:
     names = [suffix.removeprefix(" = ").removeprefix(" is ") for suffix in column.field.suffixes]
     totals = sum(sample.x[:, column.place].sum(axis=0) for sample in samples)
     shown = np.sort(np.argsort(-totals, kind="stable")[:CATEGORIES])
@@ -173,11 +173,11 @@ def _categories(
         return np.c_[x[:, column.place][:, shown], np.full(len(x), 0.5)].argmax(axis=1)
 
     for sample, (name, color, marker), side in zip(samples, SIDES, (0.15, -0.15), strict=True):
-        x, values = _dots(estimate, sample)
+        x, values = _dots(fit, sample)
         places = group(x) + side + np.linspace(-0.1, 0.1, len(x))
         ax.scatter(values, places, 8, color, marker=marker, alpha=0.5, lw=0, label=name)
     groups = [group(sample.x) for sample in samples]
-    own = _own_ratio(estimate, samples, groups, count)[:count]
+    own = _own_ratio(fit, samples, groups, count)[:count]
     ax.plot(own, range(count), "D", color="black", label="this column's own ratio")
     ax.axvline(1, color=GREY, lw=0.8, linestyle=":")
     ax.set_xscale("log")
@@ -185,24 +185,26 @@ def _categories(
     label(ax, "ratio dP/dQ", column.name)
 
 
-def _plane(ax: Any, estimate: Estimate, samples: tuple[Sample, Sample], *columns: _Column) -> None:
-    dots = [_dots(estimate, sample) for sample in samples]
+def _plane(ax: Axes, fit: Encoded, samples: tuple[Sample, Sample], *columns: _Column) -> None:
+    dots = [_dots(fit, sample) for sample in samples]
     reach = np.clip(np.quantile(np.abs(np.log([*dots[0][1], *dots[1][1]])), 0.98), 0.4, 7)
-    colors = {"cmap": "PuOr_r", "norm": LogNorm(np.exp(-reach), np.exp(reach))}
+    colors: dict[str, Any] = {"cmap": "PuOr_r", "norm": LogNorm(np.exp(-reach), np.exp(reach))}
     grids, is_whole = (
         [column.grid(samples, 90) for column in columns],
-        len(estimate._encoding.fields) == 2,
+        len(fit.encoding.fields) == 2,
     )
     if is_whole:
         points = np.zeros((90 * 90, samples[0].x.shape[1]))
         for column, values in zip(columns, np.meshgrid(*grids), strict=True):
             points[:, column.place.start] = values.ravel()
-        ratios = np.exp(estimate._encoded_log_ratio(points)).reshape(90, 90)
+        ratios = np.exp(fit.log_ratio(points)).reshape(90, 90)
         edges = (column.in_units(grid) for column, grid in zip(columns, grids, strict=True))
         colored = ax.pcolormesh(*edges, ratios, rasterized=True, **colors)
     for (x, values), (name, _, marker), face in zip(dots, SIDES, ("black", "white"), strict=True):
         at = (column.in_units(column.of(x)) for column in columns)
-        fill = {"color": face, "s": 9} if is_whole else {"c": values, "s": 20, **colors}
+        fill: dict[str, Any] = (
+            {"color": face, "s": 9} if is_whole else {"c": values, "s": 20, **colors}
+        )
         drawn = ax.scatter(*at, marker=marker, edgecolors=GREY, lw=0.3, label=name, **fill)
     ax.figure.colorbar(colored if is_whole else drawn, ax=ax, label="ratio dP/dQ", extend="both")
     x_ends, y_ends = (

@@ -6,22 +6,30 @@ aggregation", ICLR 2023.
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+import numpy.typing as npt
 from scipy import optimize
 from scipy.special import expit
 
 from drrkhs import links
-from drrkhs._core.results import Fit, Path
-from drrkhs._data.multiplicity import row_counts, row_weights
-from drrkhs._data.tables import Table, index_of
-from drrkhs._estimate.result import Estimate
+from drrkhs._core import Fit, Path
+from drrkhs._util import Rows, index_of
 from drrkhs.rules._select import Selection
 
 LogRatio = Callable[[Any], Any]
 LOG_CAP = np.log(links.CAP)
 MOST_WEIGHT = 10.0  # or held-out rows that a candidate separates would have no best weight
+
+
+@runtime_checkable
+class Tuned(Protocol):
+    """An `Estimate`, as far as it matters here."""
+
+    path: Path
+
+    def transform(self, x: object) -> np.ndarray: ...
 
 
 class Aggregate:
@@ -39,14 +47,14 @@ class Aggregate:
         self._candidates, self.weights = candidates, weights
         self.risk, self.candidate_risks = float(risks[0]), risks[1:]
 
-    def log_ratio(self, x: Any) -> np.ndarray:
+    def log_ratio(self, x: object) -> np.ndarray:
         """The logarithm of the ratio at each row of `x`."""
         used = [
             f if weight else None for f, weight in zip(self._candidates, self.weights, strict=True)
         ]
         return np.clip(self.weights @ _evaluated(used, "x", x, _rows(x)), -LOG_CAP, LOG_CAP)
 
-    def __call__(self, x: Any) -> np.ndarray:
+    def __call__(self, x: object) -> np.ndarray:
         """The ratio at each row of `x`."""
         return np.exp(self.log_ratio(x))
 
@@ -56,14 +64,14 @@ class Aggregate:
 
 
 def aggregate(
-    candidates: Any,
-    x_p: Any,
-    x_q: Any,
+    candidates: Path | Tuned | Iterable[object],
+    x_p: object,
+    x_q: object,
     *,
-    weights_p: Any = None,
-    weights_q: Any = None,
-    counts_p: Any = None,
-    counts_q: Any = None,
+    weights_p: npt.ArrayLike | None = None,
+    weights_q: npt.ArrayLike | None = None,
+    counts_p: npt.ArrayLike | None = None,
+    counts_q: npt.ArrayLike | None = None,
 ) -> Aggregate:
     """Combine log-ratios, with the weights that minimise the logistic risk on held-out rows.
 
@@ -76,19 +84,20 @@ def aggregate(
             log-ratio when log(rows of P/rows of Q) is subtracted.
         x_p: Rows of P that no candidate was fitted on, as the candidates take them.
         x_q: The same of Q.
-        weights_p: Survey weights of `x_p`.
-        weights_q: Survey weights of `x_q`.
-        counts_p: How many observations each row of `x_p` stands for.
-        counts_q: The same for `x_q`.
+        weights_p, weights_q, counts_p, counts_q: As in `drrkhs.estimate`.
+
+    Examples:
+        >>> x_p, x_q = dr.datasets.gaussians(1.0).sample(200)
+        >>> best = dr.aggregate([lambda x: x[:, 0] - 0.5, lambda x: x[:, 0] ** 2], x_p, x_q)
     """
     functions, margins, shares = _functions(candidates), [], []
     sides = ("p", 1, x_p, weights_p, counts_p), ("q", -1, x_q, weights_q, counts_q)
     for side, label, x, weights, counts in sides:
-        table = Table(f"x_{side}", {}, False, (_rows(x),), index_of(x))
+        table = Rows(f"x_{side}", (_rows(x),), index_of(x))
         if len(table) == 0:
             raise ValueError(f"x_{side} is empty. Pass held-out rows of each sample.")
-        totals = row_weights(f"weights_{side}", weights, table)
-        totals = totals * row_counts(f"counts_{side}", counts, table)
+        totals = table.weights(f"weights_{side}", weights)
+        totals = totals * table.counts(f"counts_{side}", counts)
         values = _evaluated(functions, f"x_{side}", x, len(table), totals > 0)
         margins.append(label * values[:, totals > 0])
         shares.append(totals[totals > 0] / totals.sum() / 2)
@@ -110,10 +119,10 @@ def aggregate(
     return Aggregate(functions, best.x, np.r_[best.fun, risks])
 
 
-def _functions(candidates: Any) -> list[LogRatio | None]:
+def _functions(candidates: object) -> list[LogRatio | None]:
     """Each candidate as a function; None for a failed fit of a path."""
     functions: list[Any]
-    if isinstance(candidates, Estimate):
+    if isinstance(candidates, Tuned):
         models = _functions(candidates.path)
         return [f and partial(_on_raw_rows, candidates, f) for f in models]
     if isinstance(candidates, Path):
@@ -130,7 +139,7 @@ def _functions(candidates: Any) -> list[LogRatio | None]:
     return functions
 
 
-def _function(candidate: Any) -> LogRatio:
+def _function(candidate: object) -> LogRatio:
     # Our own objects give the ratio when they are called, and not its logarithm.
     holder = candidate.model if isinstance(candidate, Fit | Selection) else candidate
     function = getattr(holder, "log_ratio", holder)
@@ -148,12 +157,16 @@ def _rows(x: Any) -> int:
     return x.shape[0] if hasattr(x, "shape") else len(x)
 
 
-def _on_raw_rows(estimate: Estimate, log_ratio: LogRatio, x: Any) -> Any:
+def _on_raw_rows(estimate: Tuned, log_ratio: LogRatio, x: object) -> Any:
     return log_ratio(estimate.transform(x))
 
 
 def _evaluated(
-    functions: list[LogRatio | None], argument: str, x: Any, rows: int, used: Any = True
+    functions: list[LogRatio | None],
+    argument: str,
+    x: object,
+    rows: int,
+    used: np.ndarray | bool = True,
 ) -> np.ndarray:
     values = np.zeros((len(functions), rows))
     for index, function in enumerate(functions):

@@ -4,13 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs._core.pooling import assign_folds
-from drrkhs._core.results import Path
-from drrkhs._core.solving import solve
-from drrkhs._core.survey import Survey
-from drrkhs._util import checks
-from drrkhs._util.arrays import matmul
-from drrkhs._util.pytree import replace, static
+from drrkhs._core import Path, Survey, assign_folds, occam_cost, solve, training_of
+from drrkhs._util import checks, matmul, replace, static
 from drrkhs.rules._verdict import Rule, Verdict, lowest
 from drrkhs.solvers._objective import Risk
 
@@ -23,7 +18,7 @@ class Evidence(Rule):
     """
 
     def __call__(self, path: Path) -> Verdict:
-        survey, t = Survey(path), path._problem.iterations
+        survey, t = Survey(path), path.iterations
         risk, tiny = survey.risk, jnp.finfo(path.lams.dtype).tiny
 
         def criterion(entry: tuple[Array, Array]) -> Array:
@@ -36,10 +31,10 @@ class Evidence(Rule):
                 lambda phi, part: matmul(part.T, matmul(phi, hessian.basis) ** 2), rows
             )
             dispersion = noise / (jnp.abs(curvature) + tiny)
-            complexity = t * jnp.sum(dispersion * jnp.log1p(hessian.spectrum / lam))
+            complexity = t * occam_cost(hessian.spectrum / lam, dispersion)
             # This is λ‖h‖² for one iteration, and the implied penalty for several.
             penalty = -jnp.sum(risk.slopes(scores) * (scores - survey.problem.offset))
-            return risk(scores) + (penalty + complexity) / 2
+            return risk(scores) + penalty / 2 + complexity
 
         return lowest(lax.map(criterion, (path.lams, survey.scores)), path.valid)
 
@@ -52,7 +47,7 @@ class LeaveOneOut(Rule):
     """
 
     def __call__(self, path: Path) -> Verdict:
-        survey, t = Survey(path), path._problem.iterations
+        survey, t = Survey(path), path.iterations
         risk, features = survey.risk, survey.features
 
         def criterion(entry: tuple[Array, Array]) -> Array:
@@ -86,8 +81,8 @@ class CrossValidation(Rule):
         self.folds = checks.count("folds", folds, minimum=2)
 
     def __call__(self, path: Path) -> Verdict:
-        problem, risk = path._problem, path._problem.risk
-        folds = assign_folds(risk, self.folds)
+        problem = training_of(path).problem
+        risk, folds = problem.risk, assign_folds(problem.risk, self.folds)
 
         def held_out_risk(fold: Array) -> Array:
             kept = jnp.where(folds == fold, 0, risk.weights)

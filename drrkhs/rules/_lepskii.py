@@ -3,12 +3,10 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
-from drrkhs._core.results import Path
-from drrkhs._core.survey import Survey
-from drrkhs._util import checks
-from drrkhs._util.arrays import nan_unless
+from drrkhs._core import Path, Survey
+from drrkhs._util import checks, nan_unless
+from drrkhs._util.shapes import ScalarLike
 from drrkhs.links import Identity
 from drrkhs.rules._verdict import Rule, Verdict, largest_in_agreement
 
@@ -28,13 +26,13 @@ class Lepskii(Rule):
         c: Larger values choose larger λ. By default 1, or 1.3 for the identity link.
     """
 
-    c: ArrayLike | None
+    c: ScalarLike | None
 
-    def __init__(self, c: ArrayLike | None = None) -> None:
-        self.c = None if c is None else checks.positive("c", c)
+    def __init__(self, c: ScalarLike | None = None) -> None:
+        self.c = None if c is None else checks.parameter("c", c)
 
     def __call__(self, path: Path) -> Verdict:
-        survey, t = Survey(path), path._problem.iterations
+        survey, t = Survey(path), path.iterations
         tiny = jnp.finfo(path.lams.dtype).tiny
         curvature, expected_curvature, noise = survey.diagonals()
         dispersion = noise / (expected_curvature + tiny)
@@ -70,14 +68,17 @@ class LepskiiTheorem(Rule):
         delta: The probability with which the bound may fail.
     """
 
-    c: ArrayLike
-    alpha: ArrayLike
-    delta: ArrayLike
+    c: ScalarLike
+    alpha: ScalarLike
+    delta: ScalarLike
 
-    def __init__(self, c: ArrayLike = 1.0, alpha: ArrayLike = 1.0, delta: ArrayLike = 0.05) -> None:
-        self.c = checks.positive("c", c)
-        self.alpha = checks.positive("alpha", alpha)
-        self.delta = checks.probability("delta", delta)
+    def __init__(
+        self, c: ScalarLike = 1.0, alpha: ScalarLike = 1.0, delta: ScalarLike = 0.05
+    ) -> None:
+        self.c = checks.parameter("c", c)
+        self.alpha = checks.parameter("alpha", alpha)
+        checks.probability("delta", delta)
+        self.delta = checks.parameter("delta", delta)
 
     def __call__(self, path: Path) -> Verdict:
         survey = Survey(path)

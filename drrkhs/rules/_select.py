@@ -1,15 +1,14 @@
 """`select`."""
 
-from typing import Any
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
-from drrkhs._core.model import Model
-from drrkhs._core.results import Fit, Info, Path, with_samples
-from drrkhs._util import checks
-from drrkhs._util.devices import compiled
-from drrkhs._util.pytree import Function, Pytree, cast
+from drrkhs._core import Fit, Info, Model, Path, checked_path, training_of
+from drrkhs._util import Function, Pytree, cast, checks, compiled
+from drrkhs._util.shapes import PerLam
 from drrkhs.rules._lepskii import Lepskii
 from drrkhs.rules._verdict import Rule, Verdict
 
@@ -28,9 +27,9 @@ class Selection(Pytree):
     fit: Fit
     index: Array
     at_boundary: Array
-    distances: Array | None
-    thresholds: Array | None
-    criterion: Array | None
+    distances: Float[Array, "lams lams"] | None
+    thresholds: Float[Array, "lams lams"] | None
+    criterion: PerLam | None
 
     @property
     def model(self) -> Model:
@@ -48,7 +47,7 @@ class Selection(Pytree):
         return f"Selection(lam={self.lam}, index={self.index}, at_boundary={self.at_boundary})"
 
 
-def select(path: Path, *, rule: Rule | None = None) -> Selection:
+def select(path: Path, *, rule: Rule | Callable[[Path], Array] | None = None) -> Selection:
     """Choose a fit from a path. Failed grid points are skipped.
 
     The choice is piecewise constant, so derivatives are those of the fit at the chosen λ.
@@ -57,14 +56,18 @@ def select(path: Path, *, rule: Rule | None = None) -> Selection:
         path: The result of `fit_path`.
         rule: By default `rules.Lepskii()`. A function from a path to an index also serves; it is
             compiled, so it must be written in JAX.
+
+    Examples:
+        >>> path = dr.fit_path(*dr.datasets.gaussians(1.0).sample(200), centers=30)
+        >>> lam = dr.select(path).lam
     """
-    chosen = _select(with_samples("path", path, Path), as_rule(rule))
+    chosen = _select(checked_path(path), as_rule(rule))
     if not checks.is_traced(chosen.index) and int(chosen.index) < 0:
         checks.warn("The rule found no valid fit, so the model predicts NaN. See path.info.")
     return chosen
 
 
-def as_rule(rule: Any) -> Any:
+def as_rule(rule: object) -> Rule | Function:
     """The callable pytree that the argument `rule=` stands for."""
     if callable(rule) and not isinstance(rule, Rule | type):
         return Function.wrap(rule)
@@ -72,7 +75,8 @@ def as_rule(rule: Any) -> Any:
 
 
 @compiled
-def _select(path: Path, rule: Any) -> Selection:
+def _select(path: Path, rule: Rule | Function) -> Selection:
+    training_of(path)  # a loaded path is refused whatever the rule
     verdict = lax.stop_gradient(cast(rule, path.lams.dtype)(lax.stop_gradient(path)))
     if not isinstance(verdict, Verdict):
         verdict = Verdict(jnp.asarray(verdict))

@@ -2,9 +2,11 @@
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Bool, Float
 
-from drrkhs._core.results import Path
-from drrkhs._util.pytree import Pytree
+from drrkhs._core import Path
+from drrkhs._util import Pytree
+from drrkhs._util.shapes import PerLam
 
 
 class Verdict(Pytree):
@@ -19,9 +21,9 @@ class Verdict(Pytree):
     """
 
     index: Array
-    distances: Array | None = None
-    thresholds: Array | None = None
-    criterion: Array | None = None
+    distances: Float[Array, "lams lams"] | None = None
+    thresholds: Float[Array, "lams lams"] | None = None
+    criterion: PerLam | None = None
 
 
 class Rule(Pytree):
@@ -31,14 +33,18 @@ class Rule(Pytree):
         raise NotImplementedError(f"{type(self).__name__} must define __call__(path).")
 
 
-def lowest(criterion: Array, valid: Array) -> Verdict:
+def lowest(criterion: PerLam, valid: Bool[Array, " lams"]) -> Verdict:
     """The valid grid point with the lowest criterion; −1 if there is none."""
     criterion = jnp.where(valid & ~jnp.isnan(criterion), criterion, jnp.inf)
     index = jnp.where(jnp.min(criterion) < jnp.inf, jnp.argmin(criterion), -1)
     return Verdict(index, criterion=criterion)
 
 
-def largest_in_agreement(distances: Array, thresholds: Array, valid: Array) -> Verdict:
+def largest_in_agreement(
+    distances: Float[Array, "lams lams"],
+    thresholds: Float[Array, "lams lams"],
+    valid: Bool[Array, " lams"],
+) -> Verdict:
     """The largest valid λ_i whose fit is close to that of every smaller valid λ_j."""
     compared = jnp.tri(len(valid), k=-1, dtype=bool) & valid
     thresholds = jnp.where(compared, thresholds, jnp.inf)

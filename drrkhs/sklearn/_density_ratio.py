@@ -5,8 +5,10 @@ from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
+import numpy.typing as npt
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_array,
@@ -16,9 +18,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from drrkhs._data.multiplicity import row_counts, row_weights
-from drrkhs._data.tables import check_order, index_of, read
-from drrkhs._estimate.estimation import estimate
+from drrkhs._data import Data, read
+from drrkhs._estimate import estimate
+from drrkhs._util import check_order, index_of
+from drrkhs.kernels import Kernel
+from drrkhs.links import Link
+from drrkhs.losses import Loss
+from drrkhs.rules import Rule
 
 
 class DensityRatio(ClassifierMixin, BaseEstimator):
@@ -35,13 +41,13 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         *,
-        loss: Any = None,
-        link: Any = None,
-        kernel: Any = None,
-        lams: Any = None,
-        rule: Any = None,
+        loss: Loss | None = None,
+        link: Link | None = None,
+        kernel: Kernel | None = None,
+        lams: npt.ArrayLike | None = None,
+        rule: Rule | None = None,
         iterations: int | None = None,
-        centers: Any = None,
+        centers: int | Data | None = None,
         learn_kernel: bool | None = None,
         memory: int | None = None,
         seed: int = 0,
@@ -50,7 +56,13 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
         self.iterations, self.centers, self.learn_kernel = iterations, centers, learn_kernel
         self.memory, self.seed = memory, seed
 
-    def fit(self, X: Any, y: Any, survey_weight: Any = None, counts: Any = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Any,
+        survey_weight: npt.ArrayLike | None = None,
+        counts: npt.ArrayLike | None = None,
+    ) -> Self:
         """Fit on both samples' rows, with `y` saying which sample each is from.
 
         `survey_weight` is not called `sample_weight`, because scikit-learn takes that for counts
@@ -70,8 +82,8 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
             )
         table = read("X", rows)
         check_consistent_length(range(len(table)), y)
-        weights = row_weights("survey_weight", survey_weight, table)
-        heads = row_counts("counts", counts, table)
+        weights = table.weights("survey_weight", survey_weight)
+        heads = table.counts("counts", counts)
         p, q = np.flatnonzero(sides == 1), np.flatnonzero(sides == 0)
         options = self.get_params(False)
         if survey_weight is not None:
@@ -82,29 +94,29 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
         self._log_odds = np.log((weights[p] @ heads[p]) / (weights[q] @ heads[q]))
         return self
 
-    def log_ratio(self, X: Any) -> np.ndarray:
+    def log_ratio(self, X: Data) -> np.ndarray:
         """log dP/dQ at each row."""
         check_is_fitted(self)
         return self.estimate_.log_ratio(self._rows(X, reset=False)).astype(float)
 
-    def ratio(self, X: Any) -> np.ndarray:
+    def ratio(self, X: Data) -> np.ndarray:
         """dP/dQ at each row."""
         return np.exp(self.log_ratio(X))
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Data) -> np.ndarray:
         """The log-odds of `classes_[1]`."""
         return self.log_ratio(X) + self._log_odds
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Data) -> np.ndarray:
         """The chance of each class."""
         return expit(np.outer(self.decision_function(X), [-1, 1]))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Data) -> np.ndarray:
         """The likelier class."""
         is_p = self.decision_function(X) > 0
         return self.classes_[is_p.astype(int)]
 
-    def _rows(self, X: Any, **options: Any) -> Any:
+    def _rows(self, X: Data, **options: Any) -> Any:
         """`X` after scikit-learn's checks. Its cells are left for `estimate` to judge."""
         if isinstance(X, Mapping) or getattr(getattr(X, "dtype", None), "names", None):
             return X  # named columns, which scikit-learn does not know
@@ -115,7 +127,7 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
             validate_data(self, X, **cells, **options)
         return X
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True

@@ -5,22 +5,23 @@ from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
+import numpy.typing as npt
 import sklearn
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from drrkhs._data.tables import check_order, index_of
-from drrkhs._estimate.diagnostics import overlap_warnings
-from drrkhs._estimate.estimation import estimate
+from drrkhs._data import Data
+from drrkhs._estimate import estimate, overlap_warnings
+from drrkhs._util import check_order, index_of
 from drrkhs.weights._importance import importance
 
 
 def _delegated(name: str) -> Callable[..., Any]:
-    def method(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+    def method(self: Any, X: Data, *args: Any, **kwargs: Any) -> Any:
         check_is_fitted(self)
         return getattr(self.estimator_, name)(X, *args, **kwargs)
 
@@ -40,9 +41,7 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         estimator: Its `fit` takes `sample_weight`, or it is a pipeline or a search around one.
         target: Rows from the distribution on which the estimator will be used. They need the
             columns that `fit` gets, so wrap a whole pipeline, and not its last step.
-        clip: As in `weights.from_ratios`.
-        flatten: As in `weights.from_ratios`.
-        relative: As in `weights.from_ratios`.
+        clip, flatten, relative: As in `weights.from_ratios`.
         options: A dict of options of `drrkhs.estimate`, such as the target's `weights_p` or
             `counts_p`.
 
@@ -54,8 +53,8 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
 
     def __init__(
         self,
-        estimator: Any,
-        target: Any,
+        estimator: BaseEstimator,
+        target: Data,
         *,
         clip: float | None = None,
         flatten: float = 1.0,
@@ -65,7 +64,13 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         self.estimator, self.target, self.options = estimator, target, options
         self.clip, self.flatten, self.relative = clip, flatten, relative
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: npt.ArrayLike | None = None,
+        sample_weight: npt.ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
         """`sample_weight` holds survey weights of `X`; `params` go to the estimator's `fit`."""
         check_order("y", y, "X", index_of(X))
         keyword = _weight_keyword(self.estimator)
@@ -92,11 +97,11 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
     def n_features_in_(self) -> int:
         return self.estimator_.n_features_in_
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return deepcopy(get_tags(self.estimator))
 
 
-def _weight_keyword(estimator: Any) -> str:
+def _weight_keyword(estimator: BaseEstimator) -> str:
     """The argument of `fit` that carries weights to the step that learns."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from drrkhs._util.shapes import PerCenter, PerRow
 from drrkhs.solvers._objective import Objective
 
 FLAT_ENOUGH = 0.05  # of the slope at the start
@@ -11,7 +12,7 @@ SHORT_MOVE = 0.1  # over this change in a score, a convex loss counts as quadrat
 
 
 def step_length(
-    objective: Objective, theta: Array, scores: Array, direction: Array, change: Array
+    objective: Objective, theta: PerCenter, scores: PerRow, direction: PerCenter, change: PerRow
 ) -> tuple[Array, Array]:
     """The length of the step, and the slope before it. `change` is Φ · `direction`.
 

@@ -6,47 +6,54 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
-from drrkhs._util.arrays import matmul
-from drrkhs._util.blocks import Blocks
-from drrkhs._util.pytree import Pytree, replace, static
+from drrkhs._util import Blocks, Pytree, kish_size, matmul, replace, static
+from drrkhs._util.shapes import Gram, Matrix, PerCenter, PerRow, Scalar, ScalarLike
 from drrkhs.losses import Loss
+
+
+def noise_level(m: ScalarLike, n: ScalarLike) -> Any:
+    """The λ at which a kernel is the log-ratio's prior covariance, for these effective sizes."""
+    return (1 / m + 1 / n) / 4
 
 
 class Risk(Pytree):
     """R̂ as a function of the rows' scores. The weights of each sample sum to ½."""
 
     loss: Loss
-    labels: Array
-    weights: Array
-    sizes: Array  # the effective numbers of rows of P and of Q, (Σw)²/Σw²
+    labels: PerRow
+    weights: PerRow
+    sizes: Float[Array, "2"]  # the effective numbers of rows of P and of Q, (Σw)²/Σw²
 
     @classmethod
-    def of(cls, loss: Loss, labels: Array, weights: Array) -> Self:
-        sizes = [1 / jnp.sum(4 * weights**2 * (labels == label)) for label in (1, -1)]
+    def of(cls, loss: Loss, labels: PerRow, weights: PerRow) -> Self:
+        sizes = [kish_size(weights * (labels == label)) for label in (1, -1)]
         return cls(loss, labels, weights, jnp.stack(sizes))
 
-    def part(self, labels: Array, weights: Array) -> Self:
+    def part(self, labels: PerRow, weights: PerRow) -> Self:
         """The terms of some of the rows."""
         return replace(self, labels=labels, weights=weights)
 
-    def __call__(self, scores: Array) -> Array:
+    def __call__(self, scores: PerRow) -> Scalar:
         return jnp.sum(self.weights * self.loss(self.labels, scores))
 
-    def slopes(self, scores: Array) -> Array:
+    def slopes(self, scores: PerRow) -> PerRow:
         """The gradient of R̂ in the scores."""
         return self.weights * self.loss.slope(self.labels, scores)
 
-    def signed_curvatures(self, scores: Array) -> Array:
+    def signed_curvatures(self, scores: PerRow) -> PerRow:
         """The Hessian of R̂ in the scores, which is diagonal."""
         return self.weights * self.loss.curvature(self.labels, scores)
 
-    def total_curvature(self, scores: Array, factors: Any = 1, *, signed: bool = False) -> Array:
+    def total_curvature(
+        self, scores: PerRow, factors: PerRow | int = 1, *, signed: bool = False
+    ) -> Scalar:
         """Σ w |ℓ″| · factors. As a product it is three times as fast on a CPU as a sum."""
         curvatures = self.loss.curvature(self.labels, scores)
         return matmul(factors * (curvatures if signed else jnp.abs(curvatures)), self.weights)
 
-    def curvatures(self, scores: Array) -> Array:
+    def curvatures(self, scores: PerRow) -> PerRow:
         """The same, or its expectation over the labels if it has negative entries."""
         observed = self.signed_curvatures(scores)
         if self.loss.convex:
@@ -55,15 +62,15 @@ class Risk(Pytree):
         is_convex = jnp.all(observed >= -rounding)
         return jnp.maximum(jnp.where(is_convex, observed, self.expected_curvatures(scores)), 0)
 
-    def expected_curvatures(self, scores: Array) -> Array:
+    def expected_curvatures(self, scores: PerRow) -> PerRow:
         """The curvatures, with each label drawn from the fitted model."""
         return self._over_labels(lambda y, w: w * self.loss.curvature(y, scores), scores)
 
-    def expected_squared_slopes(self, scores: Array) -> Array:
+    def expected_squared_slopes(self, scores: PerRow) -> PerRow:
         """The squared slopes, with each label drawn from the fitted model."""
         return self._over_labels(lambda y, w: (w * self.loss.slope(y, scores)) ** 2, scores)
 
-    def _over_labels(self, term: Callable[[int, Array], Array], scores: Array) -> Array:
+    def _over_labels(self, term: Callable[[int, Array], Array], scores: PerRow) -> PerRow:
         """E term(label, the weight that the row would have with that label)."""
         m, n = self.sizes
         relative = self.weights * jnp.where(self.labels > 0, m, n)
@@ -77,7 +84,7 @@ class Features(Pytree):
 
     blocks: Blocks = static()
 
-    def block(self, index: Array | int) -> Array:
+    def block(self, index: Array | int) -> Gram:
         raise NotImplementedError
 
     def rowwise(self, function: Callable[..., Array], *rows: Array) -> Array:
@@ -88,15 +95,15 @@ class Features(Pytree):
         """`function(Φ, *rows)`, for a function that sums over the rows."""
         return self.blocks.sum(lambda index, *parts: function(self.block(index), *parts), *rows)
 
-    def push(self, theta: Array) -> Array:
+    def push(self, theta: PerCenter) -> PerRow:
         """Φθ."""
         return self.rowwise(lambda phi: matmul(theta, phi.T))
 
-    def pull(self, values: Array) -> Array:
+    def pull(self, values: Array) -> PerCenter:
         """Φᵀv."""
         return self.total(lambda phi, part: matmul(phi.T, part), values)
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: PerRow) -> Matrix:
         """Φᵀ diag(w) Φ, for weights that are not negative."""
 
         def of_block(phi: Array, roots: Array) -> Array:
@@ -111,20 +118,20 @@ class Objective(Pytree):
 
     risk: Risk
     features: Features
-    offset: Array
-    lam: Array
-    anchor: Array
+    offset: Scalar
+    lam: Scalar
+    anchor: PerCenter
 
-    def scores(self, theta: Array) -> Array:
+    def scores(self, theta: PerCenter) -> PerRow:
         return self.offset + self.features.push(theta)
 
-    def value(self, theta: Array, scores: Array) -> Array:
+    def value(self, theta: PerCenter, scores: PerRow) -> Scalar:
         return self.risk(scores) + self.lam / 2 * jnp.sum((theta - self.anchor) ** 2)
 
-    def gradient(self, theta: Array, scores: Array) -> Array:
+    def gradient(self, theta: PerCenter, scores: PerRow) -> PerCenter:
         return self.features.pull(self.risk.slopes(scores)) + self.lam * (theta - self.anchor)
 
-    def residual(self, decrement: Array, theta: Array, scores: Array) -> Array:
+    def residual(self, decrement: Scalar, theta: PerCenter, scores: PerRow) -> Scalar:
         """The distance left to the minimum, relative to the fit's size, in the Hessian norm.
 
         `decrement` is gᵀH⁻¹g for the gradient g.

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs._util.pytree import replace
+from drrkhs._util import replace
 from drrkhs.solvers._objective import Objective
 from drrkhs.solvers._preconditioner import Preconditioner
 from drrkhs.solvers._solver import Progress, Solver

@@ -3,21 +3,19 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
-from drrkhs._core.pooling import float_dtype, normalized
-from drrkhs._util import checks
-from drrkhs._util.arrays import nan_unless
+from drrkhs._util import checks, float_dtype, kish_size, nan_unless, normalized
+from drrkhs._util.shapes import PerRow, PerRowLike, Scalar
 
 
 def conformal_quantile(
-    scores: ArrayLike,
-    ratios: ArrayLike,
-    new_ratios: ArrayLike,
+    scores: PerRowLike,
+    ratios: PerRowLike,
+    new_ratios: PerRowLike,
     *,
     coverage: float = 0.9,
-    weights: ArrayLike | None = None,
-) -> Array:
+    weights: PerRowLike | None = None,
+) -> PerRow:
     """For each new point from P, a bound that its score stays under with probability `coverage`.
 
     The method is that of Tibshirani, Barber, Candès and Ramdas (NeurIPS, 2019). The bound is
@@ -29,6 +27,10 @@ def conformal_quantile(
         new_ratios: The ratio at the new points, on the same scale.
         coverage: The wanted probability.
         weights: Survey weights of the calibration rows. With them the coverage is asymptotic.
+
+    Examples:
+        >>> float(dr.weights.conformal_quantile([1, 2, 3], [1, 1, 1], 1.0, coverage=0.75))
+        3.0
     """
     ratios, weights = checks.ratios("ratios", ratios, "weights", weights)
     checks.vector("scores", scores, len(ratios))
@@ -39,14 +41,14 @@ def conformal_quantile(
 
 @jax.jit
 def _quantile(
-    scores: Array, ratios: Array, new_ratios: Array, coverage: Array, weights: Array | None
+    scores: PerRow, ratios: PerRow, new_ratios: Array, coverage: Scalar, weights: PerRow | None
 ) -> Array:
     dtype = float_dtype(scores, ratios)
     shares = normalized(weights, len(scores), dtype)
     order = jnp.argsort(scores)
     below = jnp.cumsum(jnp.where(shares == 0, 0, shares * ratios)[order])
     # The new point's own mass stands at infinity. Rounding must not push an exact rank up by one.
-    needed = coverage * (below[-1] + new_ratios * jnp.sum(shares**2))
+    needed = coverage * (below[-1] + new_ratios / kish_size(shares))
     ranks = jnp.searchsorted(below, needed * (1 - 4 * jnp.finfo(dtype).eps))
     is_valid = jnp.all(~jnp.isnan(scores) & (ratios >= 0), where=shares != 0) & (needed >= 0)
     return nan_unless(is_valid, jnp.append(scores[order].astype(dtype), jnp.inf)[ranks])

@@ -1,28 +1,22 @@
 """Importance weights."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
+import numpy.typing as npt
 
-from drrkhs._core.pooling import float_dtype, normalized
-from drrkhs._data.multiplicity import row_counts, row_weights
-from drrkhs._data.samples import digest
-from drrkhs._estimate.cross_fitting import cross_fit
-from drrkhs._estimate.result import Estimate
-from drrkhs._util import checks
-from drrkhs._util.arrays import nan_unless, padded
+from drrkhs._data import Data, digest
+from drrkhs._estimate import Estimate, cross_fit, encoded
+from drrkhs._util import checks, float_dtype, kish_size, nan_unless, normalized, padded
+from drrkhs._util.shapes import PerRow, PerRowLike, Scalar, ScalarLike
 
 
 def importance(
     estimate: Estimate,
-    x_q: Any,
+    x_q: Data,
     *,
-    weights_q: Any = None,
-    counts_q: Any = None,
+    weights_q: npt.ArrayLike | None = None,
+    counts_q: npt.ArrayLike | None = None,
     clip: float | None = None,
     flatten: float = 1.0,
     relative: float = 0.0,
@@ -36,31 +30,33 @@ def importance(
         weights_q: Their survey weights, which the result includes. By default those of the fit.
         counts_q: Their head counts, which the result includes too. With neither argument, those
             of the fit.
-        clip: As in `from_ratios`.
-        flatten: As in `from_ratios`.
-        relative: As in `from_ratios`.
+        clip, flatten, relative: As in `from_ratios`.
         folds: Cross-fit: estimate again this many times, so that no row's weight comes from a fit
             that has seen it. `x_q` must be the fitted sample.
+
+    Examples:
+        >>> x_p, x_q = dr.datasets.gaussians(1.0).sample(200)
+        >>> weights = dr.weights.importance(dr.estimate(x_p, x_q), x_q, clip=10)
     """
-    checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")
-    fitted, table = estimate._fingerprint_q, estimate._encoding.read("x_q", x_q)
+    inside = encoded(estimate)
+    fitted, table = inside.fingerprint_q, inside.encoding.read("x_q", x_q)
     inherits = weights_q is None and counts_q is None and fitted.weights is not None
     if inherits and len(np.asarray(fitted.weights)) != len(table):
         raise _unknown_weights()
     if len(table) == 0:
         return np.ones(0)
-    survey = row_weights("weights_q", fitted.weights if inherits else weights_q, table)
-    survey = survey * row_counts("counts_q", counts_q, table)
+    survey = table.weights("weights_q", fitted.weights if inherits else weights_q)
+    survey = survey * table.counts("counts_q", counts_q)
     survey, used = survey / survey.max(), survey > 0
-    x = estimate._encoding.encode(table, used)
+    x = inside.encoding.encode(table, used)
     if inherits and digest(x) != fitted.digest:
         raise _unknown_weights()
 
     ratios = np.ones(len(table))
     if folds is None:
-        ratios[used] = np.exp(estimate._encoded_log_ratio(x))
+        ratios[used] = np.exp(inside.log_ratio(x))
     elif digest(x) == fitted.digest:
-        samples, options = estimate._inputs
+        samples, options = inside.fitted()
         held_out = cross_fit(samples, options, checks.count("folds", folds, minimum=2))[1][0]
         ratios[used] = np.exp(held_out[samples.q.source[samples.q.source >= 0]])
     else:
@@ -80,13 +76,13 @@ def _unknown_weights() -> ValueError:
 
 
 def from_ratios(
-    ratios: ArrayLike,
+    ratios: PerRowLike,
     *,
-    weights: ArrayLike | None = None,
-    clip: ArrayLike | None = None,
-    flatten: ArrayLike = 1.0,
-    relative: ArrayLike = 0.0,
-) -> Array:
+    weights: PerRowLike | None = None,
+    clip: ScalarLike | None = None,
+    flatten: ScalarLike = 1.0,
+    relative: ScalarLike = 0.0,
+) -> PerRow:
     """Importance weights with mean 1, from the ratios β of some rows of Q. A pure function.
 
     Each option trades noise for bias. They apply in the order `relative`, `flatten`, `clip`.
@@ -97,6 +93,10 @@ def from_ratios(
         clip: The most that a row may count, as a multiple of the mean (and of its survey weight).
         flatten: Takes β to this power, from 0 to 1.
         relative: The a, from 0 to 1, of the relative ratio β/(aβ + 1 − a), which is below 1/a.
+
+    Examples:
+        >>> dr.weights.from_ratios([1.0, 3.0]).tolist()
+        [0.5, 1.5]
     """
     ratios, weights = checks.ratios("ratios", ratios, "weights", weights)
     if clip is not None and not checks.is_traced(clip) and checks.positive("clip", clip) < 1:
@@ -107,8 +107,8 @@ def from_ratios(
 
 @jax.jit
 def _shaped(
-    ratios: Array, weights: Array | None, clip: Array | None, flatten: Array, relative: Array
-) -> Array:
+    ratios: PerRow, weights: PerRow | None, clip: Scalar | None, flatten: Scalar, relative: Scalar
+) -> PerRow:
     dtype = float_dtype(ratios)
     shares = normalized(weights, len(ratios), dtype)
     counts = (shares != 0) & (ratios != 0)
@@ -126,10 +126,13 @@ def _shaped(
     return shares * ratios / jnp.mean(shares * ratios)
 
 
-def effective_size(weights: ArrayLike) -> Array:
-    """(Σw)²/Σw²: how many unweighted rows would give a mean the same variance."""
+def effective_size(weights: PerRowLike) -> Scalar:
+    """(Σw)²/Σw²: how many unweighted rows would give a mean the same variance.
+
+    Examples:
+        >>> float(dr.weights.effective_size([1.0, 1.0, 0.0]))
+        2.0
+    """
     array = checks.vector("weights", weights)
-    shares = normalized(
-        checks.weights("weights", array, len(array)), len(array), float_dtype(array)
-    )
-    return 1 / jnp.sum(shares**2)
+    given = checks.weights("weights", array, len(array))
+    return kish_size(normalized(given, len(array), float_dtype(array)))

@@ -1,36 +1,46 @@
 """Means under P, from outcomes that were seen under Q."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
-from drrkhs._core.pooling import float_dtype, normalized
-from drrkhs._data.samples import prepare
-from drrkhs._data.tables import check_order, index_of
-from drrkhs._estimate.cross_fitting import FEWEST_ROWS, cross_fit
-from drrkhs._estimate.options import checked_options
-from drrkhs._util import checks
-from drrkhs._util.arrays import padded
-from drrkhs._util.measurement import Measurement, mean_and_variance, normal_measurement
+from drrkhs._data import Data
+from drrkhs._estimate import FEWEST_ROWS, Given, Options, cross_fit
+from drrkhs._util import (
+    Measurement,
+    check_order,
+    checks,
+    float_dtype,
+    index_of,
+    mean_and_variance,
+    normal_measurement,
+    normalized,
+    padded,
+)
+from drrkhs._util.shapes import PerRow, PerRowLike
 from drrkhs.weights._regression import predictions
+
+Outcomes = Float[ArrayLike, "rows *outcomes"]
 
 
 def mean(
-    x_p: Any,
-    x_q: Any,
-    y_q: Any,
+    x_p: Data,
+    x_q: Data,
+    y_q: npt.ArrayLike,
     *,
-    weights_p: Any = None,
-    weights_q: Any = None,
-    counts_p: Any = None,
-    counts_q: Any = None,
+    weights_p: npt.ArrayLike | None = None,
+    weights_q: npt.ArrayLike | None = None,
+    counts_p: npt.ArrayLike | None = None,
+    counts_q: npt.ArrayLike | None = None,
     folds: int = 5,
     confidence: float = 0.95,
-    **options: Any,
+    **options: Unpack[Given],
 ) -> Measurement:
     """The mean of an outcome under P, if its law given x is the same as under Q.
 
@@ -43,19 +53,18 @@ def mean(
         x_q: The sample on which the outcome was seen.
         y_q: The outcome at each row of `x_q`. Several columns, such as the losses of several
             models, share one fit and give arrays in the result.
-        weights_p: Survey weights of `x_p`.
-        weights_q: Survey weights of `x_q`.
-        counts_p: How many observations each row of `x_p` stands for.
-        counts_q: The same for `x_q`.
+        weights_p, weights_q, counts_p, counts_q: As in `drrkhs.estimate`.
         folds: The folds of cross-fitting.
         confidence: The interval's level.
         **options: Those of `drrkhs.estimate`.
+
+    Examples:
+        >>> x_p, x_q = dr.datasets.gaussians(1.0).sample(200)
+        >>> low, high = dr.weights.mean(x_p, x_q, x_q[:, 0] ** 2).interval
     """
-    settings, folds = checked_options(**options), checks.count("folds", folds, minimum=2)
+    settings, folds = Options(options), checks.count("folds", folds, minimum=2)
     confidence = checks.probability("confidence", confidence)
-    samples = prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), settings.kernel, FEWEST_ROWS
-    )
+    samples = settings.prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), FEWEST_ROWS)
     p, q = samples.p, samples.q
     given = np.asarray(checks.vector("y_q", y_q, len(q.source), max_ndim=2), float)
     check_order("y_q", y_q, "x_q", index_of(x_q))
@@ -80,19 +89,23 @@ def mean(
 
 
 def augmented_mean(
-    y_q: ArrayLike,
-    ratios_q: ArrayLike,
-    predictions_p: ArrayLike,
-    predictions_q: ArrayLike,
+    y_q: Outcomes,
+    ratios_q: PerRowLike,
+    predictions_p: Outcomes,
+    predictions_q: Outcomes,
     *,
-    weights_p: ArrayLike | None = None,
-    weights_q: ArrayLike | None = None,
+    weights_p: PerRowLike | None = None,
+    weights_q: PerRowLike | None = None,
     confidence: float = 0.95,
 ) -> Measurement:
     """mean_P[μ] + mean_Q[β (y − μ)]/mean_Q[β], the pure function under `mean`.
 
     `predictions_p` and `predictions_q` are any regression μ of y on x, at the rows of each sample.
     The interval holds if neither it nor the ratio was fitted on the row that it is given for.
+
+    Examples:
+        >>> float(dr.weights.augmented_mean([1, 3], [1, 1], [5, 7], [1, 1]).value)
+        7.0
     """
     ratios, weights_q = checks.ratios("ratios_q", ratios_q, "weights_q", weights_q)
     checks.vector("y_q", y_q, len(ratios), max_ndim=2)
@@ -114,11 +127,11 @@ def augmented_mean(
 @jax.jit
 def _augmented_mean(
     y: Array,
-    ratios: Array,
+    ratios: PerRow,
     on_p: Array,
     on_q: Array,
-    weights_p: Array | None,
-    weights_q: Array | None,
+    weights_p: PerRow | None,
+    weights_q: PerRow | None,
 ) -> tuple[Array, Array, Array]:
     """The mean, its variance, and the part of it that the weights add to the regression."""
     dtype = float_dtype(y, ratios, on_p, on_q)
@@ -131,7 +144,7 @@ def _augmented_mean(
     return predicted + correction, variance_p + variance_q, correction
 
 
-def risk(losses: ArrayLike, weights: ArrayLike, *, confidence: float = 0.95) -> Measurement:
+def risk(losses: Outcomes, weights: PerRowLike, *, confidence: float = 0.95) -> Measurement:
     """A model's risk under P, from its losses on held-out rows of Q. A pure function.
 
     The interval takes the importance `weights` as exact; `mean` counts their error too.
@@ -140,12 +153,15 @@ def risk(losses: ArrayLike, weights: ArrayLike, *, confidence: float = 0.95) -> 
         losses: Of shape (rows,), or (rows, models) to compare several.
         weights: The rows' importance weights.
         confidence: The interval's level.
+
+    Examples:
+        >>> float(dr.weights.risk([0.0, 1.0], [1.0, 3.0]).value)
+        0.75
     """
     check_order("weights", weights, "losses", index_of(losses))
-    losses, weights = checks.weighted(
-        "losses", losses, "weights", checks.vector("weights", weights), max_ndim=2
-    )
+    given = checks.vector("weights", weights)
+    values, _ = checks.weighted("losses", losses, "weights", given, max_ndim=2)
     value, variance = mean_and_variance(
-        jnp.asarray(losses, float_dtype(losses)), jnp.asarray(weights)
+        jnp.asarray(values, float_dtype(values)), jnp.asarray(given)
     )
     return normal_measurement(value, variance, checks.probability("confidence", confidence))

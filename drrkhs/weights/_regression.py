@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import expit
 
-from drrkhs._data.samples import Samples
-from drrkhs._data.subsample import Subsample
-from drrkhs._estimate.radial_features import RadialFeatures, fit_columns, spread_out, views_of
+from drrkhs._data import Samples, Subsample
+from drrkhs._estimate import RadialFeatures, fit_columns, spread_out, views_of
 
 MAX_ROWS = 20_000  # of Q, on which the regression is fitted
 CENTERS = 150

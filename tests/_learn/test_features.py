@@ -74,9 +74,8 @@ def test_the_prior_has_its_stated_spread_and_correlation(family):
     shared = prior.shift**2 + prior.kind**2
     own = prior.field**2 + prior.kind_in_field**2 + prior.feature**2
     np.testing.assert_allclose(np.cov(logs.T), shared + own * np.eye(2), rtol=0.08)
-    np.testing.assert_allclose(
-        logs.mean(0), prior.variance + prior.slope_bonus - np.log(4), atol=0.3
-    )
+    level = prior.variance + prior.by_size * np.log(500 / ROWS) + prior.polynomial
+    np.testing.assert_allclose(logs.mean(0), level - np.log(4), atol=0.3)
 
 
 def test_the_centres_include_a_rare_flag(family):

@@ -1,9 +1,10 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from drrkhs import kernels
+from drrkhs import kernels, rules
 from tests.reference import LOSSES
 
 
@@ -18,6 +19,51 @@ def test_classes_with_equal_fields_do_not_share_a_compiled_program():
             np.testing.assert_allclose(value(loss), loss(-1, x), rtol=1e-6)
 
 
-def test_values_are_immutable():
-    with pytest.raises(AttributeError, match="immutable"):
-        kernels.Gaussian().scale = 2.0
+class Named:
+    def __init__(self, name):
+        self.name = name
+
+
+class OwnInit(kernels.Gaussian):
+    """It sets attributes that it never declared."""
+
+    def __init__(self, scale, height):
+        super().__init__(scale)
+        self.height, self.label = height, "mine"
+
+    def gram(self, xs, ys):
+        return self.height * super().gram(xs, ys)
+
+
+class Mixed(kernels.Kernel, Named):
+    pass
+
+
+@pytest.mark.parametrize("kernel", [kernels.Gaussian(), OwnInit(1.0, 2.0), Mixed("a")])
+def test_values_are_immutable(kernel):
+    for each in kernel, jax.tree.map(lambda leaf: leaf, kernel):
+        for name in *vars(each), "new":
+            with pytest.raises(AttributeError, match="immutable"):
+                setattr(each, name, 2.0)
+            with pytest.raises(AttributeError, match="immutable"):
+                delattr(each, name)
+
+
+def test_undeclared_attributes_of_a_subclass_are_differentiated():
+    slopes = jax.grad(lambda kernel: kernel([0.0], [1.0])[0, 0])(OwnInit(1.0, 2.0))
+    chex.assert_trees_all_close((slopes.height, slopes.scale), (np.exp(-0.5), 2 * np.exp(-0.5)))
+    assert slopes.label == "mine"
+
+
+@pytest.mark.parametrize("make", [kernels.Gaussian, kernels.Constant, rules.Lepskii])
+@pytest.mark.parametrize("value", [jnp.array(2.0), np.array(2.0), 2.0])
+def test_an_array_stays_an_array(make, value):
+    assert type(jax.tree.leaves(make(value))[0]) is type(value)
+
+
+def test_a_kernel_does_not_follow_the_array_that_it_was_given():
+    kernel = kernels.Gaussian(scale := np.ones(2))
+    scale[0] = 5
+    assert kernel.scale.tolist() == [1, 1]
+    with pytest.raises(ValueError, match="read-only"):
+        kernel.scale[0] = 5

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 import drrkhs as dr
-from drrkhs._core.pooling import assign_folds
+from drrkhs._core import assign_folds, training_of
 from tests import reference
 from tests.reference import CENTERS, GRID, KERNEL, assert_close, samples
 
@@ -55,7 +55,9 @@ def test_cross_validation_matches_refitting_without_each_fold():
     x_p, x_q = samples()
     options = {"lams": GRID, "kernel": KERNEL, "centers": CENTERS}
     path = dr.fit_path(x_p, x_q, **options)
-    folds_p, folds_q = np.split(np.asarray(assign_folds(path._problem.risk, 3)), [len(x_p)])
+    folds_p, folds_q = np.split(
+        np.asarray(assign_folds(training_of(path).problem.risk, 3)), [len(x_p)]
+    )
     risks = [
         [
             dr.risk(fit.model, x_p[folds_p == k], x_q[folds_q == k])

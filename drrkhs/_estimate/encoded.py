@@ -1,0 +1,51 @@
+"""An estimate as the package itself uses it: on rows that are already encoded."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from drrkhs._core import Fit, covariance_root, log_ratio_limits
+from drrkhs._data import Encoding, Fingerprint, Samples
+from drrkhs._estimate.diagnostics import Diagnostics, diagnose
+from drrkhs._estimate.options import Options
+from drrkhs._util import padded
+from drrkhs._util.shapes import Matrix
+
+
+@dataclass
+class Encoded:
+    """`inputs` is None for a loaded estimate, whose file gives the cached properties."""
+
+    fit: Fit
+    rule: str
+    encoding: Encoding
+    inputs: tuple[Samples, Options] | None
+
+    def fitted(self) -> tuple[Samples, Options]:
+        if self.inputs is None:
+            raise ValueError(
+                "This needs the fitted samples, and a loaded estimate has none. "
+                "Call drrkhs.estimate on them again."
+            )
+        return self.inputs
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return diagnose(self.fitted()[0], self.log_ratio)
+
+    @cached_property
+    def fingerprint_q(self) -> Fingerprint:
+        return Fingerprint.of(self.fitted()[0].q)
+
+    @cached_property
+    def root(self) -> Matrix:
+        """Of the coefficients' covariance."""
+        return covariance_root(self.fit)
+
+    def log_ratio(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(self.fit.model.log_ratio(x), float)
+
+    def band(self, x: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:
+        low, high = np.array(log_ratio_limits(self.fit.model, self.root, padded(x), z))[:, : len(x)]
+        return low, high
