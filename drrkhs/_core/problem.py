@@ -119,11 +119,8 @@ def assemble(
     memory: int | None,
 ) -> Problem:
     """A problem from checked arguments. Without `centers`, `count` of them are drawn."""
-    (x_p, x_q), solver, memory = (
-        samples[:2],
-        solver or ConjugateGradient(),
-        memory or DEFAULT_MEMORY,
-    )
+    x_p, x_q = samples[:2]
+    solver, memory = solver or ConjugateGradient(), memory or DEFAULT_MEMORY
     dtype, devices = float_dtype(x_p, x_q), device_count((x_p, x_q))
     blocks = Blocks.of(pooled_rows(x_p, x_q), count, dtype, devices, memory)
     stored = min(memory // (blocks.size * count * dtype.itemsize), blocks.count)

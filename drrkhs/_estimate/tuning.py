@@ -29,6 +29,7 @@ MOST_CENTERS = 2048
 MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
 CENTERS_PER_DIMENSION = 4
 INTRICATE_CENTERS = 512  # a fit that needs so many was learnt on too few, and is learnt again
+THOROUGH_CELLS = 2**22  # rows × features, past which that would take minutes
 CANDIDATE_ROWS = 4000  # for the centres
 LONG_ROWS = 200_000
 LONG_TOLERANCE = 3e-4  # saves passes, and is under a tenth of a million rows' own error
@@ -53,7 +54,8 @@ def tune(
         kernel, candidates, precisions = _learnt(samples, options)
         if options.kernel is None and not count:
             centers = choose_centers(kernel, candidates, precisions, most)
-            if len(centers) >= INTRICATE_CENTERS:
+            cells = rows * len(kernel.features.mean)
+            if len(centers) >= INTRICATE_CENTERS and cells <= THOROUGH_CELLS:
                 kernel, candidates, precisions = _learnt(samples, options, thorough=True)
                 centers = choose_centers(kernel, candidates, precisions, most)
             count = len(centers)

@@ -33,9 +33,8 @@ MOST_CELLS = 2**25  # rows × features; wide tables are learnt on fewer rows
 FEWEST_ROWS = 2000
 PILOT_LOG_CLIP = 5.0
 DECISIVENESS = 2.0  # a fit shrinks less than its prior variance does, so the odds count twice
-# Up to so many rows, so many centres: at first, and for a ratio that turns out to be intricate.
-CENTERS = (400, 64, 384), (2500, 128, 384), (9000, 256, 384), (np.inf, 160, 256)
-THOROUGH_STEPS, THOROUGH_PARTS = 60, 4
+CENTERS = (400, 64), (2500, 128), (9000, 256), (np.inf, 160)  # up to so many rows, so many centres
+THOROUGH_CENTERS, THOROUGH_STEPS, THOROUGH_PARTS = 384, 60, 4
 
 Pooled = tuple[Numbers, Numbers, Numbers]  # both samples as one array, the labels, and the weights
 
@@ -108,11 +107,11 @@ def learn(
 ) -> Learnt:
     """`learn_kernel`, on pooled rows with their labels and weights."""
     count = len(rows[0])
-    centers = next(centers[thorough] for most, *centers in CENTERS if count <= most)
-    ascent = replace(ascent or Ascent(), centers=min(centers, count))
+    ascent, centers = ascent or Ascent(), next(size for most, size in CENTERS if count <= most)
     if thorough:
-        ascent = replace(ascent, steps=THOROUGH_STEPS)
+        ascent, centers = replace(ascent, steps=THOROUGH_STEPS), THOROUGH_CENTERS
         prior = replace(prior, rough_parts=THOROUGH_PARTS)
+    ascent = replace(ascent, centers=min(centers, count))
     if kernel is not None:
         ascent = replace(ascent, rate=ascent.rate / SPREAD)
     learnt = _learn(rows, kernel, loss, key, prior, ascent, layout=layout)

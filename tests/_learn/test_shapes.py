@@ -89,3 +89,18 @@ def test_the_rule_chooses_inside_a_grid_that_reaches_far_below_the_natural_penal
     estimate = dr.estimate(*PAIRS["interaction"].sample(1000))
     assert estimate.path.lams[0] < 10**-1.5 * (2 / 1000) / 4
     assert not estimate.selection.at_boundary
+
+
+def test_a_clear_shift_in_a_hundred_rows_is_not_held_back():
+    pair = PAIRS["variance among noise"]
+    errors = [pair.error(dr.estimate(*pair.sample(100, seed=seed)).log_ratio) for seed in range(8)]
+    assert np.mean(errors) < 0.5 * pair.error(lambda x: np.zeros(len(x)))
+
+
+def test_an_intricate_ratio_is_learnt_again_with_more_terms():
+    pair = dr.datasets.split(
+        TABLE, lambda x: 1.5 * np.sign(x[:, 0] * x[:, 1]) + 3 * np.prod(np.tanh(2 * x[:, 1:]), 1)
+    )
+    estimate = dr.estimate(*pair.sample(1000))
+    assert len(estimate.model.kernel.scales.rough) == 4
+    assert pair.error(estimate.log_ratio) < 0.3 * pair.error(lambda x: np.zeros(len(x)))
