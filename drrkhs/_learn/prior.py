@@ -1,5 +1,6 @@
 """The prior over the kernels of a table: each log-scale is a sum of normal effects."""
 
+import math
 from typing import Self
 
 import jax
@@ -15,6 +16,7 @@ from drrkhs._util import Pytree, kish_size, matmul, static
 from drrkhs._util.shapes import Gram, PerRow, Points, RandomKey, Scalar
 
 DIRECTIONS = 2  # of the oblique part
+RESOLVED_PAIRS = 400  # of columns: about as many products as the ascent's centres can tell apart
 TYPICAL_ROWS = 500
 POLYNOMIAL = "slope", "rank slope", "flag", "square", "rank square"
 
@@ -122,12 +124,18 @@ class TableFamily(Family):
         lift = (prior.first_variance - level) / (prior.shift**2 + prior.kind**2)
         firsts = {"shift": lift * prior.shift, "kind": lift * prior.kind}
 
+        # With more pairs, a few centres would favour any few columns, so their products stay alike.
+        pairs = max(math.comb(len(layout.numbers), 2), RESOLVED_PAIRS)
+        freedom = np.where(effects["part"] == 0, RESOLVED_PAIRS / pairs, 1)
+
         places, spreads = [], []
         start: list[Array] = []
         for name, labelled in effects.items():
             used, place = np.unique(labelled, return_inverse=True)
             places.append(place + sum(map(len, start)))
-            spreads.append(getattr(prior, name) * (labelled >= 0))
+            spreads.append(
+                getattr(prior, name) * (labelled >= 0) * (1 if name == "part" else freedom)
+            )
             first = scatter.ravel()[used] if name == "part_in_field" else firsts.get(name, 0)
             start.append(jnp.asarray(first * (used >= 0), x.dtype))
         start.append(noise[parts:, layout.blocks["slope"]].T.ravel())
