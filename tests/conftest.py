@@ -15,6 +15,7 @@ QUICK_COMPILATION = [
 ]
 os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or the workers' threads wait on each other
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
