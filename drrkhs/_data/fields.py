@@ -23,7 +23,7 @@ SPELLINGS = {
         r"|(?=.*\d).*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*",
         re.I,
     ),
-    "numbers": re.compile(r"(?!0\d+$)[$€£¥(<>+−\s-]*\d[\d.,'’\s]*(\s[a-z]{1,3}|[%$€£)])?", re.I),
+    "numbers": re.compile(r"(?!0\d+$)[$€£¥(<>+−\s-]*\d[\d.,'’\s]*(\s[a-z]{1,3}|[%$€£)-])?", re.I),
 }
 CURES = {
     "dates": "Convert it, as with pandas.to_datetime(column, format=...)",

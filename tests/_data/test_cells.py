@@ -110,7 +110,7 @@ def test_codes_stay_categories(codes):
         (DAYS.dt.strftime("%d/%m/%Y"), "dates"),
         (DAYS.dt.strftime("%b %d, %Y"), "dates"),
         *((pd.Series(NUMBERS).dropna().map(form), "numbers") for form in (
-            lambda v: str(v).replace(".", ","), "${:,.2f}".format, "{}%".format,
+            lambda v: str(v).replace(".", ","), "${:,.2f}".format, "{}%".format, "{}-".format,
         )),
     ],
 )  # fmt: skip
