@@ -12,6 +12,6 @@ from drrkhs._core.posterior import (
     occam_cost,
 )
 from drrkhs._core.problem import assemble, checked_centers
-from drrkhs._core.results import Fit, Info, Path, checked_path, training_of
+from drrkhs._core.results import Fit, Info, Path, checked_path, models_of, training_of
 from drrkhs._core.solving import solve
 from drrkhs._core.survey import Survey

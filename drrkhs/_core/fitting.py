@@ -67,8 +67,11 @@ def fit(
         >>> ratios = fit.model([0.0, 1.0])
     """
     lams = checks.positive("lam", lam)
-    model = kernel, loss, link, iterations, centers
-    problem = define(x_p, x_q, weights_p, weights_q, *model, solver, offset, memory, key)
+    problem = define(
+        x_p, x_q, kernel=kernel, loss=loss, link=link, iterations=iterations, centers=centers,
+        weights_p=weights_p, weights_q=weights_q, solver=solver, offset=offset, memory=memory,
+        key=key,
+    )  # fmt: skip
     path = solve(problem, jnp.asarray(lams, problem.x.dtype)[None], _checked(init, problem))
     warn_of_failures(path.lams, path.info)
     return path[0]
@@ -111,8 +114,11 @@ def fit_path(
         24
     """
     grid = None if lams is None else checks.positive("lams", lams, max_ndim=1)
-    model = kernel, loss, link, iterations, centers
-    problem = define(x_p, x_q, weights_p, weights_q, *model, solver, offset, memory, key)
+    problem = define(
+        x_p, x_q, kernel=kernel, loss=loss, link=link, iterations=iterations, centers=centers,
+        weights_p=weights_p, weights_q=weights_q, solver=solver, offset=offset, memory=memory,
+        key=key,
+    )  # fmt: skip
     path = solve(
         problem,
         None if grid is None else jnp.asarray(grid, problem.x.dtype).reshape(-1),

@@ -63,7 +63,8 @@ class Problem(Pytree):
 
 
 def define(
-    x_p: PointsLike, x_q: PointsLike, weights_p: PerRowLike | None, weights_q: PerRowLike | None,
+    x_p: PointsLike, x_q: PointsLike, *,
+    weights_p: PerRowLike | None, weights_q: PerRowLike | None,
     kernel: Kernel | None, loss: Loss | None, link: Link | None, iterations: int,
     centers: int | PointsLike | None, solver: Solver | None, offset: ScalarLike,
     memory: int | None, key: RandomKey | None,

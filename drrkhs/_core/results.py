@@ -99,6 +99,11 @@ def training_of(result: Fit | Path, name: str = "path") -> Training:
     return result._training
 
 
+def models_of(path: Path) -> Model:
+    """What `Path.without_samples` takes. A failed fit's coefficients are 0, so do not predict."""
+    return path._models
+
+
 def checked_fit(name: str, value: Fit) -> Fit:
     return checks.instance(name, value, Fit, "fit(...), or path[i]")
 

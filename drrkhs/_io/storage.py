@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from drrkhs._core import Info, Model, Path
+from drrkhs._core import Info, Model, Path, models_of
 from drrkhs._data import Encoding, Field, Fingerprint
 from drrkhs._estimate import Diagnostics, Estimate, encoded
 from drrkhs._io.schema import from_format_1, from_json, record, to_json
@@ -98,7 +98,6 @@ def _arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
 
 def _contents(estimate: Estimate) -> dict[str, Any]:
     model, path, inside = estimate.model, estimate.path, encoded(estimate)
-    coefficients = jnp.stack([fit.model.coefficients for fit in path])
     return {
         "fields": [record("field", field) for field in inside.encoding.fields],
         "named": inside.encoding.named,
@@ -109,7 +108,7 @@ def _contents(estimate: Estimate) -> dict[str, Any]:
         "offset": model.offset,
         "iterations": path.iterations,
         "lams": path.lams,
-        "coefficients": jnp.where(path.valid[:, None], coefficients, 0),
+        "coefficients": models_of(path).coefficients,
         "info": record("info", path.info),
         "rule": inside.rule,
         "selection": record("selection", estimate.selection),
