@@ -85,6 +85,8 @@ def to_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """`value` as plain data. Its arrays are added to `arrays`, and referred to by name."""
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, float) and not np.isfinite(value):  # JSON has no such numbers
+        return {"float": str(value)}
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, jax.Array | np.ndarray):
@@ -113,6 +115,8 @@ def from_json(data: Any, arrays: dict[str, np.ndarray]) -> Any:
     match data:
         case list():
             return [from_json(item, arrays) for item in data]
+        case {"float": text}:
+            return float(text)
         case {"device": name}:
             return jnp.asarray(arrays[name])
         case {"host": name}:

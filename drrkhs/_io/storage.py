@@ -1,19 +1,21 @@
 """`save` and `load`. A file is an uncompressed NumPy archive with a JSON manifest."""
 
+import errno
 import json
 import os
 import pathlib
+import shutil
 import tempfile
 import zipfile
 from typing import IO, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from drrkhs._core import Info, Model, Path, models_of
 from drrkhs._data import Encoding, Field, Fingerprint
 from drrkhs._estimate import Diagnostics, Estimate, encoded
+from drrkhs._io.damage import refuse_damage
 from drrkhs._io.schema import from_format_1, from_json, record, to_json
 from drrkhs.rules._select import Selection
 
@@ -22,10 +24,11 @@ File = str | os.PathLike[str] | IO[bytes]
 
 
 def save(estimate: Estimate, file: File) -> None:
-    """Write `estimate` to a path or an open binary file. A path is replaced atomically.
+    """Write `estimate` to a path or an open binary file.
 
     The file keeps the encoding, the centres, the path's models, the summary's figures and the
-    survey weights of Q. It keeps no other training rows.
+    survey weights of Q. It keeps no other training rows. An existing file is replaced atomically
+    and keeps its permissions; a read-only one raises `PermissionError`.
 
     Examples:
         >>> dr.save(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)), "ratio.npz")
@@ -34,17 +37,28 @@ def save(estimate: Estimate, file: File) -> None:
     arrays: dict[str, Any] = {}
     contents = to_json(_contents(estimate), arrays)
     manifest = {"drrkhs": FORMAT, "dtype": dtype, "contents": contents}
-    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
-    if not isinstance(file, str | os.PathLike):
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest, allow_nan=False).encode(), np.uint8)
+    if isinstance(file, str | os.PathLike):
+        _write(pathlib.Path(file).resolve(), arrays)
+    else:
         np.savez(file, **arrays)
-        return
-    target = pathlib.Path(file).resolve()
+
+
+def _write(target: pathlib.Path, arrays: dict[str, Any]) -> None:
+    # Renaming asks only for the folder's permission, so the file's own is checked here.
+    if target.exists() and not (
+        target.is_file() and target.stat().st_mode & 0o222 and os.access(target, os.W_OK)
+    ):
+        message = "It is read-only, or no plain file. Make it writable, or pass another path"
+        raise PermissionError(errno.EACCES, message, str(target))
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         draft = pathlib.Path(folder, "draft")
         with draft.open("wb") as stream:
             np.savez(stream, **arrays)
             stream.flush()
             os.fsync(stream.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
 
 
@@ -69,6 +83,7 @@ def load(file: File) -> Estimate:
         fits_jax = jax.dtypes.canonicalize_dtype(dtype) == dtype
         if version <= FORMAT and fits_jax:
             contents = from_json(manifest["contents"], arrays)
+            refuse_damage(contents, version)
             return _estimate(from_format_1(contents) if version == 1 else contents, dtype.name)
     except Exception as error:  # damage can surface as nearly any kind
         raise ValueError(
@@ -126,7 +141,10 @@ def _estimate(saved: dict[str, Any], dtype: str) -> Estimate:
     chosen = Selection(path[saved["selection"]["index"]], **saved["selection"])
     fields = tuple(Field(**field) for field in saved["fields"])
     encoding = Encoding(fields, saved["named"], dtype, saved["library"])
-    jax.eval_shape(chosen.model, jnp.zeros((1, len(encoding.labels))))  # the parts fit together
+    if not np.isfinite(chosen.model.score(np.asarray(models.centers[:1]))).all():
+        raise ValueError("its model gives no finite score")
+    if models.centers.shape[1] != len(encoding.labels):
+        raise ValueError("its centres do not have its columns")
     estimate = Estimate(path, chosen, saved["rule"], encoding, None)
     inside = encoded(estimate)
     inside.diagnostics = Diagnostics(**saved["diagnostics"])

@@ -107,3 +107,41 @@ def test_a_failed_save_leaves_the_old_file(estimate, tmp_path, monkeypatch):
         dr.save(estimate, file)
     assert list(tmp_path.iterdir()) == [file]
     assert dr.load(file).lam == estimate.lam
+
+
+def test_a_file_keeps_its_permissions_and_a_read_only_one_its_contents(estimate, tmp_path):
+    (file := tmp_path / "ratio").write_bytes(b"old")
+    file.chmod(0o400)
+    with pytest.raises(PermissionError, match="read-only"):
+        dr.save(estimate, file)
+    assert file.read_bytes() == b"old"
+    for mode in 0o600, 0o664:
+        file.chmod(mode)
+        dr.save(estimate, file)
+        assert file.stat().st_mode & 0o777 == mode
+    assert dr.load(file).lam == estimate.lam
+
+
+def test_the_manifest_is_strict_json_even_where_a_figure_is_nan():
+    flags = dr.estimate(X_P > 0, X_Q > 0)
+    data = saved(flags)
+    json.loads(np.load(io.BytesIO(data))["manifest"].tobytes(), parse_constant=pytest.fail)
+    assert np.isnan(dr.load(io.BytesIO(data)).diagnostics.tail_index)
+
+
+def test_nan_in_any_array_that_answers_depend_on_is_refused(estimate):
+    def answers(e):
+        return np.r_[e(Q), *e.band(Q), dr.weights.importance(e, Q), e.diagnostics.imbalance_after]
+
+    arrays, refused = dict(np.load(io.BytesIO(saved(estimate)))), 0
+    for name, array in arrays.items():
+        if array.dtype.kind == "f" and array.size:
+            spoiled = array.copy()
+            spoiled.flat[-1] = np.nan
+            np.savez(stream := io.BytesIO(), **arrays | {name: spoiled})
+            try:
+                np.testing.assert_array_equal(answers(dr.load(stream)), answers(estimate))
+            except ValueError as error:
+                refused += 1
+                assert "damaged" in str(error)  # noqa: PT017
+    assert refused > 20
