@@ -2,10 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from drrkhs._util import checks, float_dtype, kish_size, nan_unless, normalized
-from drrkhs._util.shapes import PerRow, PerRowLike, Scalar
+from drrkhs._util.shapes import Numbers, PerRow, PerRowLike, Scalar
 
 
 def conformal_quantile(
@@ -15,11 +16,13 @@ def conformal_quantile(
     *,
     coverage: float = 0.9,
     weights: PerRowLike | None = None,
-) -> PerRow:
+) -> Numbers:
     """For each new point from P, a bound that its score stays under with probability `coverage`.
 
     The method is that of Tibshirani, Barber, Candès and Ramdas (NeurIPS, 2019). The bound is
-    infinite where the calibration rows are too few to vouch for a point. A pure function.
+    one of the scores, or infinite where the calibration rows are too few to vouch for a point. A
+    pure function. Scores that are more precise than JAX's floats give a NumPy array, or under a
+    transformation the next float up.
 
     Args:
         scores: Such as the absolute residuals of a model, on calibration rows from Q.
@@ -36,19 +39,32 @@ def conformal_quantile(
     checks.vector("scores", scores, len(ratios))
     scores, _ = checks.weighted("scores", scores, "weights", weights)
     new_ratios = checks.positive("new_ratios", new_ratios, max_ndim=1, or_zero=True)
-    return _quantile(scores, ratios, new_ratios, checks.probability("coverage", coverage), weights)
+    coverage = checks.probability("coverage", coverage)
+    order = scores.argsort()
+    ranks, is_valid = _ranks(order, ratios, new_ratios, coverage, weights, scores != scores)
+    dtype = float_dtype(scores, ratios)
+    if isinstance(scores, np.ndarray) and not np.can_cast(scores.dtype, dtype):
+        if not checks.is_traced(ranks):
+            return np.where(is_valid, np.append(scores[order], np.inf)[np.asarray(ranks)], np.nan)
+        rounded = scores.astype(dtype)
+        scores = np.where(rounded < scores, np.nextafter(rounded, np.inf), rounded)
+    return nan_unless(is_valid, jnp.append(jnp.asarray(scores, dtype)[order], jnp.inf)[ranks])
 
 
 @jax.jit
-def _quantile(
-    scores: PerRow, ratios: PerRow, new_ratios: Array, coverage: Scalar, weights: PerRow | None
-) -> Array:
-    dtype = float_dtype(scores, ratios)
-    shares = normalized(weights, len(scores), dtype)
-    order = jnp.argsort(scores)
+def _ranks(
+    order: Array,
+    ratios: PerRow,
+    new_ratios: Array,
+    coverage: Scalar,
+    weights: PerRow | None,
+    is_nan: Array,
+) -> tuple[Array, Array]:
+    """Where each bound stands among the ordered scores, and whether its inputs were valid."""
+    dtype = float_dtype(ratios)
+    shares = normalized(weights, len(order), dtype)
     below = jnp.cumsum(jnp.where(shares == 0, 0, shares * ratios)[order])
     # The new point's own mass stands at infinity. Rounding must not push an exact rank up by one.
     needed = coverage * (below[-1] + new_ratios / kish_size(shares))
     ranks = jnp.searchsorted(below, needed * (1 - 4 * jnp.finfo(dtype).eps))
-    is_valid = jnp.all(~jnp.isnan(scores) & (ratios >= 0), where=shares != 0) & (needed >= 0)
-    return nan_unless(is_valid, jnp.append(scores[order].astype(dtype), jnp.inf)[ranks])
+    return ranks, jnp.all(~is_nan & (ratios >= 0), where=shares != 0) & (needed >= 0)

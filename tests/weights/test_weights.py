@@ -106,6 +106,13 @@ def test_conformal_quantile_is_the_usual_one_without_a_shift():
     assert dr.weights.conformal_quantile(scores, np.ones(99), [1, 12]).tolist() == [90, np.inf]
 
 
+def test_a_conformal_bound_covers_the_float64_scores_that_tie_with_it():
+    scores, ones = 1e9 + np.random.default_rng(0).permutation(99) / 10, np.ones(99)
+    assert dr.weights.conformal_quantile(scores, ones, 1.0) == np.sort(scores)[89]
+    traced = jax.jit(lambda new: dr.weights.conformal_quantile(0.7 * ones, ones, new))(1.0)
+    assert 0.7 <= float(traced) < 0.7 + 1e-7
+
+
 def test_conformal_quantile_restores_coverage():
     (new, _), (_, seen) = PAIR.sample(5000, seed=1), PAIR.sample(5000, seed=2)
     estimate = dr.estimate(*PAIR.sample(2000))
