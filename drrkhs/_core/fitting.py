@@ -148,7 +148,8 @@ def warn_of_failures(lams: PerLam, info: Info) -> None:
         )
     else:
         cause = (
-            "the solver ran out of steps. Use a larger λ, float64, or a solver with a larger "
+            "the solver ran out of steps, or rounding swamps the coefficients, as it does for "
+            "repeated centres at a tiny λ. Use a larger λ, float64, or a solver with a larger "
             "max_steps; with a loss that is not convex there may be no minimum"
         )
     values = ", ".join(f"{lam:.3g}" for lam in np.asarray(lams)[failed])

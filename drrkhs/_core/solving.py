@@ -17,6 +17,7 @@ from drrkhs.solvers._preconditioner import Preconditioner
 from drrkhs.solvers._sweep import sweep
 
 GRID_SIZE = 24
+MOST_ROUNDING = 0.03
 
 
 @partial(compiled, static_argnames=["batch_size", "differentiable"])
@@ -36,12 +37,15 @@ def solve(
     whitening = whiten(fixed)
     features = features_of(fixed, whitening.matrix)
     earlier = None if init is None else init._training
+    flat = jnp.full(len(fixed.x), fixed.offset)
+    # Rules measure a path in this basis, so it cannot depend on the start. With one λ there is no
+    # choice to make, and the compiler drops it.
+    first = at_flat = lax.stop_gradient(Preconditioner.at(features, fixed.risk.curvatures(flat)))
+    axes = at_flat.basis
     if lams is not None and earlier and earlier.iterates.shape[1] == len(problem.centers):
         first = _inherited(earlier.preconditioner)
-    else:
-        flat = jnp.full(len(fixed.x), fixed.offset)
-        first = lax.stop_gradient(Preconditioner.at(features, fixed.risk.curvatures(flat)))
-    lams = _automatic_grid(fixed, first) if lams is None else jnp.sort(lams.astype(fixed.x.dtype))
+        axes = first.basis if len(lams) == 1 else axes
+    lams = _automatic_grid(fixed, at_flat) if lams is None else jnp.sort(lams.astype(fixed.x.dtype))
     usable = (lams > 0) & (lams < jnp.inf)
     usable_lams = jnp.where(usable, lams, 1)
 
@@ -59,6 +63,8 @@ def solve(
     swept: tuple = lax.scan(iteration, (zeros, first), guesses, length=fixed.iterations)
     (_, last), progress = lax.stop_gradient(swept)
     residual = nan_unless(usable, jnp.max(progress.residual, axis=0))
+    rounding = _rounding(fixed, matmul(progress.theta[-1], whitening.matrix.T))
+    residual = jnp.where(rounding > MOST_ROUNDING, jnp.maximum(rounding, residual), residual)
     converged = residual <= fixed.solver.target(fixed.x.dtype)
     info = Info(converged, jnp.sum(progress.steps, axis=0), residual)
     iterates = jnp.where(converged[:, None, None], progress.theta.swapaxes(0, 1), 0)
@@ -70,8 +76,19 @@ def solve(
         coefficients = attach(usable_lams[0], iterates[0])[None]
     else:
         coefficients = jax.vmap(attach)(usable_lams, iterates)
-    training = Training(problem, iterates, last, (whitening.matrix, first.basis))
+    training = Training(problem, iterates, last, (whitening.matrix, axes))
     return Path(lams, info, problem.iterations, problem.model(coefficients), training)
+
+
+def _rounding(problem: Problem, coefficients: Array) -> PerLam:
+    """The relative error of each model's scores, whose terms may be huge and cancel.
+
+    The solver cannot see it, since it works with θ and stored features.
+    """
+    gram = problem.kernel(problem.centers, problem.centers) * problem.active[:, None]
+    terms, values = matmul(coefficients**2, gram.T**2), matmul(coefficients, gram.T) ** 2
+    sizes = jnp.maximum(values.sum(axis=1), problem.active.sum())
+    return jnp.finfo(gram.dtype).eps * jnp.sqrt(terms.sum(axis=1) / sizes)
 
 
 def _automatic_grid(problem: Problem, flat: Preconditioner) -> PerLam:

@@ -54,3 +54,27 @@ def test_an_index_past_the_grid_is_an_error():
     path = dr.fit_path(*samples(), lams=GRID, kernel=KERNEL, centers=CENTERS)
     with pytest.raises(IndexError, match="has 8 fits"):
         path[8]
+
+
+def test_repeated_centres_give_the_same_fit_or_a_failure():
+    x_p, x_q = samples()
+    options = {"lams": np.geomspace(1e-12, 1e-5, 8), "kernel": KERNEL}
+    plain = dr.fit_path(x_p, x_q, centers=CENTERS[:4], **options)
+    with pytest.warns(dr.FitWarning, match="repeated centres"):
+        repeated = dr.fit_path(x_p, x_q, centers=np.tile(CENTERS[:4], (3, 1)), **options)
+    assert plain.valid.all()
+    assert repeated.valid[-3:].all()
+    for ours, theirs in zip(repeated, plain, strict=True):
+        if ours.info.converged:
+            np.testing.assert_allclose(ours.model.score(x_q), theirs.model.score(x_q), atol=0.1)
+
+
+def test_a_warm_start_changes_neither_the_choice_nor_its_reasons():
+    x_p, x_q = samples()
+    options = {"kernel": KERNEL, "centers": CENTERS}
+    start = dr.fit(0.3 * x_p, 2 * x_q, lam=1e-4, **options)
+    cold, warm = (
+        dr.select(dr.fit_path(x_p, x_q, lams=GRID, init=init, **options)) for init in (None, start)
+    )
+    assert cold.index == warm.index
+    np.testing.assert_allclose(warm.thresholds, cold.thresholds, rtol=2e-3)
