@@ -6,17 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
-import sklearn
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
-from sklearn.pipeline import Pipeline
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
 from drrkhs._data import Data
 from drrkhs._estimate import estimate, overlap_warnings
 from drrkhs._util import check_order, index_of
+from drrkhs.sklearn._delivery import receiver
 from drrkhs.weights._importance import importance
 
 
@@ -38,7 +36,9 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
     training rows do not, so that no weights can stand for it.
 
     Args:
-        estimator: Its `fit` takes `sample_weight`, or it is a pipeline or a search around one.
+        estimator: Its `fit` takes `sample_weight`, or it is made of such estimators: a pipeline, a
+            search, which then scores with the weights too, or a voting, stacking or
+            transformed-target model.
         target: Rows from the distribution on which the estimator will be used. They need the
             columns that `fit` gets, so wrap a whole pipeline, and not its last step.
         clip, flatten, relative: As in `weights.from_ratios`.
@@ -73,12 +73,12 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
     ) -> Self:
         """`sample_weight` holds survey weights of `X`; `params` go to the estimator's `fit`."""
         check_order("y", y, "X", index_of(X))
-        keyword = _weight_keyword(self.estimator)
+        model, keyword = receiver(self.estimator)
         ratio = estimate(self.target, X, weights_q=sample_weight, **(self.options or {}))
         for message in overlap_warnings(ratio.diagnostics.uncovered, ratio.diagnostics.rows_q):
             raise ValueError(f"No weights on X (x_q) can reach target (x_p). {message}")
         weights = importance(ratio, X, clip=self.clip, flatten=self.flatten, relative=self.relative)
-        self.estimator_ = clone(self.estimator).fit(X, y, **{keyword: weights}, **params)
+        self.estimator_ = model.fit(X, y, **{keyword: weights}, **params)
         self.estimate_, self.weights_ = ratio, weights
         return self
 
@@ -99,20 +99,3 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return deepcopy(get_tags(self.estimator))
-
-
-def _weight_keyword(estimator: BaseEstimator) -> str:
-    """The argument of `fit` that carries weights to the step that learns."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        keyword, is_routed = _weight_keyword(last), sklearn.get_config()["enable_metadata_routing"]
-        return keyword if is_routed else f"{name}__{keyword}"
-    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
-        return _weight_keyword(estimator.estimator)
-    if not has_fit_parameter(estimator, "sample_weight"):
-        raise TypeError(
-            f"estimator is a {type(estimator).__name__}, whose fit takes no sample_weight, so the "
-            "weights cannot reach it. Use one that does, or resample the rows by "
-            "drrkhs.weights.importance."
-        )
-    return "sample_weight"

@@ -2,6 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone, is_regressor
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
@@ -43,8 +46,10 @@ def test_a_search_over_a_pipeline_picks_the_better_kernel():
         LinearRegression(),
         make_pipeline(StandardScaler(), Ridge(1e-6)),
         GridSearchCV(Ridge(), {"alpha": [1e-6]}),
+        VotingRegressor([("a", make_pipeline(StandardScaler(), Ridge(1e-6))), ("b", Ridge(1e-6))]),
+        TransformedTargetRegressor(make_pipeline(Ridge(1e-6)), transformer=StandardScaler()),
     ],
-    ids=["plain", "pipeline", "search"],
+    ids=["plain", "pipeline", "search", "voting", "transformed target"],
 )
 def test_the_weights_reach_the_estimator(inner):
     fitted = clone(ImportanceWeighted(inner, TARGET)).fit(X, Y)
@@ -53,6 +58,27 @@ def test_the_weights_reach_the_estimator(inner):
     assert fitted.score(TARGET, TARGET[:, 0] ** 2) > 0.8
     assert is_regressor(fitted)
     assert not hasattr(fitted, "predict_proba")
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_squared_error"])
+def test_a_search_over_a_pipeline_scores_with_the_weights(scoring):
+    pipeline = make_pipeline(StandardScaler(), DummyRegressor(strategy="constant"))
+    search = GridSearchCV(pipeline, {"dummyregressor__constant": [0.0, 1.0]}, scoring=scoring)
+    assert search.fit(X, X[:, 0]).predict(X[:1]) == 0
+    assert ImportanceWeighted(search, TARGET).fit(X, X[:, 0]).predict(X[:1]) == 1
+
+
+def test_a_scorer_that_takes_no_weights_is_named():
+    search = GridSearchCV(make_pipeline(Ridge()), {}, scoring=lambda model, x, y: model.score(x, y))
+    with pytest.warns(UserWarning, match="does not support sample_weight"):
+        ImportanceWeighted(search, TARGET).fit(X, Y)
+
+
+def test_both_levels_of_a_stack_get_the_weights():
+    stack = StackingRegressor([("line", make_pipeline(Ridge()))], make_pipeline(DummyRegressor()))
+    fitted = ImportanceWeighted(stack, TARGET).fit(X, Y)
+    assert fitted.predict(X[:1]) == pytest.approx(np.average(Y, weights=fitted.weights_))
+    assert fitted.estimator_.estimators_[0].score(TARGET, TARGET[:, 0] ** 2) > 0.8
 
 
 def test_weights_that_cannot_reach_the_estimator_or_the_target_raise():
