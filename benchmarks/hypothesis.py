@@ -37,7 +37,7 @@ def ours(x_p, x_q, **options):
 
 
 def held_out(x_p, x_q, **options):
-    return ours(x_p, x_q, learn_kernel=True, **options)
+    return ours(x_p, x_q, method="held_out", **options)
 
 
 def levels(draws):

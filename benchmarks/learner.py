@@ -72,7 +72,7 @@ def no_shift(rows, seed, method):
 
 def encoded(name):
     x_p, x_q, *held_out = CALIBRATION[name]()
-    samples = Options({}).prepare(x_p, x_q, (None, None), (None, None))
+    samples = Options({}).prepare(x_p, x_q, *[(None, None)] * 3)
     held_out = [samples.encoding("x", x[:1000]) for x in held_out]
     return (samples.p.x, samples.q.x), layout_of(samples.encoding), held_out
 

@@ -11,7 +11,7 @@ from drrkhs._core.posterior import (
     log_ratio_limits,
     occam_cost,
 )
-from drrkhs._core.problem import assemble, checked_centers
+from drrkhs._core.problem import Problem, assemble, checked_centers
 from drrkhs._core.results import Fit, Info, Path, checked_path, models_of, training_of
 from drrkhs._core.solving import solve
 from drrkhs._core.survey import Survey

@@ -5,6 +5,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from drrkhs._core.model import Model
 from drrkhs._core.pooling import all_rows, draw_rows, pool, pooled_rows
@@ -16,6 +17,7 @@ from drrkhs._util import (
     compiled,
     device_count,
     float_dtype,
+    replace,
     squared_distances,
     static,
 )
@@ -57,9 +59,16 @@ class Problem(Pytree):
     solver: Solver
     blocks: Blocks = static()
     stored_blocks: int = static()  # how many the memory holds
+    places: Array | None = None  # if rows come in groups: each group's random rank in its sample
 
     def model(self, coefficients: PerCenter) -> Model:
         return Model(self.kernel, self.centers, coefficients, self.offset, self.risk.loss)
+
+    @compiled
+    def without(self, rows: Array) -> "Problem":
+        """The same problem, in which the rows of this mask have no weight."""
+        risk, kept = self.risk, jnp.where(rows, 0, self.risk.weights)
+        return replace(self, risk=Risk.balanced(risk.loss, risk.labels, kept, risk.design_effect))
 
 
 def define(

@@ -2,6 +2,8 @@
 
 from drrkhs._data.encoding import Encoding
 from drrkhs._data.fields import Field
-from drrkhs._data.samples import Both, Fingerprint, Sample, Samples, digest, prepare
+from drrkhs._data.preparation import Both, prepare
+from drrkhs._data.samples import Fingerprint, Sample, Samples, digest
 from drrkhs._data.subsample import Subsample
 from drrkhs._data.tables import Data, read
+from drrkhs._data.units import Units

@@ -1,9 +1,11 @@
 """From raw samples to a tuned `Estimate`, its cross-fitting and its diagnostics."""
 
 from drrkhs._estimate.cross_fitting import FEWEST_ROWS, cross_fit, hold_out
-from drrkhs._estimate.diagnostics import IMBALANCE_LIMIT, Diagnostics, overlap_warnings
+from drrkhs._estimate.diagnostics import IMBALANCE_LIMIT, Diagnostics
 from drrkhs._estimate.encoded import Encoded
 from drrkhs._estimate.estimation import estimate
 from drrkhs._estimate.options import Given, Options
+from drrkhs._estimate.overlap import Overlap
+from drrkhs._estimate.pooled_test import MOST_POOLED, can_pool, pooled_test
 from drrkhs._estimate.radial_features import RadialFeatures, fit_columns, spread_out, views_of
 from drrkhs._estimate.result import Estimate, encoded

@@ -1,15 +1,21 @@
 """Figures that say whether an estimate can be trusted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import ndtri
 
-from drrkhs._data import Encoding, Sample, Samples
-from drrkhs._util import checks, kish_size
+from drrkhs import links
+from drrkhs._data import Encoding, Samples, Units
+from drrkhs._estimate.overlap import Overlap
+from drrkhs._estimate.pareto import reliable_index, tail_index
+from drrkhs._estimate.pooled_test import can_pool, pooled_test
+from drrkhs._util import kish_size
 
-UNCOVERED_LIMIT = 0.25
-HEAVY_TAIL = 0.7  # past this index, importance sampling needs an impractical sample size
+FLAT_LOG_RATIO = 0.05  # as a root mean square
+FLOORED_LIMIT = 0.01
+TEST_LEVEL, TEST_RESAMPLES = 0.05, 199
 IMBALANCE_LIMIT = 0.1
 DRIVER_ROWS = 256
 DRIVER_FIELDS = 100
@@ -24,17 +30,26 @@ class Diagnostics:
         effective_size: (Σw)²/Σw².
         mean_ratio: The mean of the ratio over Q, which is 1 for the true ratio if Q covers P.
         largest_share: The largest weight, as a share of their total.
-        tail_index: The shape of a generalised Pareto fit to the largest weights. Past 0.5 they
-            seem to have no variance. NaN if there are too few different weights.
-        uncovered: The share of P with a higher ratio than any row of Q.
+        tail_index: The Pareto index k̂ of the weights, with their survey weights, as in Pareto-
+            smoothed importance sampling. Past 0.5 they seem to have no variance. NaN if there are
+            too few different weights.
+        uncovered: The share of P with a higher ratio than any row of Q, each row's ratio coming
+            from a fit that has not seen it.
         columns: The names of the encoded columns, for the five arrays that follow.
         mean_p, mean_q, mean_weighted: Their means in P, in Q, and in Q after weighting, without
             the blank cells.
-        imbalance_before, imbalance_after: Their standardised mean differences, P minus Q.
+        imbalance_before, imbalance_after: Their standardised mean differences: P minus Q, over the
+            root of the mean of both samples' variances before weighting. A column that is constant
+            within each sample takes its spread over both, and so has ±2 or 0.
         drivers: For each column, its share of the log-ratio's change when columns are shuffled.
         warnings: What to beware of, in plain words.
         blanks: For each column that has any, its blank cells in P and in Q.
         head_counts: The totals of `counts_p` and `counts_q`, where they were given.
+        imbalance_unseen: `imbalance_after`, with each row's ratio from a fit that has not seen it.
+        floored: The share of the rows of Q whose ratio is `links.FLOOR`.
+        pvalue: That of `two_sample_test`, if the fit is nearly flat and all rows can be pooled.
+        groups: The numbers of groups in P and in Q, if any were given.
+        design_effect: The factor by which dependence within them multiplies the noise.
     """
 
     rows_p: int
@@ -54,6 +69,11 @@ class Diagnostics:
     warnings: list[str]
     blanks: dict[str, tuple[int, int]] = field(default_factory=dict)
     head_counts: tuple[float | None, float | None] = None, None
+    imbalance_unseen: np.ndarray | None = None
+    floored: float = 0.0
+    pvalue: float | None = None
+    groups: tuple[int, int] | None = None
+    design_effect: float = 1.0
 
     def least_balanced(self, count: int) -> np.ndarray:
         """The indices of that many columns, by their larger imbalance, the worst first."""
@@ -61,68 +81,36 @@ class Diagnostics:
         return np.argsort(-worst)[:count]
 
 
-def uncovered_share(p: Sample, log_ratios_p: np.ndarray, log_ratios_q: np.ndarray) -> float:
-    """The share of P whose ratio is higher than any in Q, and more than the fit's own noise."""
-    return float(np.average(log_ratios_p > max(log_ratios_q.max() + 1e-3, 1), weights=p.weights))
-
-
-def overlap_warnings(uncovered: float, rows_q: int) -> list[str]:
-    if uncovered <= UNCOVERED_LIMIT + 2 / rows_q:
-        return []
-    return [
-        f"The samples overlap too little: {uncovered:.0%} of x_p lies where x_q has no rows. There "
-        "the ratio is an extrapolation, and no weighting of x_q can stand in for x_p. Drop the "
-        "columns that separate the samples, or keep to the region that both cover."
-    ]
-
-
-def warn_of_little_overlap(p: Sample, log_ratios_p: np.ndarray, log_ratios_q: np.ndarray) -> None:
-    uncovered = uncovered_share(p, log_ratios_p, log_ratios_q)
-    for message in overlap_warnings(uncovered, len(log_ratios_q)):
-        checks.warn(message)
-
-
-def diagnose(samples: Samples, log_ratio: Callable[[np.ndarray], np.ndarray]) -> Diagnostics:
-    """`log_ratio` acts on encoded rows."""
-    p, q, encoding = samples.p, samples.q, samples.encoding
+def diagnose(
+    samples: Samples,
+    log_ratio: Callable[[np.ndarray], np.ndarray],
+    unseen_p: np.ndarray,
+    unseen_q: np.ndarray,
+) -> Diagnostics:
+    """`log_ratio` acts on encoded rows. The others hold log-ratios from fits without the row."""
+    p, q, encoding, units = samples.p, samples.q, samples.encoding, Units.of(samples.p, samples.q)
     log_ratios_q = log_ratio(q.x)
     ratios = np.exp(log_ratios_q)
     weights = q.weights * ratios
     mean_p, variance_p = _moments(p.x, p.weights, encoding)
     mean_q, variance_q = _moments(q.x, q.weights, encoding)
     mean_weighted = _moments(q.x, weights, encoding)[0]
-    spread = np.sqrt((variance_p + variance_q) / 2)
-    spread = np.where(spread > 0, spread, 1)
-    before, after = (mean_p - mean_q) / spread, (mean_p - mean_weighted) / spread
-    uncovered = uncovered_share(p, log_ratio(p.x), log_ratios_q)
-    size, tail = float(kish_size(weights)), tail_index(ratios)
-
-    warnings = [*samples.notes, *overlap_warnings(uncovered, len(q))]
-    if size < 0.1 * len(q):
-        warnings.append(
-            f"The weights are uneven: the {len(q):,} rows of x_q are worth about {size:,.0f}. "
-            "Clipping or flattening them trades that noise for bias."
-        )
-    if tail > HEAVY_TAIL and size < 0.5 * len(q):
-        warnings.append(
-            f"The weights have a heavy tail (index {tail:.2f}), so weighted means converge slowly "
-            "and their intervals may be too narrow."
-        )
-    chance = 3 * np.sqrt(1 / kish_size(p.weights) + 1 / size)
-    worst = np.argmax(np.abs(after))
-    if abs(after[worst]) > max(IMBALANCE_LIMIT, chance):
-        warnings.append(
-            f"After weighting, {encoding.labels[worst]} still differs by {after[worst]:+.2f} "
-            "standard deviations."
-        )
-    return Diagnostics(
+    mean_unseen = _moments(q.x, q.weights * np.exp(unseen_q), encoding)[0]
+    spread, gap = np.sqrt((variance_p + variance_q) / 2), np.abs(mean_p - mean_q)
+    rounding = 1e-9 * np.maximum(np.abs(mean_p), np.abs(mean_q))
+    spread = np.where(spread > rounding, spread, np.where(gap > rounding, gap / 2, np.inf))
+    before, after, unseen = (mean_p - np.array([mean_q, mean_weighted, mean_unseen])) / spread
+    is_flat = np.mean(np.r_[log_ratio(p.x), log_ratios_q] ** 2) < FLAT_LOG_RATIO**2
+    is_tested = is_flat and can_pool(samples)
+    overlap = Overlap.of(p, unseen_p, unseen_q)
+    figures = Diagnostics(
         rows_p=len(p),
         rows_q=len(q),
-        effective_size=size,
+        effective_size=float(kish_size(weights)),
         mean_ratio=float(np.average(ratios, weights=q.weights)),
         largest_share=float(weights.max() / weights.sum()),
-        tail_index=tail,
-        uncovered=uncovered,
+        tail_index=tail_index(weights),
+        uncovered=overlap.uncovered,
         columns=encoding.labels,
         mean_p=encoding.restore(mean_p),
         mean_q=encoding.restore(mean_q),
@@ -132,31 +120,44 @@ def diagnose(samples: Samples, log_ratio: Callable[[np.ndarray], np.ndarray]) ->
         drivers=_drivers(
             samples, log_ratio, np.abs(before) + np.abs(variance_p - variance_q) / spread**2
         ),
-        warnings=warnings,
+        warnings=[*samples.notes, *overlap.warnings],
         blanks=samples.blanks,
         head_counts=(p.head_count, q.head_count),
+        imbalance_unseen=unseen,
+        floored=float(np.mean(ratios <= 1.001 * links.FLOOR)),
+        pvalue=pooled_test(samples, TEST_RESAMPLES, 0)[1] if is_tested else None,
+        groups=None if p.groups is None else tuple(units.counts.tolist()),
+        design_effect=units.design_effect(),
     )
+    figures.warnings.extend(_concerns(figures, unseen, float(kish_size(p.weights))))
+    return figures
 
 
-def tail_index(values: np.ndarray) -> float:
-    """The shape of a generalised Pareto fit to the largest values.
-
-    The estimator is Zhang and Stephens's (Technometrics, 2009), on as many values as Vehtari and
-    others use in Pareto-smoothed importance sampling (JMLR, 2024).
-    """
-    count = int(min(len(values) / 5, 3 * np.sqrt(len(values))))
-    largest = np.sort(values)[-count - 1 :]
-    excess = largest[1:] - largest[0]
-    if count < 5 or len(np.unique(excess)) < 5 or excess[count // 4] <= 0:
-        return float("nan")
-    steps = 30 + int(np.sqrt(count))
-    rates = 1 / excess[-1] + (1 - np.sqrt(steps / (np.arange(steps) + 0.5))) / (
-        3 * excess[count // 4]
-    )
-    shapes = np.log1p(-np.outer(rates, excess)).mean(axis=1)
-    profile = count * (np.log(-rates / shapes) - shapes)
-    rate = np.average(rates, weights=np.exp(profile - profile.max()))
-    return float(np.log1p(-rate * excess).mean())
+def _concerns(figures: Diagnostics, imbalance: np.ndarray, size_p: float) -> Iterator[str]:
+    size, rows = figures.effective_size, figures.rows_q
+    if size < 0.1 * rows:
+        yield (
+            f"The weights are uneven: the {rows:,} rows of x_q are worth about {size:,.0f}. "
+            "Clipping or flattening them trades that noise for bias."
+        )
+    if figures.tail_index > reliable_index(rows) and size < 0.5 * rows:
+        yield (
+            f"The weights have a heavy tail (index {figures.tail_index:.2f}), so weighted means "
+            "converge slowly and their intervals may be too narrow."
+        )
+    noise = np.sqrt(figures.design_effect * (1 / size_p + 1 / size))
+    worst = np.argmax(np.abs(imbalance))
+    if abs(imbalance[worst]) > max(IMBALANCE_LIMIT, -ndtri(0.005 / len(imbalance)) * noise):
+        yield (
+            f"After weighting, {figures.columns[worst]} still differs by {imbalance[worst]:+.2f} "
+            "standard deviations, on rows that the fit has not seen."
+        )
+    if figures.floored > FLOORED_LIMIT:
+        yield (
+            f"{figures.floored:.0%} of the rows of x_q have a ratio at the floor of "
+            f"{links.FLOOR:g}, and so no weight: the fit puts it at 0 or below. If P has mass "
+            "there, use a larger λ, or the default loss and link."
+        )
 
 
 def _moments(x: np.ndarray, weights: np.ndarray, encoding: Encoding) -> np.ndarray:

@@ -9,6 +9,7 @@ from drrkhs._core import Fit, covariance_root, log_ratio_limits
 from drrkhs._data import Encoding, Fingerprint, Samples
 from drrkhs._estimate.diagnostics import Diagnostics, diagnose
 from drrkhs._estimate.options import Options
+from drrkhs._estimate.unseen import unseen_log_ratios
 from drrkhs._util import padded
 from drrkhs._util.shapes import Matrix
 
@@ -18,6 +19,7 @@ class Encoded:
     """`inputs` is None for a loaded estimate, whose file gives the cached properties."""
 
     fit: Fit
+    grid_size: int
     rule: str
     encoding: Encoding
     inputs: tuple[Samples, Options] | None
@@ -31,8 +33,12 @@ class Encoded:
         return self.inputs
 
     @cached_property
+    def unseen_log_ratios(self) -> list[np.ndarray]:
+        return unseen_log_ratios(self.fit, self.fitted()[0], self.grid_size)
+
+    @cached_property
     def diagnostics(self) -> Diagnostics:
-        return diagnose(self.fitted()[0], self.log_ratio)
+        return diagnose(self.fitted()[0], self.log_ratio, *self.unseen_log_ratios)
 
     @cached_property
     def fingerprint_q(self) -> Fingerprint:

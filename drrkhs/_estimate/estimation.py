@@ -5,8 +5,8 @@ import numpy.typing as npt
 from tqdm import tqdm
 
 from drrkhs._data import Data, Samples
-from drrkhs._estimate.diagnostics import warn_of_little_overlap
 from drrkhs._estimate.options import Given, Options
+from drrkhs._estimate.overlap import Overlap
 from drrkhs._estimate.result import Estimate, encoded
 from drrkhs._estimate.tuning import LONG_ROWS, STAGES, tune
 from drrkhs.kernels import Kernel
@@ -32,6 +32,8 @@ def estimate(
     weights_q: npt.ArrayLike | None = None,
     counts_p: npt.ArrayLike | None = None,
     counts_q: npt.ArrayLike | None = None,
+    groups_p: npt.ArrayLike | None = None,
+    groups_q: npt.ArrayLike | None = None,
     learn_kernel: bool | None = None,
     memory: int | None = None,
     seed: int = 0,
@@ -55,6 +57,9 @@ def estimate(
         weights_q: The same for `x_q`.
         counts_p: How many observations each row of `x_p` stands for.
         counts_q: The same for `x_q`.
+        groups_p: A label for each row of `x_p`, such as its clinic or its week. Rows with one label
+            may depend on each other, and count for less.
+        groups_q: The same for `x_q`. A label that is found in both samples is one group.
         learn_kernel: True also learns the parameters of your `kernel`. False, with no `kernel`,
             takes a constant plus a Gaussian at the median distance, on scaled columns.
         memory: The bytes that the features may take before they are streamed, as in `fit`.
@@ -62,8 +67,8 @@ def estimate(
         progress: Whether to show a progress bar. By default it is shown from 200,000 rows.
 
     Warns:
-        FitWarning: If the samples overlap too little, hold copies of rows, or have a category on
-            one side only.
+        FitWarning: If the samples overlap too little, hold copies of rows, rest on a few heavy
+            weights, or have a category on one side only.
 
     Examples:
         >>> estimate = dr.estimate(*dr.datasets.gaussians(1.0).sample(200))
@@ -73,11 +78,15 @@ def estimate(
         loss=loss, link=link, kernel=kernel, lams=lams, rule=rule, iterations=iterations,
         centers=centers, learn_kernel=learn_kernel, memory=memory, seed=seed, progress=progress,
     ))  # fmt: skip
-    samples = options.prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q))
+    samples = options.prepare(
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
+    )
     result = estimate_prepared(samples, options)
+    inside = encoded(result)
     p, q = (s.take(slice(None, None, 1 + len(s) // OVERLAP_ROWS)) for s in (samples.p, samples.q))
-    log_ratios = encoded(result).log_ratio(np.concatenate([p.x, q.x]))
-    warn_of_little_overlap(p, log_ratios[: len(p)], log_ratios[len(p) :])
+    # A fit parts its own rows better than new ones, so only a bad sign needs the costly check.
+    if Overlap.of(p, *np.split(inside.log_ratio(np.concatenate([p.x, q.x])), [len(p)])).is_poor:
+        Overlap.of(samples.p, *inside.unseen_log_ratios).warn()
     return result
 
 

@@ -15,6 +15,7 @@ from drrkhs.rules import Rule
 from drrkhs.rules._select import as_rule
 
 ITERATIONS = 1  # benchmarks/rules.py finds no gain from more, once the kernel is learnt
+SHAPING = "loss", "kernel", "lams", "rule", "iterations", "centers", "learn_kernel"
 
 
 class Given(TypedDict, total=False):
@@ -56,9 +57,15 @@ class Options:
         self.seed = checks.count("seed", given.get("seed", 0), minimum=0)
         self.key = np.array([0, self.seed % 2**32], np.uint32)
 
+    @property
+    def shaping(self) -> list[str]:
+        """The names of those that shape the fit, and differ from their defaults."""
+        default = Options({})
+        return [name for name in SHAPING if repr(vars(self)[name]) != repr(vars(default)[name])]
+
     def prepare(
-        self, x_p: Data, x_q: Data, weights: Both, counts: Both, fewest: int = 2
+        self, x_p: Data, x_q: Data, weights: Both, counts: Both, groups: Both, fewest: int = 2
     ) -> Samples:
         """A user's kernel keeps the columns' units, and their origin unless it is stationary."""
         scale, center = self.kernel is None, self.kernel is None or is_stationary(self.kernel)
-        return prepare(x_p, x_q, weights, counts, center=center, scale=scale, fewest=fewest)
+        return prepare(x_p, x_q, weights, counts, groups, center=center, scale=scale, fewest=fewest)

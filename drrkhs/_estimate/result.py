@@ -33,7 +33,7 @@ class Estimate:
         inputs: tuple[Samples, Options] | None,
     ) -> None:
         self.path, self.selection = path, selection
-        self._encoded = Encoded(selection.fit, rule, encoding, inputs)
+        self._encoded = Encoded(selection.fit, len(path), rule, encoding, inputs)
 
     @property
     def model(self) -> Model:

@@ -6,13 +6,17 @@ from html import escape
 import numpy as np
 
 from drrkhs._core import Path
-from drrkhs._estimate.diagnostics import Diagnostics
+from drrkhs._estimate.diagnostics import TEST_LEVEL, Diagnostics
 from drrkhs.losses import Relinked
 from drrkhs.rules._select import Selection
 
 BALANCE_ROWS = 20
 BLANK_COLUMNS = 6
 TITLE = "Density ratio dP/dQ: P (x_p) is the numerator and Q (x_q) the denominator"
+SMD = (
+    "SMD: the mean in P less that in Q, over the root of the mean of their variances before "
+    "weighting. Unseen: each row is weighted by a fit that left it out."
+)
 
 
 class Summary(str):
@@ -32,9 +36,7 @@ def summarize(settings: dict[str, str], figures: Diagnostics, is_time: list[bool
     facts = _sample_facts(figures) | settings | _weight_facts(figures)
     table = _balance(figures, is_time)
     hidden = len(figures.columns) - BALANCE_ROWS
-    footer = "SMD: the mean in P less that in Q, in standard deviations." + (
-        f" {hidden} more balanced columns are not shown." if hidden > 0 else ""
-    )
+    footer = SMD + f" {hidden} more balanced columns are not shown." * (hidden > 0)
 
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [TITLE, ""]
@@ -45,7 +47,7 @@ def summarize(settings: dict[str, str], figures: Diagnostics, is_time: list[bool
     lines.append("")
     for name, *cells in table:
         lines.append("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
-    lines.append(f"  {footer}")
+    lines += textwrap.wrap(footer, 98, initial_indent="  ", subsequent_indent="  ")
     for warning in figures.warnings:
         lines += ["", textwrap.fill(f"Warning: {warning}", 98)]
 
@@ -75,8 +77,7 @@ def fit_facts(path: Path, chosen: Selection, rule: str) -> dict[str, str]:
     grid = f"{len(lams)} values in [{lams[0]:.2g}, {lams[-1]:.2g}]"
     why = f"{lam:.3g}, by {rule} from {grid}"
     if chosen.at_boundary and len(lams) > 1:
-        is_top = lam == lams[-1]
-        why += "; at the grid's " + ("upper edge: no sign of a shift" if is_top else "lower edge")
+        why += f"; at the grid's {'upper' if lam == lams[-1] else 'lower'} edge"
     elif chosen.distances is not None and len(lams) > 1:
         ratios = np.asarray(chosen.distances) / np.asarray(chosen.thresholds)
         following = index + 1 + np.argmax(np.asarray(path.valid)[index + 1 :])
@@ -99,6 +100,11 @@ def _sample_facts(figures: Diagnostics) -> dict[str, str]:
     counts = zip("PQ", figures.head_counts, strict=True)
     if counted := [f"{count:,.0f} in {side}" for side, count in counts if count is not None]:
         facts["samples"] += f", repeated to stand for head counts of {' and '.join(counted)}"
+    if figures.groups:
+        facts["groups"] = (
+            f"{figures.groups[0]:,} in P and {figures.groups[1]:,} in Q; their dependence "
+            f"multiplies the noise by {figures.design_effect:.1f}"
+        )
     if figures.blanks:
         most = sorted(figures.blanks.items(), key=lambda item: -sum(item[1]))
         shown = [f"{name} {p:,} in P and {q:,} in Q" for name, (p, q) in most[:BLANK_COLUMNS]]
@@ -108,22 +114,40 @@ def _sample_facts(figures: Diagnostics) -> dict[str, str]:
 
 
 def _weight_facts(figures: Diagnostics) -> dict[str, str]:
-    drivers = [f"{name} {share:.0%}" for name, share in figures.drivers.items() if share >= 0.03]
     tail = "" if np.isnan(figures.tail_index) else f"; tail index {figures.tail_index:.2f}"
     return {
         "effective size": f"{figures.effective_size:,.0f} of the {figures.rows_q:,} rows of Q",
         "weights": f"mean {figures.mean_ratio:.2f}; the largest is {figures.largest_share:.2%} of "
         f"the total{tail}",
         "overlap": f"{figures.uncovered:.1%} of P lies where Q has no rows",
-        "shift driven by": ", ".join(drivers[:8]) or "nothing: the ratio is nearly flat",
+        "shift driven by": _drivers(figures),
     }
 
 
+def _drivers(figures: Diagnostics) -> str:
+    """A flat fit may only be cautious, so it is for a test to say that there is no shift."""
+    if figures.pvalue is None:
+        main = [f"{name} {share:.0%}" for name, share in figures.drivers.items() if share >= 0.03]
+        return (
+            ", ".join(main[:8])
+            or "no single column; drrkhs.two_sample_test tells whether the samples differ"
+        )
+    if figures.pvalue > TEST_LEVEL:
+        return f"nothing: no sign of a shift, in the fit or in a test (p = {figures.pvalue:.2f})"
+    return (
+        f"nothing in the fit, which is nearly flat; but a test finds a shift (p = "
+        f"{figures.pvalue:.3f}), which these weights do not correct"
+    )
+
+
 def _balance(figures: Diagnostics, is_time: list[bool]) -> list[list[str]]:
-    table = [["column", "mean in P", "mean in Q", "weighted Q", "SMD before", "SMD after"]]
+    smds = {"SMD before": figures.imbalance_before, "SMD after": figures.imbalance_after}
+    if figures.imbalance_unseen is not None:
+        smds["unseen"] = figures.imbalance_unseen
+    table = [["column", "mean in P", "mean in Q", "weighted Q", *smds]]
     for i in np.sort(figures.least_balanced(BALANCE_ROWS)):
         means = [figures.mean_p[i], figures.mean_q[i], figures.mean_weighted[i]]
-        gaps = (f"{gap:+.3f}" for gap in (figures.imbalance_before[i], figures.imbalance_after[i]))
+        gaps = (f"{column[i]:+.3f}" for column in smds.values())
         table.append([figures.columns[i], *(_times if is_time[i] else _numbers)(means), *gaps])
     return table
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from drrkhs._core import (
     Path,
+    Problem,
     assemble,
     checked_centers,
     effective_dimension,
     solve,
     warn_of_failures,
 )
-from drrkhs._data import Data, Encoding, Samples, Subsample
+from drrkhs._data import Data, Encoding, Samples, Subsample, Units
 from drrkhs._estimate.centers import FEWEST_CENTERS, choose_centers
 from drrkhs._estimate.options import Options
 from drrkhs._learn import FLAT_VARIANCE, Layout, TableKernel, learn, most_rows
@@ -23,7 +24,7 @@ from drrkhs._util.shapes import Numbers, Scalar
 from drrkhs.links import Exp, Link
 from drrkhs.rules._select import Selection, select
 from drrkhs.solvers import ConjugateGradient
-from drrkhs.solvers._objective import noise_level
+from drrkhs.solvers._objective import Risk, noise_level
 
 MOST_CENTERS = 2048
 MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
@@ -49,18 +50,24 @@ def tune(
     ):
         most *= 2
 
+    units = Units.of(*sides)
+    design_effect = units.design_effect()
+
     report(0)
     if options.learn_kernel:
-        kernel, candidates, precisions = _learnt(samples, options)
+        kernel, candidates, precisions = _learnt(samples, options, design_effect)
         if options.kernel is None and not count:
             centers = choose_centers(kernel, candidates, precisions, most)
             cells = rows * len(kernel.features.mean)
             if len(centers) >= INTRICATE_CENTERS and cells <= THOROUGH_CELLS:
-                kernel, candidates, precisions = _learnt(samples, options, thorough=True)
+                kernel, candidates, precisions = _learnt(
+                    samples, options, design_effect, thorough=True
+                )
                 centers = choose_centers(kernel, candidates, precisions, most)
             count = len(centers)
         if options.kernel is None and lams is None:
-            lams = _grid(kernel, _noise_level([s.weights for s in sides]) * options.iterations)
+            level = design_effect * _noise_level([side.weights for side in sides])
+            lams = _grid(kernel, level * options.iterations)
 
     arrays = *(padded(s.x) for s in sides), *(padded(s.weights).astype(dtype) for s in sides)
 
@@ -72,6 +79,10 @@ def tune(
             iterations=options.iterations, memory=options.memory,
             solver=ConjugateGradient(tolerance=LONG_TOLERANCE) if rows >= LONG_ROWS else None,
         )  # fmt: skip
+        if samples.p.groups is not None:
+            risk, places = problem.risk, in_problem(problem, *units.places(options.seed))
+            risk = Risk.of(risk.loss, risk.labels, risk.weights, design_effect)
+            problem = replace(problem, risk=risk, places=places)
         path = solve(problem, None if lams is None else lams.astype(dtype), differentiable=False)
         warn_of_failures(path.lams, path.info)
         report(2)
@@ -93,23 +104,35 @@ def tune(
     return path, chosen
 
 
+def in_problem(problem: Problem, on_p: np.ndarray, on_q: np.ndarray) -> np.ndarray:
+    """Values at the samples' rows, where those stand in a problem that `tune` has built."""
+    values = np.concatenate([padded(on_p), padded(on_q)])
+    return np.pad(values, (0, len(problem.x) - len(values)))
+
+
 def _learnt(
-    samples: Samples, options: Options, *, thorough: bool = False
+    samples: Samples, options: Options, design_effect: float, *, thorough: bool = False
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     """The kernel; and rows that can be centres, with what each tells about the score."""
     sides, encoding, layout = (samples.p, samples.q), samples.encoding, layout_of(samples.encoding)
     weights = [side.weights for side in sides]
     rows = Subsample.of([side.x for side in sides], weights, most_rows(layout), options.seed)
     x, counts = (padded(array).astype(encoding.dtype) for array in (rows.x, rows.counts))
+    # Fewer rows add noise of their own, and leave that of the groups as it is.
+    level, own_level = (
+        _noise_level(weights),
+        _noise_level([rows.counts[rows.labels == label] for label in (1, -1)]),
+    )
+    own_effect = 1 + (design_effect - 1) * level / own_level
     kernel, precisions = learn(
         (x, padded(rows.labels, "edge").astype(x.dtype), counts),
-        options.kernel, options.loss, options.key, options.prior, layout, thorough=thorough,
+        options.kernel, options.loss, options.key, options.prior, layout,
+        thorough=thorough, design_effect=own_effect,
     )  # fmt: skip
     if options.kernel is None and encoding.named:
         kernel = replace(kernel, names=tuple(encoding.names))
     kept = slice(min(len(rows.x), CANDIDATE_ROWS))
-    growth = _noise_level([rows.counts[rows.labels == label] for label in (1, -1)])
-    growth *= len(rows.x) / kept.stop / _noise_level(weights)
+    growth = own_effect * own_level / (design_effect * level) * len(rows.x) / kept.stop
     return kernel, padded(x[kept]), padded(growth * (np.asarray(precisions, float)[kept] + 1e-30))
 
 

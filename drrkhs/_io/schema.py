@@ -60,7 +60,10 @@ ADDED: dict[str, dict[str, Any]] = {
         "rare": (), "has_blanks": False, "fill": 0.0, "single": False, "zoned": None,
         "is_binary": False,
     },
-    "diagnostics": {"blanks": {}, "head_counts": (None, None)},
+    "diagnostics": {
+        "blanks": {}, "head_counts": (None, None), "imbalance_unseen": None, "floored": 0.0,
+        "pvalue": None, "groups": None, "design_effect": 1.0,
+    },
 }  # fmt: skip
 _NAMES = {kind: name for name, (kind, _) in TYPES.items()}
 

@@ -22,6 +22,7 @@ from drrkhs._util.shapes import (
     Points,
     PointsLike,
     RandomKey,
+    Scalar,
 )
 from drrkhs.kernels import Kernel, as_kernel
 from drrkhs.links import Exp
@@ -104,6 +105,7 @@ def learn(
     ascent: Ascent | None = None,
     *,
     thorough: bool = False,
+    design_effect: float = 1.0,
 ) -> Learnt:
     """`learn_kernel`, on pooled rows with their labels and weights."""
     count = len(rows[0])
@@ -114,7 +116,7 @@ def learn(
     ascent = replace(ascent, centers=min(centers, count))
     if kernel is not None:
         ascent = replace(ascent, rate=ascent.rate / SPREAD)
-    learnt = _learn(rows, kernel, loss, key, prior, ascent, layout=layout)
+    learnt = _learn(rows, kernel, loss, key, prior, ascent, design_effect, layout=layout)
     if not checks.is_traced(learnt) and np.isnan(learnt.precisions).any():
         raise ValueError(
             "kernel could not be learnt, since its evidence was not finite. Check that it is "
@@ -131,20 +133,20 @@ def _learn(
     key: RandomKey,
     prior: Prior,
     ascent: Ascent,
+    design_effect: Scalar,
     *,
     layout: Layout,
 ) -> Learnt:
     (x, labels, weights), kernel, loss = lax.stop_gradient((rows, kernel, loss))
     prior, ascent, loss = cast((prior, ascent, loss), x.dtype)
-    totals = [jnp.sum(weights, where=labels == label) for label in (1, -1)]
-    risk = Risk.of(loss, labels, weights / jnp.where(labels > 0, totals[0], totals[1]) / 2)
+    risk = Risk.balanced(loss, labels, weights, design_effect)
     x = jnp.where(weights[:, None] > 0, x, x[jnp.argmax(weights)])
     keys = jax.random.split(key)
 
     likelihood = _of_labels(risk)
     family: Family
     if kernel is None:
-        family, start = TableFamily.of(x, risk.labels, risk.weights, layout, prior, keys[0])
+        family, start = TableFamily.of(x, risk, layout, prior, keys[0])
     else:
         centers = ascent.draw(likelihood, jnp.zeros_like(risk.weights), keys[0])
         family, start = UserFamily.of(kernel, x, likelihood, centers)

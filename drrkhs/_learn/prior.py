@@ -12,8 +12,9 @@ from jaxtyping import Int
 from drrkhs._learn.ascent import Family, Theta
 from drrkhs._learn.features import Layout, RowFeatures
 from drrkhs._learn.kernel import Scales, TableKernel
-from drrkhs._util import Pytree, kish_size, matmul, static
-from drrkhs._util.shapes import Gram, PerRow, Points, RandomKey, Scalar
+from drrkhs._util import Pytree, matmul, static
+from drrkhs._util.shapes import Gram, Points, RandomKey, Scalar
+from drrkhs.solvers._objective import Risk, noise_level
 
 DIRECTIONS = 2  # of the oblique part
 RESOLVED_PAIRS = 400  # of columns: about as many products as the ascent's centres can tell apart
@@ -93,19 +94,14 @@ class TableFamily(Family):
 
     @classmethod
     def of(
-        cls,
-        x: Points,
-        labels: PerRow,
-        weights: PerRow,
-        layout: Layout,
-        prior: Prior,
-        key: RandomKey,
+        cls, x: Points, risk: Risk, layout: Layout, prior: Prior, key: RandomKey
     ) -> tuple[Self, Array]:
-        """The family for rows whose weights sum to ½ in each sample, and the θ to start from."""
+        """The family for these rows, and the θ to start from."""
+        labels, weights = risk.labels, risk.weights
         features, rows = RowFeatures.of(x, weights, layout)
         effects, fields = _effects(layout, prior), layout.field_count
         is_variance = effects["shift"] == 0
-        level = prior.variance + prior.by_size * jnp.log(TYPICAL_ROWS / kish_size(weights))
+        level = prior.variance + prior.by_size * jnp.log(TYPICAL_ROWS * noise_level(*risk.sizes))
         polynomials = [list(layout.blocks).index(kind) for kind in POLYNOMIAL]
         bonus = prior.polynomial * np.isin(effects["kind"], polynomials)
         varying = jnp.sum(jax.ops.segment_sum(features.variance, layout.owners, fields) > 1e-9)

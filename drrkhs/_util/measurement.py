@@ -1,7 +1,8 @@
 """A number with its uncertainty."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -40,16 +41,71 @@ class Measurement(Pytree):
         return f"{value} ± {stderr}, interval ({low}, {high})" + (self.note and f". {self.note}")
 
 
-def normal_measurement(value: Array, variance: Array, confidence: ScalarLike) -> Measurement:
-    stderr = safe_sqrt(variance)
-    margin = ndtri((1 + confidence) / 2).astype(stderr.dtype) * stderr
-    return Measurement(value, stderr, (value - margin, value + margin))
+class Sampled(NamedTuple):
+    """A weighted mean over rows, or a sum of such, and how well it is known."""
+
+    value: Array
+    variance: Array
+    freedom: Array  # the variance's own degrees of freedom
+
+    def measured(self, confidence: ScalarLike) -> Measurement:
+        stderr = safe_sqrt(self.variance)
+        margin = student_quantile((1 + confidence) / 2, self.freedom).astype(stderr.dtype) * stderr
+        return Measurement(self.value, stderr, (self.value - margin, self.value + margin))
 
 
-def mean_and_variance(values: Array, weights: PerRow | None) -> tuple[Array, Array]:
-    """The weighted mean over the first axis, and that mean's sampling variance."""
-    shares = normalized(weights, len(values), values.dtype)
-    values = jnp.where(shares == 0, 0, values.T)
-    mean = matmul(values, shares)
-    scatter = matmul((values - mean[..., None]) ** 2, shares**2)
-    return mean, scatter / (1 - 1 / kish_size(shares))
+@jax.jit
+def sum_of_means(*samples: tuple[Array, PerRow | None, Array | None]) -> Sampled:
+    """The sum of each sample's mean, from its (values, weights, `group_codes`).
+
+    The variance is the sandwich over independent units. A heavy unit drags the mean toward itself
+    and so hides its own error; the variance among all units stands in for that part.
+    """
+    units = sum(len(values) for values, _, _ in samples)
+    means, variances, freedoms, influences, masses = [], [], [], [], []
+    for values, weights, groups in samples:
+        shares = normalized(weights, len(values), values.dtype)
+        values = jnp.where(shares == 0, 0, values.T)
+        means.append(matmul(values, shares))
+        errors = values - means[-1][..., None]
+        if groups is not None:
+            totals, shares = (
+                jax.ops.segment_sum(part.T, groups, units).T for part in (errors * shares, shares)
+            )
+            errors = totals / jnp.where(shares > 0, shares, 1)
+            influences.append(totals)
+            masses.append(shares)
+        squares = jnp.sum(shares**2)
+        hidden = (2 * jnp.sum(shares**3) - squares**2) / _spread_of(shares)
+        factors = shares**2 + hidden * shares
+        variances.append(matmul(errors**2, factors))
+        parts = factors * ((1 - shares) ** 2 + jnp.maximum(squares - shares**2, 0))
+        freedoms.append(jnp.maximum(kish_size(parts / jnp.max(parts)) - 1, 1))
+
+    variance = sum(variances)
+    fractions = (each / jnp.where(variance > 0, variance, 1) for each in variances)
+    inverse = sum(part**2 / freedom for part, freedom in zip(fractions, freedoms, strict=True))
+    freedom = 1 / jnp.maximum(inverse, 1e-9)  # Welch and Satterthwaite's
+    if influences:  # a group with rows in several samples ties their errors together
+        variance += jnp.sum(sum(influences) ** 2 - sum(each**2 for each in influences), axis=-1)
+        freedom = jnp.minimum(freedom, jnp.maximum(jnp.sum(sum(masses) > 0) - 1, 1))
+    return Sampled(*map(jnp.asarray, (sum(means), variance, freedom)))
+
+
+def _spread_of(shares: PerRow) -> Array:
+    """1 − Σw², in a form that rounding cannot take to 0 while two units have any weight."""
+    others = jnp.sum(jnp.where(jnp.arange(len(shares)) == jnp.argmax(shares), 0, shares))
+    return jnp.sum(shares * jnp.where(shares > 0.5, others, 1 - shares))
+
+
+def student_quantile(probability: ScalarLike, freedom: ArrayLike) -> Array:
+    """Fisher's expansion, which JAX can differentiate. At 0.975 it is within 1 % from 2 degrees."""
+    z = ndtri(probability)
+    polynomials = [1, 1], [5, 16, 3], [3, 19, 17, -15], [79, 776, 1482, -1920, -945]
+    terms = (
+        jnp.polyval(jnp.array(polynomial, z.dtype), z**2) / divisor * (1 / freedom) ** power
+        for power, (polynomial, divisor) in enumerate(
+            zip(polynomials, (4, 96, 384, 92160), strict=True), 1
+        )
+    )
+    return z * (1 + sum(terms))

@@ -12,14 +12,15 @@ from drrkhs import links
 from drrkhs._util import (
     Function,
     Measurement,
+    Sampled,
     checks,
     elementwise_grad,
     float_dtype,
-    mean_and_variance,
+    group_codes,
     nan_unless,
-    normal_measurement,
+    sum_of_means,
 )
-from drrkhs._util.shapes import PerRow, PerRowLike, Scalar
+from drrkhs._util.shapes import PerRow, PerRowLike
 
 Phi = str | Callable[[Array], Array]
 GENERATORS = {
@@ -30,6 +31,8 @@ GENERATORS = {
     "js": lambda t: (t * (np.log(2) - jnp.log1p(1 / t)) + np.log(2) - jnp.log1p(t)) / 2,
     "tv": lambda t: jnp.maximum(1 - t, 0),  # |t − 1|/2, less a line that cancels
 }
+
+LARGEST = {"hellinger": 1.0, "js": float(np.log(2)), "tv": 1.0}  # those of disjoint samples
 
 
 def as_generator(phi: Any) -> Function:
@@ -65,6 +68,8 @@ def from_ratios(
     phi: Phi = "kl",
     weights_p: PerRowLike | None = None,
     weights_q: PerRowLike | None = None,
+    groups_p: Any = None,
+    groups_q: Any = None,
     confidence: float = 0.95,
 ) -> Measurement:
     """mean_P[φ′(β̂)] − mean_Q[β̂ φ′(β̂) − φ(β̂)], from a ratio's values on both samples.
@@ -79,17 +84,23 @@ def from_ratios(
     ratios_p, weights_p = checks.ratios("ratios_p", ratios_p, "weights_p", weights_p)
     ratios_q, weights_q = checks.ratios("ratios_q", ratios_q, "weights_q", weights_q)
     confidence = checks.probability("confidence", confidence)
-    return _dual(as_generator(phi), (ratios_p, weights_p), (ratios_q, weights_q), confidence)
+    codes_p, codes_q = group_codes(
+        ("groups_p", groups_p, len(ratios_p), weights_p),
+        ("groups_q", groups_q, len(ratios_q), weights_q),
+    )
+    p, q = (ratios_p, weights_p, codes_p), (ratios_q, weights_q, codes_q)
+    return dual(as_generator(phi), p, q).measured(confidence)
 
 
 @jax.jit
-def _dual(phi: Function, p: tuple, q: tuple, confidence: Scalar) -> Measurement:
-    def side(index: int, ratios: PerRow, weights: PerRow | None) -> tuple[Array, Array]:
+def dual(phi: Function, p: tuple, q: tuple) -> Sampled:
+    """Each sample is (ratios, weights, codes of groups)."""
+
+    def side(index: int, ratios: PerRow, weights: PerRow | None, groups: Array | None) -> tuple:
         ratios = jnp.asarray(ratios, float_dtype(p[0], q[0]))
         if weights is not None:
             ratios = jnp.where(weights == 0, 1, ratios)
         ratios = nan_unless(ratios >= 0, jnp.maximum(ratios, links.FLOOR))
-        return mean_and_variance(terms(phi, ratios)[index], weights)
+        return (-1) ** index * terms(phi, ratios)[index], weights, groups
 
-    (gain, variance_p), (cost, variance_q) = side(0, *p), side(1, *q)
-    return normal_measurement(gain - cost, variance_p + variance_q, confidence)
+    return sum_of_means(side(0, *p), side(1, *q))

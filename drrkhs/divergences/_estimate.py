@@ -3,16 +3,17 @@
 from collections.abc import Hashable
 from typing import Any, Unpack
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
-from scipy.special import expit, ndtri
+from scipy.special import expit
 
-from drrkhs._data import Data, Samples
-from drrkhs._estimate import FEWEST_ROWS, Given, Options, cross_fit
+from drrkhs._data import Data, Samples, Units
+from drrkhs._estimate import FEWEST_ROWS, Given, Options, Overlap, cross_fit
 from drrkhs._learn import Prior
 from drrkhs._util import Function, Measurement, checks, kish_size, padded
-from drrkhs.divergences._dual import Phi, as_generator, from_ratios, terms
+from drrkhs.divergences._dual import LARGEST, Phi, as_generator, dual, terms
 
 # Set with benchmarks/divergences.py.
 TERM_LIMIT = 6.0  # times √rows and the size of φ: the most that one row's term may be
@@ -35,6 +36,8 @@ def estimate(
     weights_q: npt.ArrayLike | None = None,
     counts_p: npt.ArrayLike | None = None,
     counts_q: npt.ArrayLike | None = None,
+    groups_p: npt.ArrayLike | None = None,
+    groups_q: npt.ArrayLike | None = None,
     folds: int = 5,
     confidence: float = 0.95,
     **options: Unpack[Given],
@@ -46,7 +49,7 @@ def estimate(
         x_q: The sample of Q.
         phi: "kl", "reverse_kl", "chi2", "hellinger", "js", "tv", or a convex JAX function of one
             ratio. A list or a dict of these shares one fit.
-        weights_p, weights_q, counts_p, counts_q: As in `drrkhs.estimate`.
+        weights_p, weights_q, counts_p, counts_q, groups_p, groups_q: As in `drrkhs.estimate`.
         folds: The folds of cross-fitting.
         confidence: The interval's level.
         **options: Those of `drrkhs.estimate`.
@@ -60,7 +63,8 @@ def estimate(
     Examples:
         >>> js = dr.divergences.estimate(*dr.datasets.gaussians(1.0).sample(200), phi="js")
     """
-    several = phi if isinstance(phi, list | tuple | dict) else [phi]
+    is_several = isinstance(phi, list | tuple | dict)
+    several: Any = phi if is_several else [phi]
     named = several if isinstance(several, dict) else {each: each for each in several}
     generators = {name: _convex(as_generator(function)) for name, function in named.items()}
     # Held-out rows judge the fit, so a doubtful shift is worth a try.
@@ -69,11 +73,16 @@ def estimate(
         checks.count("folds", folds, minimum=2),
     )
     confidence = checks.probability("confidence", confidence)
-    samples = settings.prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), FEWEST_ROWS)
+    samples = settings.prepare(
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
+    )
     held_out = cross_fit(samples, settings, folds, lambda fit, x: fit.band(x, 1.0))
     rows = _Rows(samples, np.hstack(held_out), 1 - 1 / folds)
-    results = {name: rows.measure(name, f, confidence) for name, f in generators.items()}
-    return results if several is phi else results.popitem()[1]
+    results = {
+        name: rows.measure(name, f, _largest(named[name], f), confidence)
+        for name, f in generators.items()
+    }
+    return results if is_several else results.popitem()[1]
 
 
 def _terms(phi: Function, log_ratios: np.ndarray) -> np.ndarray:
@@ -91,13 +100,31 @@ def _convex(phi: Function) -> Function:
     return phi
 
 
+def _largest(given: Phi, phi: Function) -> float:
+    """The divergence of disjoint samples, φ(0) + φ′(∞), or infinity."""
+    if isinstance(given, str):
+        return LARGEST.get(given, np.inf)
+    near, far = (np.trace(_terms(phi, np.array([end, -end])) * [[1], [-1]]) for end in (20, 27))
+    return float(far + phi(jnp.ones(()))) if abs(far - near) < 1e-3 * far else np.inf
+
+
 class _Rows:
     """The held-out rows of P, then of Q, with their log-ratios and those values' errors."""
 
     def __init__(self, samples: Samples, held_out: np.ndarray, fitted_share: float) -> None:
         self.p, self.q = samples.p, samples.q
         self.log_ratios, low, high = held_out
-        self.sizes = m, n = kish_size(self.p.weights), kish_size(self.q.weights)
+        units, overlap = (
+            Units.of(self.p, self.q),
+            Overlap.of(self.p, *np.split(self.log_ratios, [len(self.p)])),
+        )
+        self.notes = [note.removesuffix(".") for note in (*samples.notes, *overlap.warnings)]
+        self.codes = (
+            (None, None) if self.p.groups is None else np.split(units.of_row, [len(self.p)])
+        )
+        self.sizes = m, n = (
+            np.array([kish_size(s.weights) for s in (self.p, self.q)]) / units.design_effect()
+        )
         hidden = HIDDEN_PARAMETERS[0] + HIDDEN_PARAMETERS[1] * np.sqrt(self.p.x.shape[1])
         unseen = np.sqrt(hidden * (1 / m + 1 / n) / fitted_share)
         self.errors = np.minimum(np.hypot((high - low) / 2, unseen), 1.5)
@@ -106,19 +133,19 @@ class _Rows:
         self.shares = np.array([pooled * expit(sign * self.log_ratios) for sign in (1, -1)])
         self.shares /= self.shares.sum(axis=1, keepdims=True)
 
-    def measure(self, name: Hashable, phi: Function, confidence: float) -> Measurement:
+    def measure(self, name: Hashable, phi: Function, most: float, confidence: float) -> Measurement:
         least, above, below = (float(phi(jnp.asarray(t))) for t in (1.0, 2.0, 0.5))
         size = above + 2 * below - 3 * least  # unchanged if a line is added to φ
         log_ratios = np.clip(self.log_ratios, *self._limits(phi, size))
-        ratios_p, ratios_q = map(padded, np.split(np.exp(log_ratios), [len(self.p)]))
-        weights_p, weights_q = padded(self.p.weights), padded(self.q.weights)
-        dual = from_ratios(ratios_p, ratios_q, phi=phi, weights_p=weights_p, weights_q=weights_q)
+        ratios_p, ratios_q = np.split(np.exp(log_ratios), [len(self.p)])
+        sides = (ratios_p, self.p.weights, self.codes[0]), (ratios_q, self.q.weights, self.codes[1])
+        sampled, gap = dual(phi, *jax.tree.map(padded, sides)), self._gap(phi, log_ratios)
+        result = sampled._replace(variance=sampled.variance + gap**2 / 4).measured(confidence)
 
-        value, gap = float(dual.value), self._gap(phi, log_ratios)
-        stderr = float(np.hypot(float(dual.stderr), gap / 2))
-        margin = float(ndtri((1 + confidence) / 2)) * stderr
-        interval = max(value - margin, least), max(value, least) + margin + gap / 2
-        notes = [BELOW_ZERO] * (value < least)
+        value, stderr = min(float(result.value), most), float(result.stderr)
+        margin = float(result.interval[1] - result.value)
+        interval = max(value - margin, least), min(max(value, least) + margin + gap / 2, most)
+        notes = self.notes + [BELOW_ZERO] * (value < least)
         if (share := self._tail_share(phi, size)) > HEAVY_SHARE:
             notes.append(
                 f"The terms of {name if isinstance(name, str) else phi!r} have a heavy tail: "

@@ -1,5 +1,6 @@
 """The Neyman–Pearson test: is a point, or a batch, from Q or from P?"""
 
+from dataclasses import replace
 from typing import Unpack
 
 import jax
@@ -8,8 +9,17 @@ import numpy.typing as npt
 
 from drrkhs._data import Data, Sample
 from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, hold_out
-from drrkhs._util import Rows, checks, index_of, kish_size, padded
-from drrkhs.hypothesis._pvalues import rank_pvalue, unrounded
+from drrkhs._util import (
+    Rows,
+    check_order,
+    checks,
+    group_codes,
+    index_of,
+    kish_size,
+    padded,
+    sum_of_means,
+)
+from drrkhs.hypothesis._pvalues import ranked, unrounded
 from drrkhs.hypothesis._two_sample import checked_resamples, compare
 
 HELD_OUT_P = 0.2  # for the power
@@ -25,15 +35,22 @@ class NeymanPearsonTest:
         estimate: The fitted ratio, which has not seen the calibration rows.
         level: The chance of rejecting a point from Q is at most this.
         power: The share of held-out rows of P that it rejects.
-        power_stderr: That share's binomial standard error.
-        exact: False if Q has survey weights, with which the level is asymptotic.
+        power_stderr: That share's standard error.
+        exact: False if Q has survey weights or groups, with which the level is asymptotic.
     """
 
     def __init__(self, estimate: Estimate, p: Sample, q: Sample, level: float) -> None:
-        self.estimate, self.level, self.exact = estimate, level, not q.is_weighted
-        self._q, self._scores_q = q, np.asarray(estimate.model.score(q.x))
-        self.power = float(np.average(self._pvalue(p.x, None) <= level, weights=p.weights))
-        self.power_stderr = float(np.sqrt(self.power * (1 - self.power) / kish_size(p.weights)))
+        self.estimate, self.level, self._q = estimate, level, q
+        self._scores_q = np.asarray(estimate.model.score(q.x))
+        self._design_effect = _design_effect(
+            q, np.searchsorted(np.sort(self._scores_q), self._scores_q)
+        )
+        is_alone = q.groups is None or len(np.unique(q.groups)) == len(q)
+        self.exact = is_alone and not q.is_weighted
+        rejected = self._pvalue(p.x, None) <= level
+        self.power = float(np.average(rejected, weights=p.weights))
+        size = kish_size(p.weights) / _design_effect(p, rejected)
+        self.power_stderr = float(np.sqrt(self.power * (1 - self.power) / size))
 
     def pvalue(self, x: Data, *, seed: int | None = None) -> np.ndarray:
         """The p-value of each row. Ties count against rejection, unless a `seed` breaks them."""
@@ -44,23 +61,38 @@ class NeymanPearsonTest:
         return self.pvalue(x, seed=seed) <= self.level
 
     def batch_pvalue(
-        self, x: Data, *, weights: npt.ArrayLike | None = None, resamples: int = 999
+        self,
+        x: Data,
+        *,
+        weights: npt.ArrayLike | None = None,
+        groups: npt.ArrayLike | None = None,
+        resamples: int = 999,
     ) -> float:
-        """One p-value for "all rows of `x` are from Q", from the sum of their log-ratios."""
+        """One p-value for "all rows of `x` are from Q", from the sum of their log-ratios.
+
+        `weights` are their survey weights. `groups` label dependent rows, and are new groups.
+        """
         points = self.estimate.transform(x)
         if len(points) == 0:
             raise ValueError("x is empty. Pass at least one row.")
         shares = Rows("x", points.shape, index_of(x)).weights("weights", weights)
-        batch = Sample.of(points, shares).take(shares > 0)
+        check_order("groups", groups, "x", index_of(x))
+        q, (codes,) = self._q, group_codes(("groups", groups, len(points), shares))
+        if codes is not None or q.groups is not None:
+            q = replace(q, groups=np.arange(len(q)) if q.groups is None else q.groups)
+            codes = -1 - (np.arange(len(points)) if codes is None else codes)
+        batch = Sample.of(points, shares, codes).take(shares > 0)
         if len(batch) == 1:
             return float(self._pvalue(batch.x, None)[0])
-        return compare(self.estimate, batch, self._q, checked_resamples(resamples), 0).pvalue
+        return compare(self.estimate, batch, q, checked_resamples(resamples), 0).pvalue
 
     def _pvalue(self, x: np.ndarray, seed: int | None) -> np.ndarray:
         key = None if seed is None else jax.random.key(checks.count("seed", seed, minimum=0))
-        scores, weights = np.asarray(self.estimate.model.score(x)), padded(self._q.weights)
-        ranked = rank_pvalue(padded(scores), padded(self._scores_q), weights_q=weights, key=key)
-        pvalues = np.asarray(ranked, float)[: len(x)]
+        scores = padded(np.asarray(self.estimate.model.score(x)))
+        rounding = 100 * np.finfo(scores.dtype).eps * np.abs(scores)  # can part equal points
+        reference = padded(self._scores_q), padded(self._q.weights)
+        pvalues = np.asarray(ranked(scores, *reference, key, rounding, self._design_effect), float)
+        pvalues = pvalues[: len(x)]
         return unrounded(pvalues, len(self._q)) if self.exact and seed is None else pvalues
 
     def __repr__(self) -> str:
@@ -68,6 +100,18 @@ class NeymanPearsonTest:
             f"<Neyman–Pearson test: {'exact' if self.exact else 'asymptotic'} level "
             f"{self.level:g}, power {self.power:.2f} ± {self.power_stderr:.2f}>"
         )
+
+
+def _design_effect(sample: Sample, values: np.ndarray) -> float:
+    """By which the groups multiply the variance of the mean of `values`; 1 at least."""
+    if sample.groups is None:
+        return 1.0
+    codes = np.unique(sample.groups, return_inverse=True)[1]
+    values, weights = padded(values.astype(np.float32)), padded(sample.weights)
+    together, alone = (
+        sum_of_means((values, weights, each)).variance for each in (padded(codes), None)
+    )
+    return float(np.fmax(together / alone, 1))
 
 
 def neyman_pearson(
@@ -79,6 +123,8 @@ def neyman_pearson(
     weights_q: npt.ArrayLike | None = None,
     counts_p: npt.ArrayLike | None = None,
     counts_q: npt.ArrayLike | None = None,
+    groups_p: npt.ArrayLike | None = None,
+    groups_q: npt.ArrayLike | None = None,
     **options: Unpack[Given],
 ) -> NeymanPearsonTest:
     """Learn the most powerful test of Q (the null, such as clean data) against P.
@@ -90,8 +136,8 @@ def neyman_pearson(
         x_p: A sample of the alternative.
         x_q: A sample of the null.
         level: The chance of rejecting a point from Q.
-        weights_p, weights_q, counts_p, counts_q: As in `drrkhs.estimate`. With `weights_q` the
-            level is asymptotic.
+        weights_p, weights_q, counts_p, counts_q, groups_p, groups_q: As in `drrkhs.estimate`.
+            With `weights_q` or `groups_q` the level is asymptotic.
         **options: Those of `drrkhs.estimate`.
 
     Examples:
@@ -99,7 +145,9 @@ def neyman_pearson(
         array([False,  True])
     """
     settings, level = Options(options), checks.probability("level", level)
-    samples = settings.prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), FEWEST_ROWS)
+    samples = settings.prepare(
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
+    )
     rows, needed = len(samples.q), int(np.ceil(1 / level - 1 - 1e-9))
     if rows < needed + 2:
         raise ValueError(

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.linalg import block_diag
 from jax.typing import ArrayLike
 
-from drrkhs._util import checks, float_dtype, kish_size, nan_unless, normalized
+from drrkhs._util import Contrast, checks, float_dtype, group_codes, nan_unless, normalized
 from drrkhs._util.shapes import Numbers, PerRow, PerRowLike, RandomKey, Scalar, ScalarLike
 
 TIE = 1e-4  # of the scores' spread: rounding can part equal points' scores by this much
@@ -36,13 +37,32 @@ def rank_pvalue(
         [0.5, 0.25]
     """
     reference, weights = checks.weighted("scores_q", scores_q, "weights_q", weights_q)
-    return _rank_pvalue(checks.real_array("scores", scores), reference, weights, key)
+    reference, scores = _centred(reference, checks.real_array("scores", scores))
+    return ranked(scores, reference, weights, key)
+
+
+def _centred(reference: Numbers, *others: Numbers) -> tuple[Numbers, ...]:
+    """Scores on the host lose their origin there, before float32 can lose their detail."""
+    if not all(isinstance(each, np.ndarray) for each in (reference, *others)):
+        return reference, *others
+    finite = reference[np.isfinite(reference)]
+    origin = np.partition(finite, len(finite) // 2)[len(finite) // 2] if len(finite) else 0
+    return tuple(
+        np.subtract(each, origin, dtype=np.result_type(reference, *others, np.float32))
+        for each in (reference, *others)
+    )
 
 
 @jax.jit
-def _rank_pvalue(
-    scores: PerRow, reference: PerRow, weights: PerRow | None, key: RandomKey | None
+def ranked(
+    scores: PerRow,
+    reference: PerRow,
+    weights: PerRow | None,
+    key: RandomKey | None,
+    rounding: ArrayLike = 0.0,
+    design_effect: ScalarLike = 1.0,
 ) -> Array:
+    """Scores within `rounding` are tied. A new point counts as `design_effect` typical rows."""
     dtype = float_dtype(scores, reference)
     shares = normalized(weights, len(reference), dtype)
     reference = jnp.where(shares == 0, -jnp.inf, reference.astype(dtype))
@@ -51,10 +71,10 @@ def _rank_pvalue(
     from_here = jnp.append(lax.cumsum(counts[order], reverse=True), 0)
     typical = jnp.nanmedian(jnp.where(shares == 0, jnp.nan, reference))
     slack = TIE * jnp.nanmedian(jnp.where(shares == 0, jnp.nan, jnp.abs(reference - typical)))
-    slack += 100 * jnp.finfo(dtype).eps * jnp.abs(scores)
+    slack += rounding
     at_least = from_here[jnp.searchsorted(reference[order], scores - slack, side="left")]
     above = from_here[jnp.searchsorted(reference[order], scores + slack, side="right")]
-    own = jnp.sum(counts**2) / jnp.sum(counts)
+    own = design_effect * jnp.sum(counts**2) / jnp.sum(counts)
     part = 1 if key is None else 1 - jax.random.uniform(key, jnp.shape(scores), dtype)
     pvalues = (above + part * (at_least - above + own)) / (from_here[0] + own)
     return nan_unless(jnp.isfinite(scores) & ~jnp.any(jnp.isnan(reference)), pvalues)
@@ -74,7 +94,7 @@ def permutation_pvalue(
     """
     scores_p, _ = checks.weighted("scores_p", scores_p, "", None)
     scores_q, _ = checks.weighted("scores_q", scores_q, "", None)
-    scores = jnp.concatenate([jnp.asarray(scores_p), jnp.asarray(scores_q)])
+    scores = jnp.concatenate([jnp.asarray(each) for each in _centred(scores_p, scores_q)])
     resamples = checks.count("resamples", resamples)
     return permuted(scores, len(scores_p), len(scores), _key(key), resamples)
 
@@ -105,43 +125,54 @@ def bootstrap_pvalue(
     *,
     weights_p: PerRowLike | None = None,
     weights_q: PerRowLike | None = None,
+    groups_p: Any = None,
+    groups_q: Any = None,
     resamples: int = 999,
     key: RandomKey | None = None,
 ) -> Scalar:
-    """The same for weighted rows, which cannot be permuted: a multiplier bootstrap, asymptotic.
+    """The same for rows with weights or in groups: a multiplier bootstrap, which is asymptotic.
 
     Examples:
         >>> pvalue = dr.hypothesis.bootstrap_pvalue([2, 3, 4], [0, 1, 2], weights_q=[1, 2, 1])
     """
-    p = checks.weighted("scores_p", scores_p, "weights_p", weights_p)
-    q = checks.weighted("scores_q", scores_q, "weights_q", weights_q)
-    return _multiplied(p, q, _key(key), checks.count("resamples", resamples))
+    scores_p, weights_p = checks.weighted("scores_p", scores_p, "weights_p", weights_p)
+    scores_q, weights_q = checks.weighted("scores_q", scores_q, "weights_q", weights_q)
+    scores_p, scores_q = _centred(scores_p, scores_q)
+    codes_p, codes_q = group_codes(
+        ("groups_p", groups_p, len(scores_p), weights_p),
+        ("groups_q", groups_q, len(scores_q), weights_q),
+    )
+    return multiplied(
+        (scores_p, weights_p, codes_p), (scores_q, weights_q, codes_q), _key(key),
+        checks.count("resamples", resamples), weights_p is not None or weights_q is not None,
+    )  # fmt: skip
 
 
 @partial(jax.jit, static_argnames="resamples")
-def _multiplied(p: tuple, q: tuple, key: RandomKey, resamples: int) -> Array:
-    dtype = float_dtype(p[0], q[0])
-    shares_p, shares_q = (normalized(weights, len(scores), dtype) for scores, weights in (p, q))
-    shares = jnp.concatenate([shares_p, -shares_q])
-    scores = jnp.where(shares == 0, 0, jnp.concatenate([p[0], q[0]]).astype(dtype))
-    # Centred on the mean that both samples share if the hypothesis is true.
-    precisions = jnp.concatenate([side * kish_size(side) for side in (shares_p, shares_q)])
-    terms = shares * (scores - jnp.average(scores, weights=precisions))
+def multiplied(p: tuple, q: tuple, key: RandomKey, resamples: int, is_weighted: bool) -> Array:
+    """Each sample is (scores, weights, codes of groups). See `Contrast` for the two noises."""
+    dtype, rows = float_dtype(p[0], q[0]), len(p[0]) + len(q[0])
+    shares = block_diag(*(normalized(weights, len(scores), dtype) for scores, weights, _ in (p, q)))
+    groups = jnp.arange(rows) if p[2] is None else jnp.concatenate([p[2], q[2]])
+    is_present = shares.sum(axis=0) != 0
+    scores = jnp.concatenate([p[0], q[0]]).astype(dtype)
+    scores = jnp.where(is_present, scores - jnp.mean(scores, where=is_present), 0)
+    contrast = Contrast.of(shares, groups, scores[:, None] / (jnp.max(jnp.abs(scores)) + 1e-30))
+    scores -= jnp.sum(contrast.common * scores)
+    terms = jax.ops.segment_sum(contrast.flipped * scores, groups, rows)
 
     def flipped(key: RandomKey) -> Array:
         return jnp.sum(jax.random.rademacher(key, terms.shape, dtype) * terms)
 
+    spread = jnp.linalg.norm(terms)
+    least = is_weighted * jnp.linalg.norm(contrast.pooled * scores)
     totals = lax.map(flipped, jax.random.split(key, resamples))
-    return _pvalue(totals, jnp.sum(terms) - 10 * TIE * jnp.linalg.norm(terms))
+    totals *= jnp.maximum(least / jnp.where(spread > 0, spread, 1), 1)
+    return _pvalue(totals, jnp.sum(contrast.signed * scores) - 10 * TIE * spread)
 
 
 def _key(key: RandomKey | None) -> ArrayLike:
     return jax.random.key(0) if key is None else key
-
-
-def share_at_least(resampled: Numbers, observed: ScalarLike) -> Any:
-    """Among the resampled statistics and the observed one."""
-    return (1 + (resampled >= observed).sum()) / (1 + len(resampled))
 
 
 def unrounded(pvalues: ArrayLike, draws: int) -> np.ndarray:
@@ -150,5 +181,5 @@ def unrounded(pvalues: ArrayLike, draws: int) -> np.ndarray:
 
 
 def _pvalue(resampled: Array, observed: Scalar) -> Scalar:
-    pvalue = share_at_least(resampled, observed).astype(observed.dtype)
+    pvalue = (1 + jnp.sum(resampled >= observed, dtype=observed.dtype)) / (1 + len(resampled))
     return nan_unless(jnp.isfinite(observed), pvalue)

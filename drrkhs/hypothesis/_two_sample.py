@@ -1,20 +1,28 @@
 """Are two samples from one distribution?"""
 
+import warnings
 from dataclasses import dataclass
-from typing import Unpack
+from typing import Literal, Unpack
 
 import jax
 import numpy as np
 import numpy.typing as npt
 
-from drrkhs._data import Data, Sample
-from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, encoded, hold_out
+from drrkhs._data import Data, Sample, Units
+from drrkhs._estimate import (
+    FEWEST_ROWS,
+    MOST_POOLED,
+    Estimate,
+    Given,
+    Options,
+    can_pool,
+    encoded,
+    hold_out,
+    pooled_test,
+)
 from drrkhs._util import checks, padded
-from drrkhs.hypothesis._pooled_evidence import pooled_evidence
-from drrkhs.hypothesis._pvalues import bootstrap_pvalue, permuted, share_at_least, unrounded
+from drrkhs.hypothesis._pvalues import multiplied, permuted, unrounded
 
-MAX_POOLED_ROWS = 10_000
-MAX_POOLED_COLUMNS = 500
 MAX_RESAMPLES = 20_000
 LOG_CLIP = 7.0  # so that one extrapolated ratio cannot decide a sum
 
@@ -42,40 +50,62 @@ def two_sample_test(
     weights_q: npt.ArrayLike | None = None,
     counts_p: npt.ArrayLike | None = None,
     counts_q: npt.ArrayLike | None = None,
+    groups_p: npt.ArrayLike | None = None,
+    groups_q: npt.ArrayLike | None = None,
+    method: Literal["pooled", "held_out"] | None = None,
     resamples: int = 999,
     **options: Unpack[Given],
 ) -> TwoSampleTest:
-    """Test whether P = Q. Without weights the p-value is exact; with them it is asymptotic.
+    """Test whether P = Q.
 
-    Up to 10,000 rows and 500 columns, all rows are permuted, and the statistic is the evidence
-    for a shift averaged over many least-squares ratio fits. With more, with weights, or with an
-    option that shapes the fit, `estimate` runs on half of the rows and scores the other half.
+    The p-value is exact for unweighted rows, and for groups of one size that each lie in one
+    sample. Otherwise it is asymptotic.
 
     Args:
         x_p: One sample.
         x_q: The other.
-        weights_p, weights_q, counts_p, counts_q: As in `drrkhs.estimate`.
+        weights_p, weights_q, counts_p, counts_q, groups_p, groups_q: As in `drrkhs.estimate`.
+        method: "pooled" uses all rows: its statistic is the evidence for a shift, averaged over
+            many least-squares ratio fits. It takes up to 10,000 rows and 500 columns, and is then
+            the default. "held_out" runs `estimate` on half of the rows, and scores the other half.
         resamples: The permutations or bootstrap draws, at most 20,000.
-        **options: Those of `drrkhs.estimate`.
+        **options: Those of `drrkhs.estimate`. One that shapes the fit needs "held_out"; with no
+            `method` it gets that, and a warning.
 
     Examples:
         >>> dr.two_sample_test(*dr.datasets.gaussians(1.0).sample(200)).pvalue
         0.001
     """
     settings, resamples = Options(options), checked_resamples(resamples)
-    samples = settings.prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), FEWEST_ROWS)
-    p, q = samples.p, samples.q
-    shaping = {name for name, value in options.items() if value is not None}
-    is_small = len(p) + len(q) <= MAX_POOLED_ROWS and p.x.shape[1] <= MAX_POOLED_COLUMNS
-    if (
-        is_small
-        and shaping <= {"seed", "progress", "memory"}
-        and not (p.is_weighted or q.is_weighted)
-    ):
-        statistic, resampled = pooled_evidence(p.x, q.x, resamples, settings.seed)
-        pvalue = share_at_least(resampled, statistic - 1e-4)
-        return TwoSampleTest(statistic, float(pvalue), "log Bayes factor; permutations, exact")
+    if method not in ("pooled", "held_out", None):
+        raise ValueError(f'method is {method!r}. Pass "pooled", "held_out", or None for automatic.')
+    samples = settings.prepare(
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
+    )
+    if method == "pooled" and not can_pool(samples):
+        raise ValueError(
+            f'method is "pooled", which takes at most {MOST_POOLED[0]:,} rows and '
+            f'{MOST_POOLED[1]} encoded columns. Pass method="held_out".'
+        )
+    if method != "held_out" and can_pool(samples):
+        if not settings.shaping:
+            statistic, pvalue = pooled_test(samples, resamples, settings.seed)
+            reference = _reference(Units.of(samples.p, samples.q))
+            return TwoSampleTest(statistic, pvalue, f"log Bayes factor; {reference}")
+        cause = f'{" and ".join(settings.shaping)} would shape a fit, which only "held_out" makes'
+        if method == "pooled":
+            raise ValueError(f'method is "pooled", but {cause}. Change one of them.')
+        warnings.warn(f'{cause}, so that method is used. Pass method="held_out".', stacklevel=2)
     return compare(*hold_out(samples, settings, 0.5, 0.5), resamples, settings.seed)
+
+
+def _reference(units: Units) -> str:
+    of = "" if units.p.groups is None else " of groups"
+    return (
+        f"permutations{of}, exact"
+        if units.are_exchangeable
+        else f"multiplier bootstrap{of}, asymptotic"
+    )
 
 
 def checked_resamples(resamples: int) -> int:
@@ -90,15 +120,15 @@ def compare(estimate: Estimate, p: Sample, q: Sample, resamples: int, seed: int)
     scores = np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)
     on_p, on_q = np.split(scores - scores.mean(), [len(p)])
     statistic = float(np.average(on_p, weights=p.weights) - np.average(on_q, weights=q.weights))
-    key = jax.random.key(seed % 2**31)
-    if p.is_weighted or q.is_weighted:
-        weights = {"weights_p": padded(p.weights), "weights_q": padded(q.weights)}
-        pvalue = bootstrap_pvalue(
-            padded(on_p), padded(on_q), **weights, resamples=resamples, key=key
-        )
-        method = "multiplier bootstrap, asymptotic"
+    key, units = jax.random.key(seed % 2**31), Units.of(p, q)
+    if units.are_exchangeable:
+        totals = np.bincount(units.of_row, np.r_[on_p, on_q])
+        totals = totals[np.argsort(units.shares[0] == 0, kind="stable")]
+        pvalue = permuted(padded(totals), int(units.counts[0]), len(totals), key, resamples)
     else:
-        pvalue = permuted(padded(np.r_[on_p, on_q]), len(p), len(scores), key, resamples)
-        method = "permutations, exact"
-    exact = float(unrounded(pvalue, resamples))
-    return TwoSampleTest(statistic, exact, f"difference of held-out mean log-ratios; {method}")
+        groups_p, groups_q = np.split(units.of_row, [len(p)])
+        sides = (on_p, p.weights, groups_p), (on_q, q.weights, groups_q)
+        is_weighted = p.is_weighted or q.is_weighted
+        pvalue = multiplied(*jax.tree.map(padded, sides), key, resamples, is_weighted)
+    method = f"difference of held-out mean log-ratios; {_reference(units)}"
+    return TwoSampleTest(statistic, float(unrounded(pvalue, resamples)), method)

@@ -5,9 +5,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from drrkhs._core import Path, Survey, assign_folds, occam_cost, solve, training_of
-from drrkhs._util import checks, matmul, replace, static
+from drrkhs._util import checks, matmul, static
 from drrkhs.rules._verdict import Rule, Verdict, lowest
-from drrkhs.solvers._objective import Risk
 
 
 class Evidence(Rule):
@@ -49,6 +48,11 @@ class LeaveOneOut(Rule):
     def __call__(self, path: Path) -> Verdict:
         survey, t = Survey(path), path.iterations
         risk, features = survey.risk, survey.features
+        if survey.problem.places is not None:
+            raise ValueError(
+                "rule is LeaveOneOut, but a row's group would stay in the fit and give it away. "
+                "With groups, use rules.CrossValidation() or the default."
+            )
 
         def criterion(entry: tuple[Array, Array]) -> Array:
             lam, iterates = entry
@@ -73,7 +77,10 @@ class LeaveOneOut(Rule):
 
 
 class CrossValidation(Rule):
-    """The lowest held-out risk. The path is fitted again for each fold, on the same centres."""
+    """The lowest held-out risk. The path is fitted again for each fold, on the same centres.
+
+    The groups that were given to `estimate` stay whole.
+    """
 
     folds: int = static()
 
@@ -82,14 +89,11 @@ class CrossValidation(Rule):
 
     def __call__(self, path: Path) -> Verdict:
         problem = training_of(path).problem
-        risk, folds = problem.risk, assign_folds(problem.risk, self.folds)
+        risk, places = problem.risk, problem.places
+        folds = assign_folds(risk, self.folds) if places is None else places % self.folds
 
         def held_out_risk(fold: Array) -> Array:
-            kept = jnp.where(folds == fold, 0, risk.weights)
-            total_p, total_q = (jnp.sum(kept * (risk.labels == label)) for label in (1, -1))
-            kept /= 2 * jnp.where(risk.labels > 0, total_p, total_q)
-            training = replace(problem, risk=Risk.of(risk.loss, risk.labels, kept))
-            refit = solve(training, path.lams, differentiable=False)
+            refit = solve(problem.without(folds == fold), path.lams, differentiable=False)
             held_out = risk.part(risk.labels, jnp.where(folds == fold, risk.weights, 0))
             return jnp.where(refit.valid, jax.vmap(held_out)(Survey(refit).scores), jnp.inf)
 

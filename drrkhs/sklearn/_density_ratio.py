@@ -20,7 +20,7 @@ from sklearn.utils.validation import (
 
 from drrkhs._data import Data, read
 from drrkhs._estimate import estimate
-from drrkhs._util import check_order, index_of
+from drrkhs._util import check_order, group_codes, index_of
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link
 from drrkhs.losses import Loss
@@ -62,14 +62,16 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
         y: Any,
         survey_weight: npt.ArrayLike | None = None,
         counts: npt.ArrayLike | None = None,
+        groups: npt.ArrayLike | None = None,
     ) -> Self:
         """Fit on both samples' rows, with `y` saying which sample each is from.
 
         `survey_weight` is not called `sample_weight`, because scikit-learn takes that for counts
         of repeated rows. Here a weight's scale does not matter, and adds no evidence. `counts` says
-        how many observations each row stands for.
+        how many observations each row stands for. Rows with one label in `groups` are dependent.
         """
-        for name, values in (("y", y), ("survey_weight", survey_weight), ("counts", counts)):
+        by_row = {"y": y, "survey_weight": survey_weight, "counts": counts, "groups": groups}
+        for name, values in by_row.items():
             check_order(name, values, "X", index_of(X))
         rows = self._rows(X, y=y)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
@@ -90,6 +92,9 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
             options |= {"weights_p": weights[p], "weights_q": weights[q]}
         if counts is not None:
             options |= {"counts_p": heads[p], "counts_q": heads[q]}
+        if groups is not None:
+            (codes,) = group_codes(("groups", groups, len(table), weights * heads))
+            options |= {"groups_p": codes[p], "groups_q": codes[q]}
         self.estimate_ = estimate(table.take("x_p", p), table.take("x_q", q), **options)
         self._log_odds = np.log((weights[p] @ heads[p]) / (weights[q] @ heads[q]))
         return self

@@ -12,10 +12,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from drrkhs._data import Data
-from drrkhs._estimate import estimate, overlap_warnings
+from drrkhs._estimate import estimate
 from drrkhs._util import check_order, index_of
 from drrkhs.sklearn._delivery import receiver
 from drrkhs.weights._importance import importance
+
+UNREACHABLE = 0.25  # of the target; less gives the warning of `estimate`
 
 
 def _delegated(name: str) -> Callable[..., Any]:
@@ -42,8 +44,8 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         target: Rows from the distribution on which the estimator will be used. They need the
             columns that `fit` gets, so wrap a whole pipeline, and not its last step.
         clip, flatten, relative: As in `weights.from_ratios`.
-        options: A dict of options of `drrkhs.estimate`, such as the target's `weights_p` or
-            `counts_p`.
+        options: A dict of options of `drrkhs.estimate`, such as the target's `weights_p`, or
+            the training rows' `groups_q`.
 
     Attributes:
         estimator_: The fitted clone.
@@ -75,8 +77,12 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         check_order("y", y, "X", index_of(X))
         model, keyword = receiver(self.estimator)
         ratio = estimate(self.target, X, weights_q=sample_weight, **(self.options or {}))
-        for message in overlap_warnings(ratio.diagnostics.uncovered, ratio.diagnostics.rows_q):
-            raise ValueError(f"No weights on X (x_q) can reach target (x_p). {message}")
+        if (uncovered := ratio.diagnostics.uncovered) > UNREACHABLE + 2 / ratio.diagnostics.rows_q:
+            raise ValueError(
+                f"No weights on X can reach target, since they overlap too little: {uncovered:.0%} "
+                "of target lies where X has no rows. Drop the columns that separate them, or keep "
+                "to the region that both cover."
+            )
         weights = importance(ratio, X, clip=self.clip, flatten=self.flatten, relative=self.relative)
         self.estimator_ = model.fit(X, y, **{keyword: weights}, **params)
         self.estimate_, self.weights_ = ratio, weights

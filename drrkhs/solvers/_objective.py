@@ -24,12 +24,21 @@ class Risk(Pytree):
     loss: Loss
     labels: PerRow
     weights: PerRow
-    sizes: Float[Array, "2"]  # the effective numbers of rows of P and of Q, (Σw)²/Σw²
+    sizes: Float[Array, "2"]  # the effective numbers of rows of P and of Q
+    design_effect: Scalar  # by which dependent rows multiply the noise, and divide those numbers
 
     @classmethod
-    def of(cls, loss: Loss, labels: PerRow, weights: PerRow) -> Self:
-        sizes = [kish_size(weights * (labels == label)) for label in (1, -1)]
-        return cls(loss, labels, weights, jnp.stack(sizes))
+    def of(cls, loss: Loss, labels: PerRow, weights: PerRow, design_effect: ScalarLike = 1) -> Self:
+        sizes = jnp.stack([kish_size(weights * (labels == label)) for label in (1, -1)])
+        effect = jnp.asarray(design_effect, sizes.dtype)
+        return cls(loss, labels, weights, sizes / effect, effect)
+
+    @classmethod
+    def balanced(cls, loss: Loss, labels: PerRow, weights: PerRow, design_effect: Scalar) -> Self:
+        """For weights on any scale."""
+        total_p, total_q = (jnp.sum(weights, where=labels == label) for label in (1, -1))
+        halves = weights / jnp.where(labels > 0, total_p, total_q) / 2
+        return cls.of(loss, labels, halves, design_effect)
 
     def part(self, labels: PerRow, weights: PerRow) -> Self:
         """The terms of some of the rows."""
@@ -67,8 +76,9 @@ class Risk(Pytree):
         return self._over_labels(lambda y, w: w * self.loss.curvature(y, scores), scores)
 
     def expected_squared_slopes(self, scores: PerRow) -> PerRow:
-        """The squared slopes, with each label drawn from the fitted model."""
-        return self._over_labels(lambda y, w: (w * self.loss.slope(y, scores)) ** 2, scores)
+        """Each row's part of the gradient's noise, with its label drawn from the fitted model."""
+        squares = self._over_labels(lambda y, w: (w * self.loss.slope(y, scores)) ** 2, scores)
+        return self.design_effect * squares
 
     def _over_labels(self, term: Callable[[int, Array], Array], scores: PerRow) -> PerRow:
         """E term(label, the weight that the row would have with that label)."""

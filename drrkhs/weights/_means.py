@@ -10,18 +10,19 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from drrkhs._data import Data
-from drrkhs._estimate import FEWEST_ROWS, Given, Options, cross_fit
+from drrkhs._data import Data, Units
+from drrkhs._estimate import FEWEST_ROWS, Given, Options, Overlap, cross_fit
 from drrkhs._util import (
     Measurement,
+    Sampled,
     check_order,
     checks,
     float_dtype,
+    group_codes,
     index_of,
-    mean_and_variance,
-    normal_measurement,
     normalized,
     padded,
+    sum_of_means,
 )
 from drrkhs._util.shapes import PerRow, PerRowLike
 from drrkhs.weights._regression import predictions
@@ -38,6 +39,8 @@ def mean(
     weights_q: npt.ArrayLike | None = None,
     counts_p: npt.ArrayLike | None = None,
     counts_q: npt.ArrayLike | None = None,
+    groups_p: npt.ArrayLike | None = None,
+    groups_q: npt.ArrayLike | None = None,
     folds: int = 5,
     confidence: float = 0.95,
     **options: Unpack[Given],
@@ -53,18 +56,24 @@ def mean(
         x_q: The sample on which the outcome was seen.
         y_q: The outcome at each row of `x_q`. Several columns, such as the losses of several
             models, share one fit and give arrays in the result.
-        weights_p, weights_q, counts_p, counts_q: As in `drrkhs.estimate`.
+        weights_p, weights_q, counts_p, counts_q, groups_p, groups_q: As in `drrkhs.estimate`.
         folds: The folds of cross-fitting.
         confidence: The interval's level.
         **options: Those of `drrkhs.estimate`.
 
+    Warns:
+        FitWarning: If the mean rests on extrapolation, or on a few heavy weights. The result's
+            `note` repeats it.
+
     Examples:
-        >>> x_p, x_q = dr.datasets.gaussians(1.0).sample(200)
+        >>> x_p, x_q = dr.datasets.gaussians(0.5).sample(200)
         >>> low, high = dr.weights.mean(x_p, x_q, x_q[:, 0] ** 2).interval
     """
     settings, folds = Options(options), checks.count("folds", folds, minimum=2)
     confidence = checks.probability("confidence", confidence)
-    samples = settings.prepare(x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), FEWEST_ROWS)
+    samples = settings.prepare(
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
+    )
     p, q = samples.p, samples.q
     given = np.asarray(checks.vector("y_q", y_q, len(q.source), max_ndim=2), float)
     check_order("y_q", y_q, "x_q", index_of(x_q))
@@ -75,17 +84,24 @@ def mean(
 
     (log_ratios_p,), (log_ratios_q,) = cross_fit(samples, settings, folds)
     on_p, on_q = predictions(samples, log_ratios_p, log_ratios_q, outcomes)
-    arrays = outcomes, np.exp(log_ratios_q), on_p, on_q, p.weights, q.weights
-    value, variance, correction = _augmented_mean(*map(padded, arrays))
+    codes = (None, None) if p.groups is None else np.split(Units.of(p, q).of_row, [len(p)])
+    arrays = (on_p, p.weights, codes[0]), (outcomes - on_q, q.weights, codes[1])
+    sampled = _augmented_mean(*jax.tree.map(padded, (*arrays, np.exp(log_ratios_q))))
     # Where Q has few rows, the regression can be wrong unseen. What the weights did correct is
-    # the best sign of how wrong.
-    result = normal_measurement(value, variance + correction**2, confidence)
+    # the best sign of how wrong. Where it has none, it may be off by a residual's spread.
+    overlap = Overlap.of(p, log_ratios_p, log_ratios_q)
+    correction = np.asarray(sampled.value) - np.average(on_p, axis=0, weights=p.weights)
+    unseen = correction**2 + overlap.uncovered**2 * np.var(outcomes - on_q, axis=0)
+    result = sampled._replace(variance=sampled.variance + unseen).measured(confidence)
 
     def restored(values: Array, origin: Any) -> Any:
         return (origin + scale * np.asarray(values, float)).reshape(given.shape[1:])[()]
 
     low, high = (restored(end, center) for end in result.interval)
-    return Measurement(restored(result.value, center), restored(result.stderr, 0), (low, high))
+    note = " ".join([*samples.notes, *overlap.warnings])
+    return Measurement(
+        restored(result.value, center), restored(result.stderr, 0), (low, high), note
+    )
 
 
 def augmented_mean(
@@ -96,6 +112,8 @@ def augmented_mean(
     *,
     weights_p: PerRowLike | None = None,
     weights_q: PerRowLike | None = None,
+    groups_p: Any = None,
+    groups_q: Any = None,
     confidence: float = 0.95,
 ) -> Measurement:
     """mean_P[μ] + mean_Q[β (y − μ)]/mean_Q[β], the pure function under `mean`.
@@ -120,31 +138,25 @@ def augmented_mean(
             f"{on_p.shape}. Pass one prediction for each row and outcome."
         )
     confidence = checks.probability("confidence", confidence)
-    value, variance, _ = _augmented_mean(y, ratios, on_p, on_q, weights_p, weights_q)
-    return normal_measurement(value, variance, confidence)
+    codes_p, codes_q = group_codes(
+        ("groups_p", groups_p, len(on_p), weights_p), ("groups_q", groups_q, len(y), weights_q)
+    )
+    p, q = (on_p, weights_p, codes_p), (1.0 * y - on_q, weights_q, codes_q)
+    return _augmented_mean(p, q, ratios).measured(confidence)
 
 
 @jax.jit
-def _augmented_mean(
-    y: Array,
-    ratios: PerRow,
-    on_p: Array,
-    on_q: Array,
-    weights_p: PerRow | None,
-    weights_q: PerRow | None,
-) -> tuple[Array, Array, Array]:
-    """The mean, its variance, and the part of it that the weights add to the regression."""
-    dtype = float_dtype(y, ratios, on_p, on_q)
-    shares = normalized(weights_q, len(y), dtype)
-    predicted, variance_p = mean_and_variance(on_p.astype(dtype), weights_p)
-    residuals = y.astype(dtype) - on_q
-    correction, variance_q = mean_and_variance(
-        residuals, shares * jnp.where(shares == 0, 0, ratios)
-    )
-    return predicted + correction, variance_p + variance_q, correction
+def _augmented_mean(p: tuple, q: tuple, ratios: PerRow) -> Sampled:
+    """`p` holds the predictions and `q` the residuals, each with their weights and groups."""
+    dtype = float_dtype(p[0], q[0], ratios)
+    shares = normalized(q[1], len(ratios), dtype)
+    weights = shares * jnp.where(shares == 0, 0, ratios)
+    return sum_of_means((p[0].astype(dtype), *p[1:]), (q[0].astype(dtype), weights, q[2]))
 
 
-def risk(losses: Outcomes, weights: PerRowLike, *, confidence: float = 0.95) -> Measurement:
+def risk(
+    losses: Outcomes, weights: PerRowLike, *, groups: Any = None, confidence: float = 0.95
+) -> Measurement:
     """A model's risk under P, from its losses on held-out rows of Q. A pure function.
 
     The interval takes the importance `weights` as exact; `mean` counts their error too.
@@ -152,6 +164,7 @@ def risk(losses: Outcomes, weights: PerRowLike, *, confidence: float = 0.95) -> 
     Args:
         losses: Of shape (rows,), or (rows, models) to compare several.
         weights: The rows' importance weights.
+        groups: Labels of rows that depend on each other.
         confidence: The interval's level.
 
     Examples:
@@ -161,7 +174,7 @@ def risk(losses: Outcomes, weights: PerRowLike, *, confidence: float = 0.95) -> 
     check_order("weights", weights, "losses", index_of(losses))
     given = checks.vector("weights", weights)
     values, _ = checks.weighted("losses", losses, "weights", given, max_ndim=2)
-    value, variance = mean_and_variance(
-        jnp.asarray(values, float_dtype(values)), jnp.asarray(given)
-    )
-    return normal_measurement(value, variance, checks.probability("confidence", confidence))
+    check_order("groups", groups, "losses", index_of(losses))
+    (codes,) = group_codes(("groups", groups, len(values), given))
+    sampled = sum_of_means((jnp.asarray(values, float_dtype(values)), given, codes))
+    return sampled.measured(checks.probability("confidence", confidence))

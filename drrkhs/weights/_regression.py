@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import expit
 
-from drrkhs._data import Samples, Subsample
+from drrkhs._data import Samples, Subsample, Units
 from drrkhs._estimate import RadialFeatures, fit_columns, spread_out, views_of
 
 MAX_ROWS = 20_000  # of Q, on which the regression is fitted
 CENTERS = 150
+GROUP_FOLDS = 10
 POLYNOMIAL_COLUMNS = 500
 CURVED_SCALES = 0.02, 0.2, 1.0, 5.0  # of the other features, beside the linear ones
 PENALTIES = np.geomspace(1e-6, 100, 17)
@@ -18,7 +19,7 @@ PENALTIES = np.geomspace(1e-6, 100, 17)
 def predictions(
     samples: Samples, log_ratios_p: np.ndarray, log_ratios_q: np.ndarray, outcomes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The outcomes' regression at the rows of P, and at each row of Q without that row."""
+    """The outcomes' regression at the rows of P, and at each row of Q without its unit."""
     p, q = samples.p, samples.q
     features, linear = _feature_map(samples)
     fitted = np.random.default_rng(0).permutation(len(q))[:MAX_ROWS]
@@ -31,7 +32,12 @@ def predictions(
 
     slopes, residuals = np.zeros((design.shape[1], len(level))), targets.copy()
     lowest = np.full(len(level), np.inf)
-    for trial, left_out in _ridge_fits(design, targets, weights, linear):
+    fits = _ridge_fits(design, targets, weights, linear)
+    if q.groups is not None:
+        folds = Units.of(p, q).folds(GROUP_FOLDS, 0)[1][fitted]
+        by_fold = _without_folds(design, targets, weights, linear, folds)
+        fits = zip((trial for trial, _ in fits), by_fold, strict=True)
+    for trial, left_out in fits:
         errors = weights @ left_out**2
         better = errors < lowest
         slopes[:, better], residuals[:, better] = trial[:, better], left_out[:, better]
@@ -62,6 +68,20 @@ def _ridge_fits(
         for inverse, leverage in zip(inverses.T, leverages.T, strict=True):
             slopes = axes @ (inverse[:, None] * (axes.T @ moments))
             yield slopes, (targets - design @ slopes) / np.maximum(1 - leverage, 1e-9)[:, None]
+
+
+def _without_folds(
+    design: np.ndarray, targets: np.ndarray, weights: np.ndarray, linear: int, folds: np.ndarray
+) -> np.ndarray:
+    """For each setting, each row's residual from a fit without its fold."""
+    residuals = np.zeros((len(CURVED_SCALES) * len(PENALTIES), *targets.shape))
+    for fold in np.unique(folds):
+        kept = folds != fold
+        shares = weights[kept] / weights[kept].sum()
+        x, y = (values - shares @ values[kept] for values in (design, targets))
+        for setting, (slopes, _) in enumerate(_ridge_fits(x[kept], y[kept], shares, linear)):
+            residuals[setting, ~kept] = y[~kept] - x[~kept] @ slopes
+    return residuals
 
 
 def _feature_map(samples: Samples) -> tuple[Callable[[np.ndarray, np.ndarray], np.ndarray], int]:

@@ -8,6 +8,8 @@ from drrkhs._estimate.centers import choose_centers
 from drrkhs._learn.columns import Columns
 from drrkhs._learn.features import Layout
 from drrkhs._learn.prior import Prior, TableFamily
+from drrkhs.losses import Logistic
+from drrkhs.solvers._objective import Risk
 
 RNG = np.random.default_rng(0)
 ROWS = 2000
@@ -50,7 +52,13 @@ def test_weights_act_like_repeated_rows():
 def family():
     layout, labels = Layout((0, 1, 2), (3,), (0, 1, 2, 3)), np.resize([1.0, -1.0], ROWS)
     return jax.jit(
-        lambda: TableFamily.of(jnp.asarray(X), labels, EVEN, layout, Prior(), jax.random.key(0))
+        lambda: TableFamily.of(
+            jnp.asarray(X),
+            Risk.of(Logistic(), labels, EVEN),
+            layout,
+            Prior(),
+            jax.random.key(0),
+        )
     )()
 
 

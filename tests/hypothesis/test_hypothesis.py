@@ -51,7 +51,9 @@ def test_the_two_sample_test_holds_its_level(shape):
     ("options", "method"),
     [
         ({}, "Bayes factor"),
-        ({"iterations": 1}, "held-out.*exact"),
+        ({"iterations": 1, "learn_kernel": True, "loss": dr.losses.Logistic()}, "Bayes factor"),
+        ({"method": "held_out"}, "held-out.*exact"),
+        ({"method": "held_out", "weights_p": np.arange(500)}, "held-out.*asymptotic"),
         ({"weights_p": np.arange(500)}, "asymptotic"),
     ],
 )

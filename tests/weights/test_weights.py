@@ -37,8 +37,7 @@ def test_a_row_of_zero_weight_may_be_missing_and_gets_none():
 
 def test_a_cross_fitted_weight_has_not_seen_its_row():
     sharp = {"kernel": dr.kernels.Gaussian(1e-6), "lams": 1e-5, "centers": 100}
-    with pytest.warns(dr.FitWarning, match="overlap"):
-        estimate = dr.estimate(P[:100], Q[:100], **sharp)
+    estimate = dr.estimate(P[:100], Q[:100], **sharp)
     assert dr.weights.importance(estimate, Q[:100]).min() < 0.1  # it knows its centres by heart
     np.testing.assert_allclose(dr.weights.importance(estimate, Q[:100], folds=2), 1, 1e-3)
     crossed = dr.weights.importance(dr.estimate(P, Q), Q, folds=5)

@@ -11,7 +11,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from drrkhs._core import occam_cost
-from drrkhs._estimate import RadialFeatures, fit_columns, spread_out, views_of
+from drrkhs._data import Samples, Units
+from drrkhs._estimate.radial_features import RadialFeatures, fit_columns, spread_out, views_of
+from drrkhs._estimate.relabelling import relabellings
+
+MOST_POOLED = 10_000, 500  # rows, and encoded columns
 
 # Set with benchmarks/hypothesis.py.
 STRENGTHS = np.array([0.7, 3.0, 12.0])  # of the signal over the noise, in a term's main direction
@@ -26,36 +30,46 @@ DENSE_PAIRS = 200
 Term = tuple[np.ndarray, np.ndarray, float]
 
 
-def pooled_evidence(
-    x_p: np.ndarray, x_q: np.ndarray, resamples: int, seed: int
-) -> tuple[float, np.ndarray]:
-    """The log Bayes factor of a shift, for the samples' labels and for permutations of them."""
-    rng, rows = np.random.default_rng(seed), len(x_p) + len(x_q)
-    order = rng.permutation(rows)  # after this, the order says nothing about the labels
-    labels = (order < len(x_p)).astype(np.float32)
-    labels = (labels - labels.mean()) / labels.std()
-    shuffled = (rng.permutation(labels) for _ in range(resamples))
-    labellings = np.array([labels, *shuffled]).T
+def can_pool(samples: Samples) -> bool:
+    rows, columns = MOST_POOLED
+    return len(samples.p) + len(samples.q) <= rows and samples.p.x.shape[1] <= columns
 
-    evidence, prior = np.full(resamples + 1, -np.inf), -np.inf
-    for gram, gradients, cost in _terms(
-        np.concatenate([x_p, x_q])[order].astype(float), labellings
-    ):
+
+def pooled_test(samples: Samples, resamples: int, seed: int) -> tuple[float, float]:
+    """The log Bayes factor of a shift, and its p-value."""
+    rng, units = np.random.default_rng(seed), Units.of(samples.p, samples.q)
+    order = rng.permutation(len(units.of_row))  # after this, the order says nothing of the labels
+    x = np.concatenate([samples.p.x, samples.q.x])[order].astype(float)
+    views = views_of(fit_columns(x), x)
+    views = views[:, :, np.ptp(views[1], axis=0) > 0]
+    labellings = relabellings(units, order, views[1], resamples, rng)
+    is_plain = samples.p.groups is None and units.are_exchangeable
+    evidence = _evidence(views, labellings.T, is_plain)
+    as_large = np.sum(evidence[1:].reshape(-1, resamples) >= evidence[0] - 1e-4, axis=1)
+    return float(evidence[0]), float(1 + as_large.max()) / (1 + resamples)
+
+
+def _evidence(views: np.ndarray, labellings: np.ndarray, is_plain: bool) -> np.ndarray:
+    """For each labelling. Unless the rows are plain, they also show each direction's noise."""
+    rows, count = labellings.shape
+    evidence, prior = np.full(count, -np.inf), -np.inf
+    for gram, gradients, cost in _terms(views, labellings):
         spectrum, axes = np.linalg.eigh(gram)
         if spectrum[-1] > 1e-6 * rows:
             strengths = np.outer(STRENGTHS / spectrum[-1], np.abs(spectrum))
             filters = STRENGTHS[:, None] / spectrum[-1] / (1 + strengths)
-            gains = filters @ (axes.T @ gradients) ** 2 / 2 - occam_cost(strengths)[:, None]
+            squares = (axes.T @ gradients) ** 2
+            if not is_plain:
+                squares /= np.maximum(squares.mean(axis=1) / (np.abs(spectrum) + 1e-6), 1)[:, None]
+            gains = filters @ squares / 2 - occam_cost(strengths)[:, None]
             evidence = np.logaddexp(evidence, logsumexp(gains, axis=0) - cost)
             prior = np.logaddexp(prior, np.log(len(STRENGTHS)) - cost)
-    evidence = evidence - prior if np.isfinite(prior) else np.zeros_like(evidence)
-    return float(evidence[0]), evidence[1:]
+    return evidence - prior if np.isfinite(prior) else np.zeros_like(evidence)
 
 
-def _terms(x: np.ndarray, labellings: np.ndarray) -> Iterator[Term]:
+def _terms(views: np.ndarray, labellings: np.ndarray) -> Iterator[Term]:
     """Each term's Gram matrix, its products with the labellings, and minus its log prior."""
-    views = views_of(fit_columns(x), x)
-    plain, normal = views = views[:, :, np.ptp(views[1], axis=0) > 0]
+    plain, normal = views
     rows, width = plain.shape
     if width == 0:
         return
