@@ -1,4 +1,4 @@
-"""Level and power of the two tests, beside the true ratio's test, MMD and a classifier test."""
+"""Power of the two tests, beside the true ratio's test, MMD and a classifier test."""
 
 import numpy as np
 from scipy import stats
@@ -36,34 +36,6 @@ def ours(x_p, x_q, **options):
     return dr.two_sample_test(x_p, x_q, resamples=RESAMPLES, **options).pvalue
 
 
-def held_out(x_p, x_q, **options):
-    return ours(x_p, x_q, method="held_out", **options)
-
-
-def levels(draws):
-    row = table(
-        "no shift", "two-sample", "the same, on held-out rows", "Neyman–Pearson", "batch of 20"
-    )
-    nulls = {
-        "100 + 100 rows": (100, 100, lambda x: x, False),
-        "30 + 250 rows": (30, 250, lambda x: x, False),
-        "ties: 0/1 columns": (100, 100, lambda x: x > 0.5, False),
-        "survey weights": (250, 250, lambda x: x, True),
-    }
-    for name, (m, n, shape, weighted) in nulls.items():
-        rejections = []
-        for seed in range(draws):
-            rng = np.random.default_rng(seed)
-            x_p, x_q, fresh = (shape(rng.normal(size=(rows, 2))) for rows in (m, n, 500))
-            options = {"weights_q": rng.lognormal(0, 0.7, n)} if weighted else {}
-            test = dr.neyman_pearson(x_p, x_q, **options)
-            pvalues = ours(x_p, x_q, **options), held_out(x_p, x_q, **options)
-            batch = test.batch_pvalue(fresh[:20], resamples=RESAMPLES)
-            single = test.reject(fresh, seed=seed).mean()
-            rejections.append([*(p <= LEVEL for p in pvalues), single, batch <= LEVEL])
-        row(name, *np.mean(rejections, axis=0))
-
-
 def two_sample_power(pairs, draws):
     """At the size where a test that knew the ratio would see 4.5 standard errors."""
     row, powers = table("task", "rows", "drrkhs", "MMD", "boosting"), []
@@ -93,7 +65,6 @@ def main():
     draws, pairs = repetitions(__doc__, 20), list(tasks([100]))
     two_sample_power(pairs, draws)
     threshold_power(pairs, max(draws // 5, 1))
-    levels(10 * draws)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,11 @@ from drrkhs._core.model import Model
 from drrkhs._core.pooling import assign_folds, draw_rows, pool
 from drrkhs._core.posterior import (
     Likelihood,
-    covariance_root,
+    Spread,
     laplace,
     log_ratio_limits,
     occam_cost,
+    spread_of,
 )
 from drrkhs._core.problem import Problem, assemble, checked_centers
 from drrkhs._core.results import Fit, Info, Path, checked_path, models_of, training_of

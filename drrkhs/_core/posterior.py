@@ -1,10 +1,10 @@
 """The Laplace posterior of the score: its evidence for a kernel, and its spread."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Int
 
 from drrkhs._core.features import WhitenedMatrices, inverse_factor
@@ -23,6 +23,10 @@ class Likelihood(Pytree):
     risk: Risk
     offset: Scalar
 
+    def after(self, scores: PerRow, freedom: Scalar) -> Self:
+        """With any parameters of its own suited to a fit that has so many degrees of freedom."""
+        return self
+
 
 class Laplace(NamedTuple):
     """The posterior after one Newton step."""
@@ -30,6 +34,7 @@ class Laplace(NamedTuple):
     evidence: Scalar  # the log Bayes factor against the score 0
     scores: PerRow
     gradient: Gram  # of the evidence in the Gram matrix, with the curvatures held fixed
+    freedom: Scalar
 
 
 def laplace(
@@ -62,7 +67,9 @@ def laplace(
     surprise = identity - covariance - jnp.outer(mode, mode)
     on_centers = matmul(whitening.T, matmul(surprise, whitening)) * (1 + jitter * identity) / 2
     evidence = fit + jnp.sum(jnp.log(jnp.diag(root)))
-    return Laplace(evidence, scores, on_rows.at[centers].add(on_centers))
+    return Laplace(
+        evidence, scores, on_rows.at[centers].add(on_centers), jnp.trace(identity - covariance)
+    )
 
 
 def occam_cost(strengths: Numbers, dispersions: Numbers | float = 1.0) -> Any:
@@ -73,32 +80,51 @@ def occam_cost(strengths: Numbers, dispersions: Numbers | float = 1.0) -> Any:
     return (dispersions * strengths.__array_namespace__().log1p(strengths)).sum(axis=-1) / 2
 
 
-@compiled
-def covariance_root(fit: Fit) -> Matrix:
-    """A matrix S for which S Sᵀ is the covariance of the coefficients.
+class Spread(NamedTuple):
+    """The posterior's spread around a fit."""
 
-    The covariance is a sandwich H⁻¹ (noise + bias) H⁻¹, with the bias that the penalty would cause
-    if λ were right. For the logistic loss on equal samples it is the Laplace posterior's.
+    root: Matrix  # S, for which S Sᵀ is the covariance of the coefficients
+    prior_scale: Scalar  # the prior's covariance, over the kernel
+
+
+@compiled
+def spread_of(fit: Fit, bias_factor: Scalar) -> Spread:
+    """The covariance is a sandwich H⁻¹ (noise + `bias_factor` · bias) H⁻¹.
+
+    The bias is that which the penalty would cause if λ were right. With the factor 1, the logistic
+    loss and equal samples, this is the Laplace posterior's covariance.
     """
     problem = training_of(fit).problem
     risk, scores = problem.risk, fit.model.score(problem.x)
     curvatures, noises = risk.expected_curvatures(scores), risk.expected_squared_slopes(scores)
     matrices = WhitenedMatrices.of(problem, jnp.abs(curvatures), noises)
     curvature, noise = matrices.grams
-    rounding = 100 * jnp.finfo(scores.dtype).eps * jnp.diag(jnp.diag(curvature))
-    penalty = fit.lam / problem.iterations * matrices.penalty + rounding
-    dispersion = jnp.sum(noises) / jnp.sum(curvatures)
-    factor = jnp.linalg.cholesky(curvature + penalty)
-    half = solve_triangular(factor, jnp.linalg.cholesky(noise + dispersion * penalty), lower=True)
-    return matmul(matrices.basis, solve_triangular(factor.T, half))
+    lam, eps = fit.lam / problem.iterations, 100 * jnp.finfo(scores.dtype).eps
+    penalty = lam * matrices.penalty
+    dispersion = bias_factor * jnp.sum(noises) / jnp.sum(jnp.abs(curvatures))
+    inverse = inverse_factor(curvature + penalty, eps)[0]
+    middle = noise + dispersion * penalty
+    factor = matmul(middle, inverse_factor(middle, eps)[0].T)
+    root = matmul(matrices.basis, matmul(inverse.T, matmul(inverse, factor)))
+    return Spread(root, dispersion / lam)
 
 
 @compiled
-def log_ratio_limits(model: Model, root: Matrix, x: Points, z: Scalar) -> tuple[Array, Array]:
-    """The log-ratio at each point, when its score moves down and up by `z` standard errors."""
+def log_ratio_limits(model: Model, spread: Spread, x: Points, z: Scalar) -> tuple[Array, Array]:
+    """The log-ratio at each point, when its score moves down and up by `z` standard errors.
+
+    What the centres cannot express was never fitted, and so keeps its prior variance.
+    """
+    kernel, centers = model.kernel, model.centers
+    least = (len(centers) + 30) * jnp.finfo(centers.dtype).eps
+    whitening = inverse_factor(kernel(centers, centers), least)[0].T
 
     def of_block(rows: Array) -> Array:
-        return jnp.linalg.norm(matmul(model.kernel(rows, model.centers), root), axis=1)
+        gram = kernel(rows, centers)
+        diagonal = jax.vmap(lambda row: kernel(row, row)[0, 0])(rows[:, None])
+        beyond = diagonal - jnp.sum(matmul(gram, whitening) ** 2, axis=1)
+        beyond = jnp.where(beyond > 4 * least * diagonal, beyond, 0)  # not the jitter's doing
+        return jnp.sum(matmul(gram, spread.root) ** 2, axis=1) + spread.prior_scale * beyond
 
-    scores, margins = model.score(x), z * map_rows(of_block, x, len(root))
+    scores, margins = model.score(x), z * jnp.sqrt(map_rows(of_block, x, len(centers)))
     return model.link.log_ratio(scores - margins), model.link.log_ratio(scores + margins)

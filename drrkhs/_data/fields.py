@@ -190,8 +190,8 @@ def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tupl
 
     notes = misread
     for argument, here, there in (("x_p", 0, 1), ("x_q", 1, 0)):
-        # Among many values, some are on one side by chance.
-        chance = np.log(20 * len(total)) / np.log(sum(rows) / rows[here]) if is_many else 0
+        # A value with fewer rows may well be on one side by chance.
+        chance = np.log(20 * (len(total) if is_many else 2)) / np.log(sum(rows) / rows[here])
         if alone := [v for v in own if tallies[here][v] > chance and not tallies[there][v]]:
             notes.append(
                 f"Column {name!r} has categories in {argument} only: {listed(alone)}. "

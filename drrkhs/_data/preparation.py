@@ -101,7 +101,7 @@ def _few_units(samples: list[Sample], fewest: int) -> list[str]:
         kind = "rows" if sample.groups is None else "groups"
         if sample.groups is not None and count < fewest:
             raise ValueError(
-                f"groups_{side} names only {count} group{'s' * (count > 1)}, so chance cannot be "
+                f"groups_{side} names only {count} group{'s' * int(count > 1)}, so chance cannot be "
                 f"told from a shift. Pass at least {fewest}, or leave groups_{side} out to "
                 "describe these very groups."
             )

@@ -1,5 +1,6 @@
 """From raw samples to a tuned `Estimate`, its cross-fitting and its diagnostics."""
 
+from drrkhs._estimate.band import Band
 from drrkhs._estimate.cross_fitting import FEWEST_ROWS, cross_fit, hold_out
 from drrkhs._estimate.diagnostics import IMBALANCE_LIMIT, Diagnostics
 from drrkhs._estimate.encoded import Encoded

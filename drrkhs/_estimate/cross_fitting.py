@@ -1,6 +1,6 @@
 """Fit on some rows and evaluate on the others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def cross_fit(
     samples: Samples,
     options: Options,
     folds: int,
-    also: Callable[[Encoded, np.ndarray], tuple[np.ndarray, ...]] = lambda *_: (),
+    also: Callable[[Encoded, np.ndarray], Iterable[np.ndarray]] = lambda *_: (),
 ) -> tuple[np.ndarray, np.ndarray]:
     """For P and for Q: each row's log-ratio, then `also`, from an estimate that has not seen it.
 

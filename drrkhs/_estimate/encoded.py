@@ -5,13 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from drrkhs._core import Fit, covariance_root, log_ratio_limits
+from drrkhs._core import Fit
 from drrkhs._data import Encoding, Fingerprint, Samples
+from drrkhs._estimate.band import Band
 from drrkhs._estimate.diagnostics import Diagnostics, diagnose
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.unseen import unseen_log_ratios
-from drrkhs._util import padded
-from drrkhs._util.shapes import Matrix
 
 
 @dataclass
@@ -45,13 +44,9 @@ class Encoded:
         return Fingerprint.of(self.fitted()[0].q)
 
     @cached_property
-    def root(self) -> Matrix:
-        """Of the coefficients' covariance."""
-        return covariance_root(self.fit)
+    def band(self) -> Band:
+        samples, options = self.fitted()
+        return Band.of(self.fit, samples, options.learn_kernel or self.grid_size > 1)
 
     def log_ratio(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(self.fit.model.log_ratio(x), float)
-
-    def band(self, x: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:
-        low, high = np.array(log_ratio_limits(self.fit.model, self.root, padded(x), z))[:, : len(x)]
-        return low, high

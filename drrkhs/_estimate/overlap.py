@@ -12,7 +12,7 @@ from drrkhs._util import checks
 LARGE_SHARE = 0.1
 SMALL_SHARE = 0.02  # a gap in Q's support that holds less of P goes unnamed
 EDGE_ROWS = 20
-MISSING_ROWS = 30.0
+MISSING_ROWS = 15.0
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Overlap:
     @property
     def is_poor(self) -> bool:
         is_gap = self.uncovered > SMALL_SHARE and self.missing > MISSING_ROWS
-        return is_gap or self.uncovered > LARGE_SHARE + 4 / self.rows_q
+        return bool(is_gap or self.uncovered > LARGE_SHARE + 4 / self.rows_q)
 
     @property
     def warnings(self) -> list[str]:

@@ -58,9 +58,13 @@ class Estimate:
         return np.array(self.model.log_ratio(self.transform(x)))
 
     def band(self, x: Data, *, confidence: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        """Pointwise lower and upper limits for the log-ratio, given the kernel and λ."""
+        """Pointwise lower and upper limits for the log-ratio.
+
+        They count the noise, the penalty's pull toward the ratio 1, and shifts too faint for the
+        tuning to keep. A `kernel` of your own, with one λ, is taken to be right.
+        """
         z = ndtri((1 + checks.probability("confidence", confidence)) / 2)
-        return self._encoded.band(self.transform(x), z)
+        return self._encoded.band(self.model, self.transform(x), z)
 
     @property
     def diagnostics(self) -> Diagnostics:

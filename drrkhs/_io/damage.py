@@ -13,7 +13,7 @@ MUST_BE_FINITE = "centers", "coefficients", "offset", "lams"
 def refuse_damage(contents: dict[str, Any], version: int) -> None:
     """Raise a `ValueError` that names the damaged part."""
     # Format 1 was written whether or not its band could be computed.
-    excused = MAY_BE_NAN | ({"covariance_root"} if version == 1 else set())
+    excused = MAY_BE_NAN | ({"root"} if version == 1 else set())
     for path, leaf in jax.tree.leaves_with_path(contents):
         names = [str(step.key) for step in path if isinstance(step, jax.tree_util.DictKey)]
         if (values := np.asarray(leaf)).dtype.kind == "f" and excused.isdisjoint(names):
@@ -23,7 +23,7 @@ def refuse_damage(contents: dict[str, Any], version: int) -> None:
     lams, centers = len(contents["lams"]), len(contents["centers"])
     if contents["coefficients"].shape != (lams, centers):
         raise ValueError("its coefficients do not match its centres and its grid")
-    if len(contents["covariance_root"]) != centers:
+    if len(contents["band"]["root"]) != centers:
         raise ValueError("its band does not match its centres")
     if not all(0 < field["scale"] < np.inf for field in contents["fields"]):
         raise ValueError("a column's scale is not positive")

@@ -50,6 +50,7 @@ RECORDS = {
     "field": "name kind center scale categories",
     "info": "converged steps residual",
     "selection": "index at_boundary distances thresholds criterion",
+    "band": "root",
     "fingerprint": "digest weights",
     "diagnostics": "rows_p rows_q effective_size mean_ratio largest_share tail_index uncovered "
     "columns mean_p mean_q mean_weighted imbalance_before imbalance_after drivers warnings",
@@ -60,6 +61,7 @@ ADDED: dict[str, dict[str, Any]] = {
         "rare": (), "has_blanks": False, "fill": 0.0, "single": False, "zoned": None,
         "is_binary": False,
     },
+    "band": {"prior_scale": 0.0, "hidden": 0.0, "center": 0.0, "scale": 1.0, "outward": 0.0},
     "diagnostics": {
         "blanks": {}, "head_counts": (None, None), "imbalance_unseen": None, "floored": 0.0,
         "pvalue": None, "groups": None, "design_effect": 1.0,
@@ -77,7 +79,9 @@ def record(name: str, value: Any) -> dict[str, Any]:
 
 def from_format_1(contents: dict[str, Any]) -> dict[str, Any]:
     """The contents of a file of format 1, as format 2 holds them."""
+    root = contents.pop("covariance_root")
     return contents | {
+        "band": ADDED["band"] | {"root": root},
         "fields": [ADDED["field"] | {"fill": f["center"]} | f for f in contents["fields"]],
         "diagnostics": ADDED["diagnostics"] | contents["diagnostics"],
         "library": None,

@@ -14,7 +14,7 @@ import numpy as np
 
 from drrkhs._core import Info, Model, Path, models_of
 from drrkhs._data import Encoding, Field, Fingerprint
-from drrkhs._estimate import Diagnostics, Estimate, encoded
+from drrkhs._estimate import Band, Diagnostics, Estimate, encoded
 from drrkhs._io.damage import refuse_damage
 from drrkhs._io.schema import from_format_1, from_json, record, to_json
 from drrkhs.rules._select import Selection
@@ -83,8 +83,9 @@ def load(file: File) -> Estimate:
         fits_jax = jax.dtypes.canonicalize_dtype(dtype) == dtype
         if version <= FORMAT and fits_jax:
             contents = from_json(manifest["contents"], arrays)
+            contents = from_format_1(contents) if version == 1 else contents
             refuse_damage(contents, version)
-            return _estimate(from_format_1(contents) if version == 1 else contents, dtype.name)
+            return _estimate(contents, dtype.name)
     except Exception as error:  # damage can surface as nearly any kind
         raise ValueError(
             f"{name} is cut off or damaged, or was not written by drrkhs.save "
@@ -127,7 +128,7 @@ def _contents(estimate: Estimate) -> dict[str, Any]:
         "info": record("info", path.info),
         "rule": inside.rule,
         "selection": record("selection", estimate.selection),
-        "covariance_root": inside.root,
+        "band": record("band", inside.band),
         "diagnostics": record("diagnostics", estimate.diagnostics),
         "fingerprint_q": record("fingerprint", inside.fingerprint_q),
     }
@@ -148,6 +149,6 @@ def _estimate(saved: dict[str, Any], dtype: str) -> Estimate:
     estimate = Estimate(path, chosen, saved["rule"], encoding, None)
     inside = encoded(estimate)
     inside.diagnostics = Diagnostics(**saved["diagnostics"])
-    inside.root = saved["covariance_root"]
+    inside.band = Band(**saved["band"])
     inside.fingerprint_q = Fingerprint(**saved["fingerprint_q"])
     return estimate

@@ -39,6 +39,7 @@ class Summit(NamedTuple):
     scores: PerRow
     evidence: Scalar  # against the score 0
     log_prior: Scalar  # against θ = 0
+    likelihood: Likelihood
 
 
 class Ascent(Pytree):
@@ -66,11 +67,11 @@ class Ascent(Pytree):
     ) -> Summit:
         adam = optax.scale_by_adam(b1=0.7, b2=0.9)
         flat = jnp.zeros_like(likelihood.risk.weights)
-        # At the fitted scores it would vanish for a term that overfits, and so excuse that term.
-        information = likelihood.risk.total_curvature(likelihood.offset + flat)
 
         def step(index: Array, state: tuple) -> tuple:
-            (theta, scores, _, _), moments = state
+            (theta, scores, _, _, likelihood), moments = state
+            # At the fitted scores it would vanish for a term that overfits, and so excuse it.
+            information = likelihood.risk.total_curvature(likelihood.offset + flat)
             centers = self.draw(likelihood, scores, jax.random.fold_in(key, index))
             gram, pull_back = jax.vjp(lambda theta: family.gram(theta, centers), theta)
             posterior = laplace(gram, centers, likelihood, scores)
@@ -82,7 +83,10 @@ class Ascent(Pytree):
             move, moments = adam.update(slope + pull_back(posterior.gradient)[0], moments)
             theta += self.rate * jnp.minimum(2 * (1 - progress), 1) * move
             scores += jnp.clip(posterior.scores - scores, -LONGEST_MOVE, LONGEST_MOVE)
-            return Summit(theta, scores, posterior.evidence, log_prior), moments
+            likelihood = likelihood.after(posterior.scores, posterior.freedom)
+            return Summit(theta, scores, posterior.evidence, log_prior, likelihood), moments
 
-        first = Summit(start, flat, *jnp.zeros(2, start.dtype))
+        first = Summit(
+            start, flat, jnp.zeros((), start.dtype), jnp.zeros((), start.dtype), likelihood
+        )
         return lax.fori_loop(0, self.steps, step, (first, adam.init(start)))[0]

@@ -180,7 +180,7 @@ def _of_labels(risk: Risk) -> Likelihood:
     return Likelihood(replace(risk, loss=Logistic(), weights=counts), jnp.log(m / n))
 
 
-class _SquaredError(Loss):
+class SquaredError(Loss):
     def __call__(self, label: Array, score: Array) -> Array:
         return (score - label) ** 2 / 2
 
@@ -195,6 +195,6 @@ def _of_loss(risk: Risk, log_ratios: PerRow) -> tuple[Likelihood, Array | float]
     curvatures = jnp.maximum(risk.expected_curvatures(scores), 0)
     temperature = jnp.sum(risk.expected_squared_slopes(scores)) / jnp.sum(curvatures)
     targets = scores - risk.slopes(scores) / jnp.where(curvatures > 0, curvatures, jnp.inf)
-    squares = replace(risk, loss=_SquaredError(), labels=targets, weights=curvatures / temperature)
+    squares = replace(risk, loss=SquaredError(), labels=targets, weights=curvatures / temperature)
     dispersion = 1.0 if isinstance(risk.loss, Logistic) else temperature / noise_level(*risk.sizes)
     return Likelihood(squares, link.inverse(jnp.ones((), scores.dtype))), dispersion

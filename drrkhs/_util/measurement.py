@@ -73,12 +73,16 @@ def sum_of_means(*samples: tuple[Array, PerRow | None, Array | None]) -> Sampled
                 jax.ops.segment_sum(part.T, groups, units).T for part in (errors * shares, shares)
             )
             errors = totals / jnp.where(shares > 0, shares, 1)
-            influences.append(totals)
-            masses.append(shares)
         squares = jnp.sum(shares**2)
         hidden = (2 * jnp.sum(shares**3) - squares**2) / _spread_of(shares)
         factors = shares**2 + hidden * shares
         variances.append(matmul(errors**2, factors))
+        if groups is not None:
+            plain = jnp.sum(totals**2, axis=-1)
+            influences.append(
+                totals * safe_sqrt(variances[-1] / jnp.where(plain > 0, plain, 1))[..., None]
+            )
+            masses.append(shares)
         parts = factors * ((1 - shares) ** 2 + jnp.maximum(squares - shares**2, 0))
         freedoms.append(jnp.maximum(kish_size(parts / jnp.max(parts)) - 1, 1))
 

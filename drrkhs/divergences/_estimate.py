@@ -76,7 +76,9 @@ def estimate(
     samples = settings.prepare(
         x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
     )
-    held_out = cross_fit(samples, settings, folds, lambda fit, x: fit.band(x, 1.0))
+    held_out = cross_fit(
+        samples, settings, folds, lambda fit, x: fit.band.given_kernel(fit.fit.model, x, 1.0)
+    )
     rows = _Rows(samples, np.hstack(held_out), 1 - 1 / folds)
     results = {
         name: rows.measure(name, f, _largest(named[name], f), confidence)

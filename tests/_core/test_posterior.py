@@ -8,7 +8,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 import drrkhs as dr
 from drrkhs._core.posterior import Likelihood, laplace
 from drrkhs._learn.ascent import Ascent
-from drrkhs._learn.learner import _SquaredError
+from drrkhs._learn.learner import SquaredError
 from drrkhs._learn.user_family import UserFamily
 from drrkhs.solvers._objective import Risk
 
@@ -33,7 +33,7 @@ def test_the_evidence_at_the_mode_is_scikit_learns(float64):
 
 def test_the_gradient_on_few_centres_matches_finite_differences(float64):
     """The squared error's curvature is constant, so holding it fixed loses nothing."""
-    centers, squares = jnp.arange(0, 60, 4), likelihood(_SquaredError(), X[:, 0] ** 2, 2.0)
+    centers, squares = jnp.arange(0, 60, 4), likelihood(SquaredError(), X[:, 0] ** 2, 2.0)
 
     def gram(logs):
         return jnp.exp(logs[0]) * dr.kernels.Gaussian(jnp.exp(logs[1:]))(X, X[centers])
@@ -47,7 +47,7 @@ def test_the_gradient_on_few_centres_matches_finite_differences(float64):
 
 
 def test_the_ascent_ends_at_the_best_point_of_a_grid(float64):
-    squares, rows = likelihood(_SquaredError(), np.sin(2 * X[:, 0]) + LABELS / 4, 4.0), X[:, :1]
+    squares, rows = likelihood(SquaredError(), np.sin(2 * X[:, 0]) + LABELS / 4, 4.0), X[:, :1]
     family = UserFamily(jax.tree.map(jnp.asarray, dr.kernels.Gaussian(1.0)), jnp.asarray(rows))
 
     def log_posterior(theta):

@@ -103,3 +103,30 @@ def test_ties_keep_the_level_and_a_seed_uses_all_of_it():
 def test_a_level_that_no_point_could_reach_is_refused():
     with pytest.raises(ValueError, match="larger level"):
         dr.neyman_pearson(*PAIR.sample(50), level=0.01)
+
+
+def test_an_option_that_shapes_a_fit_changes_the_method_only_aloud():
+    x_p, x_q = PAIR.sample(500)
+    with pytest.warns(UserWarning, match='method="held_out"'):
+        assert "held-out" in dr.two_sample_test(x_p, x_q, iterations=2).method
+    with pytest.raises(ValueError, match="iterations would shape"):
+        dr.two_sample_test(x_p, x_q, iterations=2, method="pooled")
+    with pytest.raises(ValueError, match="method is 'mmd'"):
+        dr.two_sample_test(x_p, x_q, method="mmd")
+
+
+def test_the_weighted_test_holds_its_level_on_a_biased_survey():
+    pvalues = []
+    for seed in range(200):
+        x_p, x_q = dr.datasets.gaussians(1.0).sample(250, seed=seed)
+        pvalues.append(
+            dr.two_sample_test(x_p, x_q, weights_q=np.exp(x_q[:, 0]), resamples=39).pvalue
+        )
+    assert np.mean(np.array(pvalues) <= 0.05) < 0.08
+
+
+@pytest.mark.parametrize("origin", [-1e9, 1e3, 1e12])
+def test_rank_pvalues_do_not_depend_on_the_origin(origin):
+    scores, reference = np.random.default_rng(0).permutation(200).reshape(2, 100) / 64
+    expected = (1 + np.sum(reference >= scores[:, None], axis=1)) / 101
+    np.testing.assert_allclose(rank_pvalue(origin + scores, origin + reference), expected, 1e-6)

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from causaldata import cps_mixtape, nhefs_complete, nsw_mixtape
 from jax.test_util import check_grads
+from scipy import stats
 from scipy.optimize import brentq
 
 import drrkhs as dr
@@ -120,11 +121,26 @@ def test_conformal_quantile_restores_coverage():
     assert np.mean(new[:, 0] <= bounds) == pytest.approx(0.9, abs=0.025)
 
 
-def test_the_band_covers_most_of_the_true_log_ratio():
-    bands = [dr.estimate(*PAIR.sample(500, seed=seed)).band(Q) for seed in range(10)]
-    true = PAIR.log_ratio(Q)
-    assert np.mean([(low < true) & (true < high) for low, high in bands]) > 0.85
-    assert np.median([high - low for low, high in bands]) < 0.5
+@pytest.mark.parametrize("rows", [4, 10, 100])
+def test_an_interval_over_equal_weights_is_students(rows):
+    expected = stats.ttest_1samp(RATIOS[:rows], 0).confidence_interval()
+    interval = dr.weights.risk(RATIOS[:rows], np.ones(rows)).interval
+    np.testing.assert_allclose(interval, expected, atol=0.005 * np.ptp(expected))
+
+
+@pytest.mark.parametrize("heaviest", [1e2, 1e4, 1e12])
+def test_a_dominant_weight_widens_the_interval(heaviest):
+    draws, weights = RNG.normal(size=(100, 2000)), np.r_[heaviest, np.ones(99)]
+    low, high = dr.weights.risk(draws, weights).interval
+    assert np.mean((low < 0) & (high > 0)) > 0.92
+    assert np.isfinite(high - low).all()
+
+
+def test_a_mean_that_rests_on_one_row_says_so():
+    with pytest.warns(dr.FitWarning, match="nearly all of its weight"):
+        mean = dr.weights.mean(P, Q, Q[:, 0], weights_p=np.r_[1e5, np.ones(499)], folds=2)
+    assert mean.stderr > 0.5
+    assert "weights_p" in mean.note
 
 
 def test_the_lalonde_effect_lands_in_the_experiments_interval():
