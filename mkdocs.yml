@@ -21,7 +21,9 @@ nav:
   - method.md
   - options.md
   - inputs.md
+  - weighting.md
   - applications.md
+  - uncertainty.md
   - transformations.md
   - scale.md
   - habits.md

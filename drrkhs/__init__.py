@@ -6,6 +6,7 @@ from types import ModuleType
 from drrkhs import (
     datasets,
     divergences,
+    effects,
     hypothesis,
     kernels,
     links,
@@ -44,6 +45,7 @@ __all__ = [
     "datasets",
     "divergences",
     "effective_dimension",
+    "effects",
     "estimate",
     "fit",
     "fit_path",

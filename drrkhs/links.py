@@ -96,6 +96,23 @@ class Odds(Link):
         return super().ratio(jnp.minimum(score, 9_999 / 10_001))
 
 
+class Nested(Link):
+    """The ratio between a whole and its part, from the `link` between the rest and that part.
+
+    `share` is the part's share of the whole, and `is_numerator` says whether the part is P.
+    """
+
+    link: Link
+    share: float
+    is_numerator: bool = static()
+
+    def __call__(self, score: Array) -> Array:
+        apart = self.link.ratio(score)
+        if self.is_numerator:
+            return apart / (self.share * apart + 1 - self.share)
+        return self.share + (1 - self.share) * apart
+
+
 class FunctionLink(Link):
     """A link that a user gave as a function of one score."""
 

@@ -32,7 +32,16 @@ def test_the_reference_lists_every_public_name():
 
 PUBLIC_FUNCTIONS = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (dr, dr.weights, dr.divergences, dr.hypothesis, dr.datasets, dr.theory, dr.plot)
+    for module in (
+        dr,
+        dr.effects,
+        dr.weights,
+        dr.divergences,
+        dr.hypothesis,
+        dr.datasets,
+        dr.theory,
+        dr.plot,
+    )
     for name in module.__all__
     if inspect.isfunction(getattr(module, name))
 }

@@ -13,6 +13,6 @@ from drrkhs._core.posterior import (
     spread_of,
 )
 from drrkhs._core.problem import Problem, assemble, checked_centers
-from drrkhs._core.results import Fit, Info, Path, checked_path, models_of, training_of
+from drrkhs._core.results import Fit, Info, Path, checked_path, models_of, relinked, training_of
 from drrkhs._core.solving import solve
 from drrkhs._core.survey import Survey

@@ -13,6 +13,8 @@ from drrkhs._core.model import Model
 from drrkhs._core.problem import Problem
 from drrkhs._util import Pytree, checks, compiled, nan_unless, replace, static
 from drrkhs._util.shapes import Matrix, PerLam, Scalar
+from drrkhs.links import Link
+from drrkhs.losses import Relinked
 from drrkhs.solvers._preconditioner import Preconditioner
 
 
@@ -102,6 +104,13 @@ def training_of(result: Fit | Path, name: str = "path") -> Training:
 def models_of(path: Path) -> Model:
     """What `Path.without_samples` takes. A failed fit's coefficients are 0, so do not predict."""
     return path._models
+
+
+def relinked(path: Path, link: Link) -> Path:
+    """The same scores, read through another link."""
+    return replace(
+        path, _models=replace(path._models, loss=Relinked(loss=path._models.loss, link=link))
+    )
 
 
 def checked_fit(name: str, value: Fit) -> Fit:

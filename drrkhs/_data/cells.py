@@ -88,6 +88,13 @@ def from_array(label: str, values: np.ndarray) -> Column:
     return _numbers(checks.real_array(label, values))
 
 
+def read_cell(label: str, cell: object, kind: Kind | None = None) -> Column:
+    """One value, with which a user names cells of a column of this kind."""
+    if kind == "category" and not _is_blank(cell):
+        return _categories([cell])
+    return parsed(from_array(label, np.fromiter([cell], object)))
+
+
 def parsed(column: Column) -> Column:
     """Text that spells numbers or ISO dates, as those. Any other column is returned as it is.
 

@@ -1,6 +1,6 @@
 """Turn a table into the array on which a model acts."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,7 +55,7 @@ class Encoding:
         encoded = np.zeros((np.count_nonzero(used), self.slices[-1].stop), self.dtype)
         for field, column, place in zip(self.fields, columns, self.slices, strict=True):
             column = field.conformed(column.take(used), table.argument)
-            _refuse_infinity(table.argument, field.name, column, used)
+            check_finite(table.argument, field.name, column, used)
             field.encode(column, table.argument, encoded[:, place])
         return encoded
 
@@ -66,20 +66,28 @@ class Encoding:
         restored[..., firsts] = restored[..., firsts] * scales + centers
         return restored
 
+    def standardize(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `restore`, for one row."""
+        origin = self.restore(np.zeros(len(values)))
+        scales = np.ones(len(values))
+        scales[[place.start for place in self.slices]] = [field.scale for field in self.fields]
+        return (values - origin) / scales
+
+    def is_filled(self, encoded: np.ndarray) -> np.ndarray:
+        """For each encoded cell, whether it is more than the stand-in for a blank number."""
+        filled = np.ones(encoded.shape, bool)
+        for field, place in zip(self.fields, self.slices, strict=True):
+            if field.has_blanks and field.kind != "category":
+                filled[:, place.start] = encoded[:, place.stop - 1] == 0
+        return filled
+
 
 def fit_encoding(
     p: Table, q: Table, rows: list[np.ndarray], *, center: bool, scale: bool, dtype: np.dtype
 ) -> tuple[Encoding, list[str]]:
     """The encoding of two samples, and warnings about it. `rows` indexes their observations."""
-    names = list(p.columns)
-    columns_q = q.matched(names, p.named, "x_p")
-    p.matched(list(q.columns), q.named, "x_q")
-    _refuse_width(len(names))
     fields, notes = [], []
-    for name, column_p, column_q in zip(names, p.columns.values(), columns_q, strict=True):
-        sides = list(common_kind(name, column_p.take(rows[0]), column_q.take(rows[1])))
-        for table, side, taken in zip((p, q), sides, rows, strict=True):
-            _refuse_infinity(table.argument, name, side, taken)
+    for name, sides in paired_columns(p, q, rows):
         if sides[0].kind == "category":
             field, said = category_field(name, sides, pooled=scale)
         else:
@@ -90,6 +98,21 @@ def fit_encoding(
     return Encoding(tuple(fields), p.named, np.dtype(dtype).name, p.library or q.library), notes
 
 
+def paired_columns(
+    p: Table, q: Table, rows: list[np.ndarray]
+) -> Iterator[tuple[Hashable, list[Column]]]:
+    """Each column's name, and its cells in these rows of both tables, as one kind."""
+    names = list(p.columns)
+    columns_q = q.matched(names, p.named, "x_p")
+    p.matched(list(q.columns), q.named, "x_q")
+    _refuse_width(len(names))
+    for name, column_p, column_q in zip(names, p.columns.values(), columns_q, strict=True):
+        sides = list(common_kind(name, column_p.take(rows[0]), column_q.take(rows[1])))
+        for table, side, taken in zip((p, q), sides, rows, strict=True):
+            check_finite(table.argument, name, side, taken)
+        yield name, sides
+
+
 def _refuse_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise ValueError(
@@ -98,7 +121,7 @@ def _refuse_width(columns: int) -> None:
         )
 
 
-def _refuse_infinity(argument: str, name: Hashable, column: Column, rows: np.ndarray) -> None:
+def check_finite(argument: str, name: Hashable, column: Column, rows: np.ndarray) -> None:
     """`rows` picked the column's cells from the user's, as a mask or as indices."""
     if column.kind != "category" and (bad := np.isinf(column.values)).any():
         places = np.unique((np.flatnonzero(rows) if rows.dtype == bool else rows)[bad])

@@ -9,10 +9,11 @@ import numpy.typing as npt
 from drrkhs._data.copies import originals
 from drrkhs._data.encoding import fit_encoding
 from drrkhs._data.multiplicity import are_cells, repeats, row_keys
+from drrkhs._data.nesting import nested
 from drrkhs._data.samples import Sample, Samples
 from drrkhs._data.tables import Data, Table, read
 from drrkhs._data.units import Units
-from drrkhs._util import check_order, checks, group_codes
+from drrkhs._util import check_order, group_codes
 
 Both = tuple[npt.ArrayLike | None, npt.ArrayLike | None]  # for the rows of P, and of Q
 FEW_UNITS = 10
@@ -72,9 +73,12 @@ def prepare(
                 "observation with their total weight. If each is an observation of its own, pass "
                 f"ones as counts_{side}."
             )
+    if counts[0] is None and counts[1] is None:
+        keys = [
+            k if len(k) == len(s) else row_keys(s.x) for k, s in zip(keys, samples, strict=True)
+        ]
+        samples = nested(samples, keys) or samples
     notes += _few_units(samples, fewest)
-    for note in notes:
-        checks.warn(note)
     return Samples(samples[0], samples[1], encoding, tuple(notes))
 
 
@@ -101,8 +105,8 @@ def _few_units(samples: list[Sample], fewest: int) -> list[str]:
         kind = "rows" if sample.groups is None else "groups"
         if sample.groups is not None and count < fewest:
             raise ValueError(
-                f"groups_{side} names only {count} group{'s' * int(count > 1)}, so chance cannot be "
-                f"told from a shift. Pass at least {fewest}, or leave groups_{side} out to "
+                f"groups_{side} names only {count} group{'s' * int(count > 1)}, so chance cannot "
+                f"be told from a shift. Pass at least {fewest}, or leave groups_{side} out to "
                 "describe these very groups."
             )
         if size < min(FEW_UNITS, count / 4):

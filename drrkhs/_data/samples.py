@@ -19,6 +19,7 @@ class Sample:
     given_weights: np.ndarray  # of the user's rows, times their counts
     head_count: float | None = None  # if counts were given. A counted row is repeated here
     groups: np.ndarray | None = None  # codes that both samples share, or None in both
+    shared: np.ndarray | None = None  # the rows that are in both, if one is a part of the other
 
     @classmethod
     def of(
@@ -31,8 +32,10 @@ class Sample:
         return len(self.x)
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
-        groups = None if self.groups is None else self.groups[rows]
-        return Sample.of(self.x[rows], self.weights[rows], groups)
+        groups, shared = (
+            None if each is None else each[rows] for each in (self.groups, self.shared)
+        )
+        return replace(Sample.of(self.x[rows], self.weights[rows], groups), shared=shared)
 
     def per_row(self, values: np.ndarray) -> np.ndarray:
         """Columns of values at the user's rows, at the rows here. Merged copies get their mean."""
@@ -76,6 +79,33 @@ class Samples:
 
     def take(self, rows_p: np.ndarray, rows_q: np.ndarray) -> "Samples":
         return replace(self, p=self.p.take(rows_p), q=self.q.take(rows_q), notes=())
+
+    @property
+    def shared_shares(self) -> np.ndarray:
+        """The share of each sample that lies in the other too."""
+        return np.array(
+            [
+                0.0 if s.shared is None else np.average(s.shared, weights=s.weights)
+                for s in (self.p, self.q)
+            ]
+        )
+
+    @property
+    def rows_apart(self) -> list[np.ndarray | slice]:
+        """Those of each sample that `apart` keeps."""
+        return [
+            slice(None) if s.shared is None or s.shared.all() else ~s.shared
+            for s in (self.p, self.q)
+        ]
+
+    def apart(self) -> "Samples":
+        """If one is a part of the other, that part and the rest; or else these very samples."""
+        if self.p.shared is None:
+            return self
+        p, q = map(Sample.take, (self.p, self.q), self.rows_apart)
+        if len(np.unique(np.r_[p.groups, q.groups])) == len(p) + len(q):  # they only paired twins
+            p, q = replace(p, groups=None), replace(q, groups=None)
+        return replace(self, p=replace(p, shared=None), q=replace(q, shared=None))
 
 
 @dataclass(frozen=True)

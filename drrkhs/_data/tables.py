@@ -82,6 +82,14 @@ def read(argument: str, data: Any, wanted: list[Hashable] | None = None) -> Tabl
     return _from_array(argument, data)
 
 
+def as_table(columns: dict[str, Any], library: str | None) -> Any:
+    """A result as a DataFrame of the user's kind, or as it is if there is none."""
+    if library is None:
+        return columns
+    backend: Any = nw.Implementation(library)
+    return nw.from_dict(columns, backend=backend).to_native()
+
+
 def listed(items: Iterable[object]) -> str:
     shown = sorted(map(repr, items))
     return ", ".join(shown[:5]) + (f" and {len(shown) - 5} more" if len(shown) > 5 else "")

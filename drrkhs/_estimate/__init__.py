@@ -2,11 +2,11 @@
 
 from drrkhs._estimate.band import Band
 from drrkhs._estimate.cross_fitting import FEWEST_ROWS, cross_fit, hold_out
-from drrkhs._estimate.diagnostics import IMBALANCE_LIMIT, Diagnostics
+from drrkhs._estimate.diagnostics import IMBALANCE_LIMIT, Diagnostics, common_spread
 from drrkhs._estimate.encoded import Encoded
-from drrkhs._estimate.estimation import estimate
+from drrkhs._estimate.estimation import estimate, estimate_prepared
 from drrkhs._estimate.options import Given, Options
 from drrkhs._estimate.overlap import Overlap
 from drrkhs._estimate.pooled_test import MOST_POOLED, can_pool, pooled_test
-from drrkhs._estimate.radial_features import RadialFeatures, fit_columns, spread_out, views_of
+from drrkhs._estimate.regression import predictions
 from drrkhs._estimate.result import Estimate, encoded

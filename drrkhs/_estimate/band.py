@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 
 from drrkhs import links
@@ -45,7 +46,7 @@ class Band:
     @classmethod
     def of(cls, fit: Fit, samples: Samples, is_tuned: bool) -> Self:
         """A fit that is not tuned has the user's kernel and λ, which are taken to be right."""
-        sides = samples.p, samples.q
+        sides = samples.apart().p, samples.apart().q
         root, prior_scale = spread_of(fit, BIAS_FACTOR if is_tuned else 1.0)
         x = np.concatenate([side.x[:: 1 + len(side) // SAMPLED_ROWS] for side in sides])
         noise = Units.of(*sides).design_effect() * sum(1 / kish_size(s.weights) for s in sides)
@@ -63,7 +64,7 @@ class Band:
 
     def given_kernel(self, model: Model, x: np.ndarray, z: float) -> np.ndarray:
         """The lower and upper limits of the posterior alone."""
-        spread = Spread(self.root, np.asarray(self.prior_scale, x.dtype))
+        spread = Spread(self.root, jnp.asarray(self.prior_scale, x.dtype))
         return np.array(log_ratio_limits(model, spread, padded(x), z))[:, : len(x)]
 
     def __call__(self, model: Model, x: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:

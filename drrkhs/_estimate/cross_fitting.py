@@ -49,5 +49,5 @@ def cross_fit(
     values = np.empty((len(parts[0]), len(x)))
     values[:, np.argsort(fold_of, kind="stable")] = np.hstack(parts)
     on_p, on_q = np.split(values, [len(samples.p)], axis=1)
-    Overlap.of(samples.p, on_p[0], on_q[0]).warn()
+    Overlap.of(samples.p.weights, on_p[0], on_q[0]).warn()
     return on_p, on_q

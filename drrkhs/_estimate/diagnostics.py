@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -50,6 +51,7 @@ class Diagnostics:
         pvalue: That of `two_sample_test`, if the fit is nearly flat and all rows can be pooled.
         groups: The numbers of groups in P and in Q, if any were given.
         design_effect: The factor by which dependence within them multiplies the noise.
+        is_nested: Whether the rows of the smaller sample are rows of the other too.
     """
 
     rows_p: int
@@ -74,6 +76,7 @@ class Diagnostics:
     pvalue: float | None = None
     groups: tuple[int, int] | None = None
     design_effect: float = 1.0
+    is_nested: bool = False
 
     def least_balanced(self, count: int) -> np.ndarray:
         """The indices of that many columns, by their larger imbalance, the worst first."""
@@ -88,21 +91,20 @@ def diagnose(
     unseen_q: np.ndarray,
 ) -> Diagnostics:
     """`log_ratio` acts on encoded rows. The others hold log-ratios from fits without the row."""
-    p, q, encoding, units = samples.p, samples.q, samples.encoding, Units.of(samples.p, samples.q)
+    p, q, encoding, apart = samples.p, samples.q, samples.encoding, samples.apart()
+    units = Units.of(apart.p, apart.q)
     log_ratios_q = log_ratio(q.x)
     ratios = np.exp(log_ratios_q)
     weights = q.weights * ratios
-    mean_p, variance_p = _moments(p.x, p.weights, encoding)
-    mean_q, variance_q = _moments(q.x, q.weights, encoding)
-    mean_weighted = _moments(q.x, weights, encoding)[0]
-    mean_unseen = _moments(q.x, q.weights * np.exp(unseen_q), encoding)[0]
-    spread, gap = np.sqrt((variance_p + variance_q) / 2), np.abs(mean_p - mean_q)
-    rounding = 1e-9 * np.maximum(np.abs(mean_p), np.abs(mean_q))
-    spread = np.where(spread > rounding, spread, np.where(gap > rounding, gap / 2, np.inf))
+    mean_p, variance_p = moments(p.x, p.weights, encoding)
+    mean_q, variance_q = moments(q.x, q.weights, encoding)
+    mean_weighted = moments(q.x, weights, encoding)[0]
+    mean_unseen = moments(q.x, q.weights * np.exp(unseen_q), encoding)[0]
+    spread = common_spread((mean_p, mean_q), (variance_p, variance_q))
     before, after, unseen = (mean_p - np.array([mean_q, mean_weighted, mean_unseen])) / spread
     is_flat = np.mean(np.r_[log_ratio(p.x), log_ratios_q] ** 2) < FLAT_LOG_RATIO**2
     is_tested = is_flat and can_pool(samples)
-    overlap = Overlap.of(p, unseen_p, unseen_q)
+    overlap = Overlap.of(p.weights, unseen_p, unseen_q)
     figures = Diagnostics(
         rows_p=len(p),
         rows_q=len(q),
@@ -126,8 +128,9 @@ def diagnose(
         imbalance_unseen=unseen,
         floored=float(np.mean(ratios <= 1.001 * links.FLOOR)),
         pvalue=pooled_test(samples, TEST_RESAMPLES, 0)[1] if is_tested else None,
-        groups=None if p.groups is None else tuple(units.counts.tolist()),
+        groups=None if apart.p.groups is None else tuple(units.counts.tolist()),
         design_effect=units.design_effect(),
+        is_nested=apart is not samples,
     )
     figures.warnings.extend(_concerns(figures, unseen, float(kish_size(p.weights))))
     return figures
@@ -160,19 +163,23 @@ def _concerns(figures: Diagnostics, imbalance: np.ndarray, size_p: float) -> Ite
         )
 
 
-def _moments(x: np.ndarray, weights: np.ndarray, encoding: Encoding) -> np.ndarray:
-    """Each column's mean and variance. A number's blank cells are left out."""
+def common_spread(means: Any, variances: Any) -> np.ndarray:
+    """The unit of a standardised mean difference, from both samples' unweighted moments."""
+    spread, gap = np.sqrt((variances[0] + variances[1]) / 2), np.abs(means[0] - means[1])
+    rounding = 1e-13 * np.maximum(np.abs(means[0]), np.abs(means[1]))
+    return np.where(spread > rounding, spread, np.where(gap > rounding, gap / 2, np.inf))
 
-    def of(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        shares = weights / weights.sum()
-        mean = shares @ x
-        return np.array([mean, shares @ (x - mean) ** 2])
 
-    moments = of(x, weights)
-    for each, place in zip(encoding.fields, encoding.slices, strict=True):
-        if each.has_blanks and each.kind != "category" and not x[:, place.stop - 1].all():
-            moments[:, place.start] = of(x[:, place.start], weights * (1 - x[:, place.stop - 1]))
-    return moments
+def moments(x: np.ndarray, weights: np.ndarray, encoding: Encoding) -> np.ndarray:
+    """Each encoded column's mean and variance. A number's blank cells are left out."""
+
+    def of(column: np.ndarray, is_filled: np.ndarray) -> tuple[float, float]:
+        kept = is_filled if is_filled.any() else ~is_filled
+        values, shares = column[kept].astype(float), weights[kept] / weights[kept].sum()
+        mean = values[0] + shares @ (values - values[0])  # a constant gets no variance at all
+        return mean, shares @ (values - mean) ** 2
+
+    return np.transpose(list(map(of, x.T, encoding.is_filled(x).T)))
 
 
 def _drivers(

@@ -4,13 +4,15 @@ import numpy as np
 import numpy.typing as npt
 from tqdm import tqdm
 
+from drrkhs._core import relinked
 from drrkhs._data import Data, Samples
 from drrkhs._estimate.options import Given, Options
 from drrkhs._estimate.overlap import Overlap
 from drrkhs._estimate.result import Estimate, encoded
 from drrkhs._estimate.tuning import LONG_ROWS, STAGES, tune
+from drrkhs._util import replace
 from drrkhs.kernels import Kernel
-from drrkhs.links import Link
+from drrkhs.links import Link, Nested
 from drrkhs.losses import Loss
 from drrkhs.rules import Rule
 
@@ -44,7 +46,8 @@ def estimate(
     Args:
         x_p: The numerator's sample: an array, a list, a Series, a DataFrame or a dict of columns.
             It may hold text, dates and blank cells.
-        x_q: The denominator's sample. Named columns are matched by name.
+        x_q: The denominator's sample. Named columns are matched by name. Either sample may be a
+            part of the other, as responders are of everyone.
         loss: By default `losses.Logistic()`.
         link: Recomposes the loss's generator with this link.
         kernel: A kernel in the columns' own units, used as given. By default one is learnt.
@@ -85,8 +88,10 @@ def estimate(
     inside = encoded(result)
     p, q = (s.take(slice(None, None, 1 + len(s) // OVERLAP_ROWS)) for s in (samples.p, samples.q))
     # A fit parts its own rows better than new ones, so only a bad sign needs the costly check.
-    if Overlap.of(p, *np.split(inside.log_ratio(np.concatenate([p.x, q.x])), [len(p)])).is_poor:
-        Overlap.of(samples.p, *inside.unseen_log_ratios).warn()
+    if Overlap.of(
+        p.weights, *np.split(inside.log_ratio(np.concatenate([p.x, q.x])), [len(p)])
+    ).is_poor:
+        Overlap.of(samples.p.weights, *inside.unseen_log_ratios).warn()
     return result
 
 
@@ -101,7 +106,11 @@ def estimate_prepared(samples: Samples, options: Options) -> Estimate:
             bar.n = stage
             bar.set_description_str(STAGES[stage])
 
-        path, selection = tune(samples, options, report)
+        path, selection = tune(samples.apart(), options, report)
         report(len(STAGES) - 1)
+    if (shares := samples.shared_shares).any():
+        link = Nested(options.loss.link, float(shares.min()), bool(shares[0] > shares[1]))
+        path = relinked(path, link)
+        selection = replace(selection, fit=path[int(selection.index)])
     rule = type(options.rule).__name__ if isinstance(options.rule, Rule) else repr(options.rule)
     return Estimate(path, selection, rule, samples.encoding, (samples, options))

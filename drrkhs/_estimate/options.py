@@ -64,8 +64,20 @@ class Options:
         return [name for name in SHAPING if repr(vars(self)[name]) != repr(vars(default)[name])]
 
     def prepare(
-        self, x_p: Data, x_q: Data, weights: Both, counts: Both, groups: Both, fewest: int = 2
+        self,
+        x_p: Data,
+        x_q: Data,
+        weights: Both,
+        counts: Both,
+        groups: Both,
+        fewest: int = 2,
+        warn: bool = True,
     ) -> Samples:
         """A user's kernel keeps the columns' units, and their origin unless it is stationary."""
         scale, center = self.kernel is None, self.kernel is None or is_stationary(self.kernel)
-        return prepare(x_p, x_q, weights, counts, groups, center=center, scale=scale, fewest=fewest)
+        samples = prepare(
+            x_p, x_q, weights, counts, groups, center=center, scale=scale, fewest=fewest
+        )
+        for note in samples.notes if warn else ():
+            checks.warn(note)
+        return samples

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from drrkhs._data import Sample
 from drrkhs._util import checks
 
 # Set with benchmarks/coverage.py.
@@ -29,15 +28,17 @@ class Overlap:
     rows_q: int
 
     @classmethod
-    def of(cls, p: Sample, log_ratios_p: np.ndarray, log_ratios_q: np.ndarray) -> Self:
+    def of(cls, weights_p: np.ndarray, log_ratios_p: np.ndarray, log_ratios_q: np.ndarray) -> Self:
         edge = np.sort(log_ratios_q)[-EDGE_ROWS:]
         is_beyond = log_ratios_p > max(edge[-1] + 1e-3, 1)  # and more than a flat fit's noise
         uncovered, beside = (
-            float(np.average(rows, weights=p.weights))
+            float(np.average(rows, weights=weights_p))
             for rows in (is_beyond, ~is_beyond & (log_ratios_p >= edge[0] - 1e-3))
         )
         rows_beside = np.count_nonzero(log_ratios_q >= edge[0] - 1e-3)
-        return cls(uncovered, rows_beside * uncovered / (beside + 1 / len(p)), len(log_ratios_q))
+        return cls(
+            uncovered, rows_beside * uncovered / (beside + 1 / len(weights_p)), len(log_ratios_q)
+        )
 
     @property
     def is_poor(self) -> bool:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from scipy.special import ndtri
 
 from drrkhs._core import Model, Path
-from drrkhs._data import Data, Encoding, Samples
+from drrkhs._data import Data, Encoding, Samples, as_table
 from drrkhs._estimate.diagnostics import Diagnostics
 from drrkhs._estimate.encoded import Encoded
 from drrkhs._estimate.options import Options
@@ -89,11 +88,8 @@ class Estimate:
         encoding = self._encoded.encoding
         shares = np.array([self.diagnostics.drivers.get(name, 0.0) for name in encoding.names])
         order = np.argsort(-shares, kind="stable")
-        table = {"column": [encoding.fields[i].name for i in order], "share": shares[order]}
-        if encoding.library is None:
-            return table
-        backend: Any = nw.Implementation(encoding.library)
-        return nw.from_dict(table, backend=backend).to_native()
+        names = [encoding.fields[i].name for i in order]
+        return as_table({"column": names, "share": shares[order]}, encoding.library)
 
     def __repr__(self) -> str:
         return f"<Estimate of dP/dQ: λ = {self.lam:.3g}, {len(self.model.centers)} centres>"

@@ -7,6 +7,7 @@ import numpy as np
 
 from drrkhs._core import Path
 from drrkhs._estimate.diagnostics import TEST_LEVEL, Diagnostics
+from drrkhs.links import Nested
 from drrkhs.losses import Relinked
 from drrkhs.rules._select import Selection
 
@@ -72,7 +73,9 @@ def summarize(settings: dict[str, str], figures: Diagnostics, is_time: list[bool
 
 def fit_facts(path: Path, chosen: Selection, rule: str) -> dict[str, str]:
     loss, kernel, lam = chosen.model.loss, chosen.model.kernel, float(chosen.lam)
-    name = type(loss.loss if isinstance(loss, Relinked) else loss).__name__
+    link = loss.link.link if isinstance(loss.link, Nested) else loss.link
+    while isinstance(loss, Relinked):
+        loss = loss.loss
     lams, index = np.asarray(path.lams)[np.asarray(path.valid)], int(chosen.index)
     grid = f"{len(lams)} values in [{lams[0]:.2g}, {lams[-1]:.2g}]"
     why = f"{lam:.3g}, by {rule} from {grid}"
@@ -88,7 +91,7 @@ def fit_facts(path: Path, chosen: Selection, rule: str) -> dict[str, str]:
     elif chosen.criterion is not None:
         why += "; it has the lowest criterion"
     return {
-        "loss": f"{name}, link {type(loss.link).__name__}, {path.iterations} iteration"
+        "loss": f"{type(loss).__name__}, link {type(link).__name__}, {path.iterations} iteration"
         + "s" * (path.iterations > 1),
         "kernel": f"{textwrap.shorten(repr(kernel), 240)}; {len(chosen.model.centers):,} centres",
         "λ": why,
@@ -100,6 +103,8 @@ def _sample_facts(figures: Diagnostics) -> dict[str, str]:
     counts = zip("PQ", figures.head_counts, strict=True)
     if counted := [f"{count:,.0f} in {side}" for side, count in counts if count is not None]:
         facts["samples"] += f", repeated to stand for head counts of {' and '.join(counted)}"
+    if figures.is_nested:
+        facts["samples"] += "; the smaller is a part of the other, and is compared with the rest"
     if figures.groups:
         facts["groups"] = (
             f"{figures.groups[0]:,} in P and {figures.groups[1]:,} in Q; their dependence "

@@ -39,6 +39,7 @@ TYPES: dict[str, tuple[type, str]] = {
     "Softplus": (links.Softplus, ""),
     "Odds": (links.Odds, ""),
     # From format 2:
+    "Nested": (links.Nested, "link share is_numerator"),
     "Table": (TableKernel, "features scales names"),
     "Scales": (Scales, "additive products smooth rough rotation amplitudes"),
     "RowFeatures": (RowFeatures, "layout columns whitening mean scale variance"),
@@ -64,7 +65,7 @@ ADDED: dict[str, dict[str, Any]] = {
     "band": {"prior_scale": 0.0, "hidden": 0.0, "center": 0.0, "scale": 1.0, "outward": 0.0},
     "diagnostics": {
         "blanks": {}, "head_counts": (None, None), "imbalance_unseen": None, "floored": 0.0,
-        "pvalue": None, "groups": None, "design_effect": 1.0,
+        "pvalue": None, "groups": None, "design_effect": 1.0, "is_nested": False,
     },
 }  # fmt: skip
 _NAMES = {kind: name for name, (kind, _) in TYPES.items()}

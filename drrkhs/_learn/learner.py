@@ -88,6 +88,10 @@ def most_rows(layout: Layout) -> int:
     return max(min(MOST_ROWS, MOST_CELLS // len(layout.kinds)), FEWEST_ROWS)
 
 
+def ascent_centers(rows: int) -> int:
+    return min(next(size for most, size in CENTERS if rows <= most), rows)
+
+
 @partial(compiled, static_argnames=["limit"])
 def _pooled(samples: CheckedSamples, key: RandomKey, *, limit: int) -> Pooled:
     x, risk = pool(*samples, Logistic())
@@ -109,7 +113,7 @@ def learn(
 ) -> Learnt:
     """`learn_kernel`, on pooled rows with their labels and weights."""
     count = len(rows[0])
-    ascent, centers = ascent or Ascent(), next(size for most, size in CENTERS if count <= most)
+    ascent, centers = ascent or Ascent(), ascent_centers(count)
     if thorough:
         ascent, centers = replace(ascent, steps=THOROUGH_STEPS), THOROUGH_CENTERS
         prior = replace(prior, rough_parts=THOROUGH_PARTS)

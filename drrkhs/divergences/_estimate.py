@@ -118,7 +118,7 @@ class _Rows:
         self.log_ratios, low, high = held_out
         units, overlap = (
             Units.of(self.p, self.q),
-            Overlap.of(self.p, *np.split(self.log_ratios, [len(self.p)])),
+            Overlap.of(self.p.weights, *np.split(self.log_ratios, [len(self.p)])),
         )
         self.notes = [note.removesuffix(".") for note in (*samples.notes, *overlap.warnings)]
         self.codes = (

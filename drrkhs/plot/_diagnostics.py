@@ -5,9 +5,9 @@ import numpy.typing as npt
 from matplotlib.axes import Axes
 
 from drrkhs._core import Path
-from drrkhs._estimate import IMBALANCE_LIMIT, Estimate, encoded
+from drrkhs._estimate import Estimate, encoded
 from drrkhs._util import checks, kish_size
-from drrkhs.plot._style import BLUE, GREEN, GREY, ORANGE, axes, label, name_ticks
+from drrkhs.plot._style import BLUE, GREY, ORANGE, axes, label, log_scale, name_ticks
 from drrkhs.rules._select import Selection, select
 
 
@@ -74,36 +74,10 @@ def weights(source: Estimate | npt.ArrayLike, *, ax: Axes | None = None) -> Axes
     rows, shares = np.full(len(values), 1 / len(values)), values / values.sum()
     ax.hist(shown, bins, weights=rows, color=BLUE, alpha=0.5, label="rows")
     ax.hist(shown, bins, weights=shares, histtype="step", color=ORANGE, lw=2, label="total weight")
-    ax.set_xscale("log")
+    log_scale(ax, "x")
     ax.set_title(f"Effective size {kish_size(values):,.0f} of {len(values):,} rows")
     label(ax, "weight (mean 1" + "; at least 0.0001" * bool(values.min() < 1e-4) + ")", "share")
     ax.legend()
-    return ax
-
-
-def balance(estimate: Estimate, *, most: int = 20, ax: Axes | None = None) -> Axes:
-    """Each column's standardised mean difference, before and after weighting.
-
-    Args:
-        estimate: The result of `drrkhs.estimate`.
-        most: How many columns to show, the least balanced first.
-        ax: The axes to draw on. By default new ones.
-
-    Examples:
-        >>> ax = dr.plot.balance(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)))
-    """
-    figures = encoded(estimate).diagnostics
-    shown = figures.least_balanced(checks.count("most", most))[::-1]
-    before, after = figures.imbalance_before[shown], figures.imbalance_after[shown]
-    ax, places = axes(ax, max(2.5, 1.2 + 0.27 * len(shown))), range(len(shown))
-    limit = IMBALANCE_LIMIT
-    ax.axvspan(-limit, limit, color=GREEN, alpha=0.12, lw=0, label=f"within {limit}")
-    ax.hlines(places, before, after, color=GREY, lw=0.8)
-    ax.plot(before, places, "o", color=ORANGE, markerfacecolor="white", label="before weighting")
-    ax.plot(after, places, "s", color=BLUE, label="after")
-    name_ticks(ax.yaxis, [figures.columns[i] for i in shown])
-    label(ax, "mean in P less mean in Q, in standard deviations", "")
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, columnspacing=1)
     return ax
 
 
@@ -125,5 +99,7 @@ def relevance(estimate: Estimate, *, most: int = 20, ax: Axes | None = None) -> 
     ax.bar_label(ax.barh(range(len(names)), shares, color=BLUE), fmt="%.0f", padding=3)
     ax.set_xlim(0, 1.1 * max(*shares, 10))
     name_ticks(ax.yaxis, names)
-    label(ax, "share of the shift, %", "")
+    hidden = len(figures.drivers) - len(names)
+    rest = f" ({100 * sum(figures.drivers.values()) - sum(shares):.0f} in {hidden} other columns)"
+    label(ax, "share of the shift, %" + rest * (hidden > 0), "")
     return ax

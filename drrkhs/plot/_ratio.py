@@ -10,12 +10,12 @@ from matplotlib.dates import ConciseDateFormatter
 
 from drrkhs._data import Data, Sample
 from drrkhs._estimate import Encoded, Estimate, encoded
-from drrkhs.plot._style import BLUE, GREY, ORANGE, axes, label, name_ticks
+from drrkhs.plot._column import Column
+from drrkhs.plot._style import BLUE, GREY, ORANGE, axes, label, log_scale, name_ticks
 
 DOTS = 400  # of each sample
 BINS = 30
 GROUPS = 12
-CATEGORIES = 20  # the most frequent are shown
 SIDES = ("P (numerator)", ORANGE, "^"), ("Q (denominator)", BLUE, "o")
 
 
@@ -30,7 +30,8 @@ def ratio(
     """The ratio over the two samples, along one column or two.
 
     If the fit has other columns too, each dot is a row's own ratio, and the line is the ratio of
-    the shown column alone.
+    the shown column alone. A column of categories or of two values gets a line for each, and blank
+    cells a place of their own.
 
     Args:
         estimate: The result of `drrkhs.estimate`.
@@ -46,20 +47,21 @@ def ratio(
     fit = encoded(estimate)
     p = fit.fitted()[0].p if x_p is None else Sample.of(fit.encoding("x_p", x_p))
     q = fit.fitted()[0].q if x_q is None else Sample.of(fit.encoding("x_q", x_q))
-    shown = [_Column(fit, index) for index in _indices(fit, columns)]
-    if shown[0].field.kind != "category":  # a blank cell has no place on a numeric axis
-        p, q = (s.take(~np.any([c.is_blank(s.x) for c in shown], axis=0)) for s in (p, q))
-    if len(p) == 0 or len(q) == 0:
+    shown = [Column(fit.encoding, index) for index in _indices(fit, columns)]
+    is_listed = len(shown) == 1 and shown[0].is_discrete
+    filled = [s.take(~np.any([c.is_blank(s.x) for c in shown], axis=0)) for s in (p, q)]
+    if not all(map(len, (p, q) if is_listed else filled)):
         raise ValueError("x_p or x_q is empty, or blank in these columns. Pass rows that are not.")
-    ax = axes(ax)
-    if len(shown) == 2:
-        _plane(ax, fit, (p, q), *shown)
-    elif shown[0].field.kind == "category":
-        _categories(ax, fit, (p, q), shown[0])
+    if is_listed:
+        ax = _levels(ax, fit, [p, q], shown[0])
+    elif len(shown) == 2:
+        _plane(ax := axes(ax), fit, filled, *shown)
     else:
-        _line(ax, fit, (p, q), shown[0])
+        _line(ax := axes(ax), fit, filled, shown[0])
+        _blanks(ax, fit, [p, q], shown[0], shown[0].grid(filled, 2))
+        log_scale(ax, "y")
     for axis, column in zip((ax.xaxis, ax.yaxis), shown, strict=False):
-        if column.field.kind == "time":
+        if column.field.kind == "time" and not is_listed:
             axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return ax
@@ -69,7 +71,11 @@ def _indices(fit: Encoded, columns: Hashable | list[Hashable]) -> list[int]:
     encoding = fit.encoding
     names = [field.name for field in encoding.fields]
     numeric = [field.kind != "category" for field in encoding.fields]
-    if columns is None and numeric == [True, True]:
+    if (
+        columns is None
+        and numeric == [True, True]
+        and not any(f.is_binary for f in encoding.fields)
+    ):
         return [0, 1]
     if columns is None:
         return [encoding.names.index(next(iter(fit.diagnostics.drivers)))]
@@ -81,39 +87,16 @@ def _indices(fit: Encoded, columns: Hashable | list[Hashable]) -> list[int]:
     return indices
 
 
-class _Column:
-    """One field of the encoding, as an axis."""
-
-    def __init__(self, fit: Encoded, index: int) -> None:
-        encoding = fit.encoding
-        self.field, self.place = encoding.fields[index], encoding.slices[index]
-        self.name = encoding.names[index] + " (seconds)" * (self.field.kind == "duration")
-
-    def of(self, x: np.ndarray) -> np.ndarray:
-        return x[:, self.place.start]
-
-    def is_blank(self, x: np.ndarray) -> np.ndarray:
-        return (x[:, self.place.stop - 1] > 0) & self.field.has_blanks
-
-    def in_units(self, encoded: np.ndarray) -> np.ndarray:
-        values = np.asarray(encoded, float) * self.field.scale + self.field.center
-        return (1e6 * values).astype("datetime64[us]") if self.field.kind == "time" else values
-
-    def grid(self, samples: tuple[Sample, Sample], count: int) -> np.ndarray:
-        """Even steps over nearly all rows, so that a stray value does not set the scale."""
-        ends = [np.quantile(self.of(sample.x), [0.002, 0.998]) for sample in samples]
-        low, high = np.min(ends), np.max(ends)
-        return np.linspace(low, high if high > low else low + 1, count)
+def _shown(sample: Sample) -> np.ndarray:
+    return np.random.default_rng(0).permutation(len(sample))[:DOTS]
 
 
 def _dots(fit: Encoded, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    x = sample.x[np.random.default_rng(0).permutation(len(sample))[:DOTS]]
+    x = sample.x[_shown(sample)]
     return x, np.exp(fit.log_ratio(x))
 
 
-def _own_ratio(
-    fit: Encoded, samples: tuple[Sample, Sample], groups: list, count: int
-) -> np.ndarray:
+def _own_ratio(fit: Encoded, samples: list[Sample], groups: list, count: int) -> np.ndarray:
     """The ratio of one column's groups of rows, from the fitted chance that a row is from P."""
     ratios = np.exp(fit.log_ratio(np.concatenate([s.x for s in samples])))
     shares, group = (
@@ -124,7 +107,7 @@ def _own_ratio(
     return as_p / np.where(as_q > 0, as_q, np.nan)
 
 
-def _line(ax: Axes, fit: Encoded, samples: tuple[Sample, Sample], column: _Column) -> None:
+def _line(ax: Axes, fit: Encoded, samples: list[Sample], column: Column) -> None:
     edges = column.grid(samples, BINS + 1)
     heights = [
         np.histogram(column.of(s.x), edges, weights=s.weights / s.weights.sum())[0] for s in samples
@@ -162,30 +145,61 @@ def _line(ax: Axes, fit: Encoded, samples: tuple[Sample, Sample], column: _Colum
     label(ax, column.name, "ratio dP/dQ")
 
 
-def _categories(ax: Axes, fit: Encoded, samples: tuple[Sample, Sample], column: _Column) -> None:
-    names = [suffix.removeprefix(" = ").removeprefix(" is ") for suffix in column.field.suffixes]
-    totals = sum(sample.x[:, column.place].sum(axis=0) for sample in samples)
-    shown = np.sort(np.argsort(-totals, kind="stable")[:CATEGORIES])
-    names = [names[index] for index in shown] + ["all others"] * (len(names) > CATEGORIES)
-    count = len(names)
+def _blanks(
+    ax: Axes, fit: Encoded, samples: list[Sample], column: Column, ends: np.ndarray
+) -> None:
+    """In a strip to the right of the numbers, which end at `ends`."""
+    groups = [column.is_blank(sample.x).astype(int) for sample in samples]
+    if not any(map(np.any, groups)):
+        return
 
-    def group(x: np.ndarray) -> np.ndarray:
-        return np.c_[x[:, column.place][:, shown], np.full(len(x), 0.5)].argmax(axis=1)
+    def at(beyond: Any) -> np.ndarray:
+        return column.in_units(ends[1] + np.ptp(ends) * np.asarray(beyond))
 
-    for sample, (name, color, marker), side in zip(samples, SIDES, (0.15, -0.15), strict=True):
+    ticks = ax.get_xticks()
+    ax.set_xticks(ticks[(ticks >= ax.get_xlim()[0]) & (ticks <= ax.get_xlim()[1])])
+    ax.axvspan(*at([0.02, 0.14]), facecolor="0.93", lw=0, zorder=2)
+    for sample, (_, color, marker), side in zip(samples, SIDES, (0.06, 0.1), strict=True):
         x, values = _dots(fit, sample)
-        places = group(x) + side + np.linspace(-0.1, 0.1, len(x))
-        ax.scatter(values, places, 8, color, marker=marker, alpha=0.5, lw=0, label=name)
-    groups = [group(sample.x) for sample in samples]
-    own = _own_ratio(fit, samples, groups, count)[:count]
-    ax.plot(own, range(count), "D", color="black", label="this column's own ratio")
+        values = values[column.is_blank(x)]
+        places = at(side + np.linspace(-0.015, 0.015, len(values)))
+        ax.scatter(places, values, 8, color, marker=marker, alpha=0.4, lw=0, zorder=3)
+    own = _own_ratio(fit, samples, groups, 2)[1]
+    ax.plot(at([0.08]), [own], "D", color="black", zorder=4)
+    ax.annotate(
+        "blank",
+        (1.08 / 1.14, 0),
+        (0, -7),
+        xycoords="axes fraction",
+        textcoords="offset points",
+        ha="center",
+        va="top",
+    )
+    low, high = ax.get_ylim()
+    ax.set(xlim=at([-1, 0.14]), ylim=(min(low, own / 1.3), max(high, own * 1.3)))
+
+
+def _levels(ax: Axes | None, fit: Encoded, samples: list[Sample], column: Column) -> Axes:
+    names, places = column.levels(np.concatenate([sample.x for sample in samples]))
+    groups, ax = np.split(places, [len(samples[0])]), axes(ax, 1.6 + max(0.25 * len(names), 1.2))
+    for sample, group, (name, color, marker), side in zip(
+        samples, groups, SIDES, (-0.17, 0.17), strict=True
+    ):
+        heights = group[_shown(sample)] + side + np.linspace(-0.12, 0.12, min(len(sample), DOTS))
+        ax.scatter(
+            _dots(fit, sample)[1], heights, 8, color, marker=marker, alpha=0.5, lw=0, label=name
+        )
+    own = _own_ratio(fit, samples, groups, len(names))
+    ax.plot(own, range(len(names)), "D", color="black", label="this column's own ratio")
     ax.axvline(1, color=GREY, lw=0.8, linestyle=":")
-    ax.set_xscale("log")
+    log_scale(ax, "x")
     name_ticks(ax.yaxis, names)
+    ax.set_ylim(len(names) - 0.5, -0.5)
     label(ax, "ratio dP/dQ", column.name)
+    return ax
 
 
-def _plane(ax: Axes, fit: Encoded, samples: tuple[Sample, Sample], *columns: _Column) -> None:
+def _plane(ax: Axes, fit: Encoded, samples: list[Sample], *columns: Column) -> None:
     dots = [_dots(fit, sample) for sample in samples]
     reach = np.clip(np.quantile(np.abs(np.log([*dots[0][1], *dots[1][1]])), 0.98), 0.4, 7)
     colors: dict[str, Any] = {"cmap": "PuOr_r", "norm": LogNorm(np.exp(-reach), np.exp(reach))}

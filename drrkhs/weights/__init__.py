@@ -1,11 +1,15 @@
 """Importance weighting: E_P[h] = E_Q[β h]."""
 
+from drrkhs.weights._balance import balance
+from drrkhs.weights._calibration import calibrate
 from drrkhs.weights._conformal import conformal_quantile
 from drrkhs.weights._importance import effective_size, from_ratios, importance
 from drrkhs.weights._means import augmented_mean, mean, risk
 
 __all__ = [
     "augmented_mean",
+    "balance",
+    "calibrate",
     "conformal_quantile",
     "effective_size",
     "from_ratios",

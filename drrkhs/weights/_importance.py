@@ -1,14 +1,17 @@
 """Importance weights."""
 
+from collections.abc import Hashable, Iterable, Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
-from drrkhs._data import Data, digest
+from drrkhs._data import Data, Encoding, digest, listed
 from drrkhs._estimate import Estimate, cross_fit, encoded
 from drrkhs._util import checks, float_dtype, kish_size, nan_unless, normalized, padded
 from drrkhs._util.shapes import PerRow, PerRowLike, Scalar, ScalarLike
+from drrkhs.weights._tilting import Conditions, check_count, tilted
 
 
 def importance(
@@ -21,6 +24,7 @@ def importance(
     flatten: float = 1.0,
     relative: float = 0.0,
     folds: int | None = None,
+    exact: bool | Sequence[Hashable] = False,
 ) -> np.ndarray:
     """Weights with mean 1 that make the rows `x_q` stand for P. Pass them as `sample_weight`.
 
@@ -33,6 +37,12 @@ def importance(
         clip, flatten, relative: As in `from_ratios`.
         folds: Cross-fit: estimate again this many times, so that no row's weight comes from a fit
             that has seen it. `x_q` must be the fitted sample.
+        exact: True, or a list of columns: move the weights as little as possible, in KL, so that
+            these columns' means, and their shares of categories and blanks, are exactly those of
+            P. `clip` still holds.
+
+    Raises:
+        ValueError: If no weights of `x_q` can give `exact` means. It names the columns.
 
     Examples:
         >>> x_p, x_q = dr.datasets.gaussians(1.0).sample(200)
@@ -65,7 +75,37 @@ def importance(
         padded(ratios), weights=padded(survey), clip=clip, flatten=flatten, relative=relative
     )
     weights = np.asarray(shaped, float)[: len(table)]
-    return weights / weights.mean()
+    weights /= weights.sum()
+    if columns := _exact_columns(inside.encoding, exact):
+        start = np.maximum(weights[used], 1e-30 * survey[used])  # float32 may have rounded to 0
+        most = np.inf if clip is None else clip * survey[used] / survey.sum()
+        gaps = ((x - inside.mean_p) * inside.encoding.is_filled(x))[:, columns]
+        names = [inside.encoding.labels[column] for column in columns]
+        cure = "x_q has too few rows like those of x_p. List fewer columns"
+        cure += ", or raise clip." if clip is not None else "."
+        weights[used] = tilted(
+            start, Conditions(gaps, np.eye(len(columns)), names), 0, most, "exact", cure
+        )
+    return len(weights) * weights
+
+
+def _exact_columns(encoding: Encoding, exact: bool | Sequence[Hashable]) -> list[int]:
+    """The encoded columns that `exact` stands for."""
+    places = {
+        field.name: place for field, place in zip(encoding.fields, encoding.slices, strict=True)
+    }
+    if isinstance(exact, bool | np.bool_):
+        exact = list(places) if exact else []
+    elif isinstance(exact, str) or not isinstance(exact, Iterable):
+        raise TypeError(f"exact is {exact!r}. Pass True, False, or a list such as [{exact!r}].")
+    if unknown := [name for name in exact if name not in places]:
+        raise ValueError(
+            f"exact names {listed(unknown)}, but the fit's columns are {listed(places)}. "
+            "Pass some of those."
+        )
+    columns = [i for name in exact for i in range(places[name].start, places[name].stop)]
+    check_count("exact", len(columns))
+    return columns
 
 
 def _unknown_weights() -> ValueError:

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from drrkhs._data import Data, Units
-from drrkhs._estimate import FEWEST_ROWS, Given, Options, Overlap, cross_fit
+from drrkhs._estimate import FEWEST_ROWS, Given, Options, Overlap, cross_fit, predictions
 from drrkhs._util import (
     Measurement,
     Sampled,
@@ -25,7 +25,6 @@ from drrkhs._util import (
     sum_of_means,
 )
 from drrkhs._util.shapes import PerRow, PerRowLike
-from drrkhs.weights._regression import predictions
 
 Outcomes = Float[ArrayLike, "rows *outcomes"]
 
@@ -83,13 +82,15 @@ def mean(
     outcomes = (outcomes - center) / scale  # so that float32 keeps their detail
 
     (log_ratios_p,), (log_ratios_q,) = cross_fit(samples, settings, folds)
-    on_p, on_q = predictions(samples, log_ratios_p, log_ratios_q, outcomes)
+    log_ratios = np.r_[log_ratios_q, log_ratios_p]
+    fits = [predictions(samples.encoding, q, y, p.x, log_ratios, settings) for y in outcomes.T]
+    on_q, on_p = map(np.column_stack, zip(*fits, strict=True))
     codes = (None, None) if p.groups is None else np.split(Units.of(p, q).of_row, [len(p)])
     arrays = (on_p, p.weights, codes[0]), (outcomes - on_q, q.weights, codes[1])
     sampled = _augmented_mean(*jax.tree.map(padded, (*arrays, np.exp(log_ratios_q))))
     # Where Q has few rows, the regression can be wrong unseen. What the weights did correct is
     # the best sign of how wrong. Where it has none, it may be off by a residual's spread.
-    overlap = Overlap.of(p, log_ratios_p, log_ratios_q)
+    overlap = Overlap.of(p.weights, log_ratios_p, log_ratios_q)
     correction = np.asarray(sampled.value) - np.average(on_p, axis=0, weights=p.weights)
     unseen = correction**2 + overlap.uncovered**2 * np.var(outcomes - on_q, axis=0)
     result = sampled._replace(variance=sampled.variance + unseen).measured(confidence)
@@ -155,7 +156,12 @@ def _augmented_mean(p: tuple, q: tuple, ratios: PerRow) -> Sampled:
 
 
 def risk(
-    losses: Outcomes, weights: PerRowLike, *, groups: Any = None, confidence: float = 0.95
+    losses: Outcomes,
+    weights: PerRowLike,
+    *,
+    baseline: int | None = None,
+    groups: Any = None,
+    confidence: float = 0.95,
 ) -> Measurement:
     """A model's risk under P, from its losses on held-out rows of Q. A pure function.
 
@@ -164,6 +170,8 @@ def risk(
     Args:
         losses: Of shape (rows,), or (rows, models) to compare several.
         weights: The rows' importance weights.
+        baseline: A column of `losses`. The result is then each model's risk less that model's. The
+            rows are paired, so its interval is usually far narrower than either risk's own.
         groups: Labels of rows that depend on each other.
         confidence: The interval's level.
 
@@ -174,6 +182,13 @@ def risk(
     check_order("weights", weights, "losses", index_of(losses))
     given = checks.vector("weights", weights)
     values, _ = checks.weighted("losses", losses, "weights", given, max_ndim=2)
+    if baseline is not None:
+        if values.ndim != 2 or checks.count("baseline", baseline, minimum=0) >= values.shape[1]:
+            raise ValueError(
+                f"baseline is {baseline}, but losses has shape {values.shape}. Pass one column of "
+                "losses for each model, and the position of one of them."
+            )
+        values = 1.0 * values - values[:, baseline, None]
     check_order("groups", groups, "losses", index_of(losses))
     (codes,) = group_codes(("groups", groups, len(values), given))
     sampled = sum_of_means((jnp.asarray(values, float_dtype(values)), given, codes))

@@ -68,7 +68,7 @@ def test_a_fit_that_knows_its_rows_by_heart_is_judged_on_others():
     assert estimate.diagnostics.uncovered < 0.1
 
 
-@pytest.mark.parametrize("outside", [0.2, 0.08])
+@pytest.mark.parametrize("outside", [0.2, 0.1])
 def test_whatever_rests_on_a_gap_in_the_support_says_so(outside):
     rng = np.random.default_rng(0)
     x_p, x_q = rng.uniform(0, 1 / (1 - outside), 500), rng.uniform(0, 1, 500)

@@ -82,3 +82,22 @@ def test_blank_cells_are_a_category_and_no_number():
         drawn(dr.plot.ratio, estimate, columns="kind").get_yticklabels()[-1].get_text() == "blank"
     )
     assert len(drawn(dr.plot.ratio, estimate, columns=ODD_NAME).collections[2].get_offsets()) == 240
+    own = drawn(dr.plot.ratio, estimate, columns=ODD_NAME).lines[-1]
+    assert own.get_ydata() == pytest.approx(1, abs=0.3)
+
+
+def test_a_column_of_two_values_gets_a_line_for_each():
+    x_p, x_q = (1 + (x.kind == "a") for x in (P, Q))
+    ax = drawn(dr.plot.ratio, dr.estimate(x_p, x_q))
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["1", "2"]
+    frequencies = np.bincount(x_p)[1:] / np.bincount(x_q)[1:]
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), frequencies, 0.1)
+
+
+def test_balance_takes_tables_and_leaves_no_column_out():
+    x_p, x_q = np.random.default_rng(0).normal(size=(2, 100, 50))
+    before, after = (dr.weights.balance(x_p, x_q, weights=w) for w in (None, np.arange(100)))
+    ax = drawn(dr.plot.balance, after, before=before)
+    assert ax.get_yticklabels()[0].get_text() == "30 others"
+    shown = np.r_[ax.lines[1].get_xdata(), ax.collections[-1].get_offsets()[:, 0]]
+    np.testing.assert_allclose(np.sort(shown), np.sort(after["smd"]))

@@ -82,6 +82,16 @@ def test_risk_ranks_models_as_the_target_would():
     assert np.argmin(measured.value) == 1
 
 
+def test_the_difference_of_two_risks_has_the_paired_interval():
+    losses = (Q - np.array([0.0, 0.1, 0.2])) ** 2
+    low, high = dr.weights.risk(losses, np.ones(500), baseline=1).interval
+    expected = stats.ttest_rel(losses[:, 2], losses[:, 1]).confidence_interval()
+    np.testing.assert_allclose([low[2], high[2]], expected, 1e-4)
+    assert low[1] == high[1] == 0
+    with pytest.raises(ValueError, match="baseline is 3"):
+        dr.weights.risk(losses, np.ones(500), baseline=3)
+
+
 def test_mean_covers_and_its_error_counts_the_target_sample():
     """For y = x the weights are all that is uncertain: the answer is the mean of x_p."""
     scores = []

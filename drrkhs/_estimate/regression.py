@@ -1,0 +1,110 @@
+"""A kernel regression of an outcome, which makes a weighted mean doubly robust."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from drrkhs._data import Encoding, Field, Sample
+from drrkhs._estimate.centers import choose_centers
+from drrkhs._estimate.options import Options
+from drrkhs._estimate.tuning import CANDIDATE_ROWS, layout_of
+from drrkhs._learn import TableKernel, learn_outcome, most_rows
+from drrkhs._util import kish_size, padded
+
+MOST_ROWS = 20_000  # on which the regression is fitted
+MOST_CENTERS = 1024
+GROUP_FOLDS = 10
+PENALTIES = 2.0 ** np.arange(-7, 6)  # times the one that the kernel was learnt for
+LOG_CLIP = 5.0
+
+
+def predictions(
+    encoding: Encoding,
+    seen: Sample,
+    y: np.ndarray,
+    others: np.ndarray,
+    log_ratios: np.ndarray,
+    options: Options,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The regression at each row of `seen`, fitted without that row or its group; and at `others`.
+
+    `log_ratios` has a value for each row of both, and is one more column: what the regression
+    misses along it is what would bias a mean.
+    """
+    x = np.c_[np.r_[seen.x, others], np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)].astype(others.dtype)
+    fitted = np.random.default_rng(options.seed).permutation(len(seen))[:MOST_ROWS]
+    weights = seen.weights[fitted] * kish_size(seen.weights[fitted]) / seen.weights[fitted].sum()
+    level = np.average(y[fitted], weights=weights)
+    scale = np.sqrt(np.average((y[fitted] - level) ** 2, weights=weights))
+    if np.ptp(y[fitted]) == 0:
+        return np.full(len(seen), y[fitted[0]]), np.full(len(others), y[fitted[0]])
+    targets = (y[fitted] - level) / scale
+
+    layout = layout_of(replace(encoding, fields=(*encoding.fields, Field("", "number"))))
+    learnt = slice(most_rows(layout))
+    labels, counts = (padded(each[learnt]).astype(x.dtype) for each in (targets, weights))
+    kernel, noise = learn_outcome(
+        padded(x[fitted[learnt]], "edge"), labels, counts, options.key, layout
+    )
+    candidates = fitted[:CANDIDATE_ROWS]
+    precisions = weights[:CANDIDATE_ROWS] / float(noise) * len(fitted) / len(candidates)
+    centers = choose_centers(kernel, padded(x[candidates]), padded(precisions), MOST_CENTERS)
+    spectrum, axes = np.linalg.eigh(_gram(kernel, centers, centers))
+    is_clear = spectrum > np.finfo(x.dtype).eps * spectrum[-1]
+    whitening = axes[:, is_clear] / np.sqrt(spectrum[is_clear])
+
+    design = _gram(kernel, x[fitted], centers) @ whitening
+    middle = np.average(design, axis=0, weights=weights)
+    problem = design - middle, targets, weights, float(noise) * PENALTIES
+    slopes, residuals = _ridge_fits(*problem)
+    if seen.groups is not None:
+        codes = np.unique(seen.groups[fitted], return_inverse=True)[1]
+        if codes.max() + 1 < len(codes):
+            residuals = _without_folds(*problem, codes % GROUP_FOLDS)
+    best = np.argmin(weights @ residuals**2)
+
+    coefficients = whitening @ slopes[:, best]
+    blocks = np.array_split(x, 1 + len(x) // MOST_ROWS)
+    values = np.concatenate([_gram(kernel, block, centers) @ coefficients for block in blocks])
+    values -= middle @ slopes[:, best]
+    values[fitted] = targets - residuals[:, best]
+    values = level + scale * values
+    if len(np.unique(y)) == 2:  # a chance lies between the two outcomes
+        values = np.clip(values, y.min(), y.max())
+    return values[: len(seen)], values[len(seen) :]
+
+
+def _gram(kernel: TableKernel, x: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    return np.asarray(_compiled_gram(kernel, padded(x), centers))[: len(x)].astype(float)
+
+
+_compiled_gram = jax.jit(TableKernel.gram)
+
+
+def _ridge_fits(
+    design: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For centred data, a column of slopes and one of leave-one-out residuals for each penalty."""
+    spectrum, axes = np.linalg.eigh((design.T * weights) @ design)
+    turned, inverses = design @ axes, 1 / (np.abs(spectrum)[:, None] + penalties)
+    slopes = inverses * (weights * targets @ turned)[:, None]
+    leverages = weights[:, None] * (1 / weights.sum() + turned**2 @ inverses)
+    return axes @ slopes, (targets[:, None] - turned @ slopes) / np.maximum(1 - leverages, 1e-9)
+
+
+def _without_folds(
+    design: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    penalties: np.ndarray,
+    folds: np.ndarray,
+) -> np.ndarray:
+    """For each penalty, each row's residual from a fit without its fold."""
+    residuals = np.zeros((len(targets), len(penalties)))
+    for fold in np.unique(folds):
+        kept = folds != fold
+        x, y = (a - np.average(a[kept], axis=0, weights=weights[kept]) for a in (design, targets))
+        slopes = _ridge_fits(x[kept], y[kept], weights[kept], penalties)[0]
+        residuals[~kept] = y[~kept, None] - x[~kept] @ slopes
+    return residuals

@@ -1,0 +1,61 @@
+"""The kernel for a regression of an outcome, by the same ascent as the ratio's."""
+
+from functools import partial
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+
+from drrkhs._core import Likelihood
+from drrkhs._learn.ascent import Ascent
+from drrkhs._learn.features import Layout
+from drrkhs._learn.kernel import TableKernel
+from drrkhs._learn.learner import SquaredError, ascent_centers
+from drrkhs._learn.prior import Prior, TableFamily
+from drrkhs._util import cast, compiled, replace
+from drrkhs._util.shapes import Numbers, PerRow, Points, RandomKey, Scalar
+from drrkhs.solvers._objective import Risk
+
+LEAST_NOISE = 1e-3  # of the outcome's variance; float32 cannot fit more closely
+PRIOR_SQUARES = 0.01  # so that a few rows are not taken to be free of noise
+
+
+class NoisyOutcome(Likelihood):
+    """Normal errors, whose variance is learnt too. `counts` are the rows' worth."""
+
+    counts: PerRow
+
+    def after(self, scores: PerRow, freedom: Scalar) -> Self:
+        squares = jnp.sum(self.counts * (self.risk.labels - scores) ** 2)
+        left = jnp.maximum(jnp.sum(self.counts) - freedom, 1)
+        precisions = self.counts / (LEAST_NOISE + (squares + PRIOR_SQUARES) / left)
+        return replace(self, risk=replace(self.risk, weights=precisions))
+
+
+def learn_outcome(
+    x: Numbers, y: Numbers, counts: Numbers, key: RandomKey, layout: Layout
+) -> tuple[TableKernel, Scalar]:
+    """The prior covariance of the mean of a standardised `y`, and the variance of its noise."""
+    ascent = Ascent(centers=ascent_centers(len(x)))
+    return _learn(x, y, counts, Prior(), ascent, key, layout=layout)
+
+
+@partial(compiled, static_argnames=["layout"])
+def _learn(
+    x: Points,
+    y: PerRow,
+    counts: PerRow,
+    prior: Prior,
+    ascent: Ascent,
+    key: RandomKey,
+    *,
+    layout: Layout,
+) -> tuple[TableKernel, Scalar]:
+    prior, ascent = cast((prior, ascent), x.dtype)
+    keys, total = jax.random.split(key), jnp.sum(counts)
+    # A row tells about as much as four labels do, whose curvature is ¼.
+    risk = Risk(SquaredError(), y, counts / total, jnp.full(2, 2 * total), jnp.ones((), x.dtype))
+    family, start = TableFamily.of(x, risk, layout, prior, keys[0])
+    likelihood = NoisyOutcome(replace(risk, weights=counts), jnp.zeros((), x.dtype), counts)
+    summit = ascent(family, likelihood, start, keys[1])
+    return family.kernel(summit.theta), total / jnp.sum(summit.likelihood.risk.weights)

@@ -1,0 +1,136 @@
+"""Read and check the table, the arms and the outcome of a study."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from drrkhs._data import Data, Sample, Samples, Table, Units, listed, read, read_cell
+from drrkhs._estimate import Options
+from drrkhs._util import check_order, checks, group_codes
+
+MOST_ARMS = 20
+FEWEST_UNITS = 5  # in an arm
+WORDS = {
+    "weights_p": "weights", "weights_q": "weights", "x_p": "the treatment group",
+    "x_q": "the control group", "The samples": "The arms", "the samples": "the arms",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Study:
+    """The rows of positive weight, with the controls last.
+
+    Attributes:
+        table: All of the user's rows.
+        rows: Where in it each row here stands.
+        samples: All other arms as P, and the controls as Q.
+        labels: The arms' names, the control's first.
+        arms: Each row's index into them.
+    """
+
+    table: Table
+    rows: np.ndarray
+    samples: Samples
+    labels: list[Hashable]
+    arms: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        x: Data,
+        treatment: Any,
+        y: Any,
+        control: Hashable,
+        weights: Any,
+        groups: Any,
+        options: Options,
+    ) -> Self:
+        table = read("x", x)
+        for name, values in ("treatment", treatment), ("y", y), ("groups", groups):
+            check_order(name, values, "x", table.index)
+        check_order("y", y, "treatment", read("treatment", treatment).index)
+        outcomes = np.asarray(checks.vector("y", y, len(table)), float)
+        survey = table.weights("weights", weights)
+        checks.finite("y", outcomes[:, None], survey)
+        rows = np.flatnonzero(survey)
+        labels, arms = _arms(treatment, control, survey > 0)
+        _refuse_leaks(table, rows, arms, outcomes[rows])
+        (codes,) = group_codes(("groups", groups, len(table), survey))
+        kind = "rows" if codes is None else "groups"
+        for arm, label in enumerate(labels):
+            units = rows[arms == arm] if codes is None else np.unique(codes[rows[arms == arm]])
+            if len(units) < FEWEST_UNITS:
+                raise ValueError(
+                    f"treatment is {label!r} in only {len(units)} {kind}. Each arm needs at least "
+                    f"{FEWEST_UNITS}: drop that one, or merge it with another."
+                )
+
+        order = np.argsort(arms == 0, kind="stable")
+        rows, arms = rows[order], arms[order]
+        p, q = rows[arms > 0], rows[arms == 0]
+        samples = options.prepare(
+            table.take("x", p), table.take("x", q), (survey[p], survey[q]),
+            (np.ones(len(p)), np.ones(len(q))),  # equal covariates make no copy of a person
+            (None, None) if codes is None else (codes[p], codes[q]), warn=False,
+        )  # fmt: skip
+        return cls(table, rows, samples, labels, arms, outcomes[rows], survey[rows] / survey.max())
+
+    @property
+    def everyone(self) -> Sample:
+        """All rows as one sample, in which a row outside any group is a group of its own."""
+        p, q = self.samples.p, self.samples.q
+        return Sample.of(np.r_[p.x, q.x], self.weights, Units.of(p, q).of_row)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was found in reading the samples, in the words of a study."""
+        notes = list(self.samples.notes)
+        for word, own in WORDS.items():
+            notes = [note.replace(word, own) for note in notes]
+        return notes
+
+
+def _arms(treatment: Any, control: Hashable, used: np.ndarray) -> tuple[list[Hashable], np.ndarray]:
+    """The arms' labels, the control's first, and the arm of each row that is `used`."""
+    column, *more = read("treatment", treatment).columns.values()
+    if more or len(column.values) != len(used):
+        raise ValueError(f"treatment must hold one label for each of the {len(used)} rows of x.")
+    if (blanks := np.flatnonzero(column.missing & used)).size:
+        raise ValueError(
+            f"treatment is blank in {len(blanks)} of its rows (first at row {blanks[0]}). "
+            "Drop them."
+        )
+    values, firsts, arms = np.unique(column.values[used], return_index=True, return_inverse=True)
+    if not 2 <= len(values) <= MOST_ARMS:
+        raise ValueError(
+            f"treatment has {len(values):,} different values. Pass from 2 to {MOST_ARMS} arms; cut "
+            "a dose into bands."
+        )
+    labels = np.asarray(treatment).ravel()[used][firsts].tolist()
+    if control is None and column.kind == "number":
+        control = 0 if 0 in values else values[0]
+    wanted = read_cell("control", control, column.kind)
+    if control is None or wanted.values[0] not in values.tolist():
+        raise ValueError(
+            f"control is {control!r}, and the arms are {listed(labels)}. Pass the one that the "
+            "others are to be compared with."
+        )
+    order = np.argsort(values != wanted.values[0], kind="stable")
+    return [labels[arm] for arm in order], np.argsort(order)[arms]
+
+
+def _refuse_leaks(table: Table, rows: np.ndarray, arms: np.ndarray, y: np.ndarray) -> None:
+    """The whole table is easily passed as `x`, with the treatment or the outcome still in it."""
+    firsts = np.unique(arms, return_index=True)[1]
+    for name, column in table.columns.items():
+        values = column.values[rows]
+        is_arm = len(set(values[firsts])) == len(firsts) and np.all(values == values[firsts][arms])
+        if is_arm or (column.kind == "number" and np.ptp(y) > 0 and np.array_equal(values, y)):
+            raise ValueError(
+                f"Column {name!r} of x is the {'treatment' if is_arm else 'outcome'} itself. Drop "
+                "it: x is for what was known before the treatment."
+            )

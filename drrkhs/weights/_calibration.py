@@ -1,0 +1,152 @@
+"""Weights for a target that is known only by its margins."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+from scipy import linalg, sparse
+
+from drrkhs._data import Column, Data, Field, check_finite, listed, read, read_cell
+from drrkhs.weights._tilting import Conditions, check_count, tilted
+
+ROUNDING = 0.011  # by which published shares may miss a total of 1
+
+
+def calibrate(
+    x_q: Data,
+    margins: Mapping[Any, Any],
+    *,
+    weights: npt.ArrayLike | None = None,
+    bounds: tuple[float | None, float | None] | None = None,
+) -> np.ndarray:
+    """Weights with mean 1 that give the rows `x_q` these margins, and change as little as can be.
+
+    The change is measured in KL, so for shares alone this is raking.
+
+    Args:
+        x_q: The sample, as in `drrkhs.estimate`. Columns without a margin are ignored.
+        margins: For each column, its mean or a dict of its categories' shares. A margin is one of
+            the filled-in cells, unless it gives the category None a share. Categories that are
+            left out share what is left of 1. A total within 0.01 of 1 is taken for rounding.
+        weights: The weights to start from, such as a survey's design weights. A 0 stays 0.
+        bounds: The least and the most that a weight of the result may be. Either may be None.
+
+    Raises:
+        ValueError: If margins cannot be met, or name what `x_q` lacks. It says which.
+
+    Examples:
+        >>> dr.weights.calibrate({"sex": list("fmmm")}, {"sex": {"f": 0.5, "m": 0.5}}).round(2)
+        array([2.  , 0.67, 0.67, 0.67])
+    """
+    if not hasattr(margins, "items") or len(margins) == 0:
+        raise TypeError("margins must be a dict, as {'age': 47.5, 'sex': {'f': 0.51, 'm': 0.49}}.")
+    margins = dict(margins.items())
+    table = read("x_q", x_q, list(margins))
+    if absent := [name for name in margins if name not in table.columns]:
+        raise ValueError(
+            f"margins names {listed(absent)}, but x_q has no such column. Use its column names, or "
+            "positions for an array."
+        )
+    if len(table) == 0:
+        raise ValueError("x_q is empty. Pass at least one row.")
+    base = table.weights("weights", weights)
+    used = base > 0
+    check_count("margins", sum(len(m) if hasattr(m, "items") else 1 for m in margins.values()))
+    parts = [
+        _shares(name, table.columns[name].take(used), dict(margin.items()))
+        if hasattr(margin, "items")
+        else _mean(name, table.columns[name].take(used), margin, used)
+        for name, margin in margins.items()
+    ]
+    conditions = Conditions(
+        sparse.hstack([part.values for part in parts], "csr"),
+        linalg.block_diag(*(part.mixing for part in parts)),
+        [name for part in parts for name in part.names],
+    )
+    low, high = _checked_bounds(bounds, len(table) / used.sum()) / len(table)
+    cure = "Drop a margin or merge rare categories" + ", or widen the bounds" * (bounds is not None)
+    start, result = base[used] / base.max(), np.zeros(len(table))
+    result[used] = len(table) * tilted(
+        start / start.sum(), conditions, low, high, "margins", f"{cure}."
+    )
+    return result if bounds is None else np.where(used, np.clip(result, *bounds), 0)
+
+
+def _checked_bounds(bounds: Any, mean: float) -> np.ndarray:
+    if bounds is None:
+        return np.array([0, np.inf])
+    if np.shape(bounds) != (2,):
+        raise TypeError(f"bounds is {bounds!r}. Pass the least and the most, such as (0.2, 5).")
+    low, high = bounds[0] or 0, np.inf if bounds[1] is None else bounds[1]
+    if not 0 <= low <= mean <= high:
+        raise ValueError(
+            f"bounds is {bounds!r}, but the positive weights average {mean:.3g}. Pass bounds on "
+            "either side of that, such as (0.2, 5)."
+        )
+    return np.array([low, high], float)
+
+
+def _mean(name: Hashable, column: Column, margin: Any, used: np.ndarray) -> Conditions:
+    given = read_cell(f"margins[{name!r}]", margin)
+    if given.kind == "category" or given.missing.any():
+        raise TypeError(f"margins[{name!r}] is {margin!r}. Pass a mean, or a dict of shares.")
+    column = Field(name, given.kind, zoned=given.zoned).conformed(column, "x_q", "margins")
+    check_finite("x_q", name, column, used)
+    gaps = np.where(column.missing, 0, column.values - given.values.astype(float))
+    reach = gaps[~column.missing]
+    if len(reach) == 0 or reach.min() > 0 or reach.max() < 0:
+        state = "blank" if len(reach) == 0 else "higher" if reach.min() > 0 else "lower"
+        raise ValueError(
+            f"margins[{name!r}] cannot be met: it is {margin}, and every row of x_q is {state}. "
+            "Check its units."
+        )
+    scaled = gaps[:, None] / (np.abs(gaps).mean() or 1)
+    return Conditions(sparse.csr_array(scaled), np.ones((1, 1)), [str(name)])
+
+
+def _shares(name: Hashable, column: Column, margin: dict[Any, Any]) -> Conditions:
+    argument, categories = f"margins[{name!r}]", list(margin)
+    shares = np.array(list(margin.values()), float)
+    if not (len(shares) and np.all(shares >= 0) and shares.sum() <= 1 + ROUNDING):
+        raise ValueError(
+            f"{argument} has shares that are negative or blank, or sum to {shares.sum():g}. Pass "
+            "shares of 1: divide percentages or head counts by their total."
+        )
+    codes, counted = _codes(argument, column, categories)
+    rows = np.bincount(codes[counted], minlength=len(shares) + 1)
+    if unknown := [
+        c for c, share, n in zip(categories, shares, rows, strict=False) if share and not n
+    ]:
+        raise ValueError(
+            f"{argument} names {listed(unknown)}, which no row of x_q has. It has "
+            f"{listed(set(column.present.tolist()))}. Check the spelling, or merge categories."
+        )
+    if rows[-1] == 0 and shares.sum() >= 1 - ROUNDING:
+        shares /= shares.sum()
+    elif rows[-1] == 0:
+        raise ValueError(
+            f"{argument} names every category of x_q, but its shares sum to {shares.sum():g}. "
+            "Merge the missing categories into others, or divide by that sum."
+        )
+    elif shares.sum() >= 1 - 1e-9:
+        others = set(column.values[counted & (codes == len(shares))].tolist())
+        raise ValueError(
+            f"{argument} leaves no share for {listed(others)}, which x_q has. Merge them into a "
+            "category, or give them the share 0 to drop their rows."
+        )
+    flags = sparse.csr_array(
+        (counted * 1.0, (np.arange(len(codes)), codes)), (len(codes), len(rows))
+    )
+    return Conditions(flags, np.eye(len(rows), len(shares)) - shares, [str(name)] * len(shares))
+
+
+def _codes(argument: str, column: Column, categories: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's place among `categories`, or their number; and the rows that the shares are of."""
+    cells = (read_cell(argument, category, column.kind) for category in categories)
+    places = {None if cell.missing[0] else cell.values[0]: i for i, cell in enumerate(cells)}
+    if len(places) < len(categories):
+        raise ValueError(f"{argument} names a category twice, in two spellings. Keep one.")
+    codes = np.array([places.get(value, len(places)) for value in column.values.tolist()])
+    codes[column.missing] = places.get(None, 0)
+    return codes, ~column.missing | (None in places)
