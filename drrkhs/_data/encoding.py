@@ -1,7 +1,7 @@
 """Turn a table into the array on which a model acts."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -58,6 +58,27 @@ class Encoding:
             check_finite(table.argument, field.name, column, used)
             field.encode(column, table.argument, encoded[:, place])
         return encoded
+
+    def unrounded(self) -> "Encoding":
+        """The same, in float64."""
+        fields = tuple(replace(field, single=False) for field in self.fields)
+        return replace(self, fields=fields, dtype="float64")
+
+    def means(self, table: Table, sample_x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Of each encoded column, before any rounding, and without a number's blank cells.
+
+        `weights` are those of the table's rows, and `sample_x` encodes the positive ones.
+        """
+        used, kept = weights > 0, weights[weights > 0]
+        means = np.array([kept @ column for column in sample_x.T]) / kept.sum()
+        columns = table.matched([field.name for field in self.fields], self.named, "the fit")
+        for field, column, place in zip(self.fields, columns, self.slices, strict=True):
+            if field.kind != "category":
+                column = field.conformed(column.take(used), table.argument)
+                if len(present := column.present.astype(float) - field.center):
+                    mean = np.average(present, weights=kept[~column.missing])
+                    means[place.start] = mean / field.scale
+        return means
 
     def restore(self, encoded: np.ndarray) -> np.ndarray:
         """Encoded values in the columns' own units; a flag stays a flag."""

@@ -54,6 +54,7 @@ def prepare(
         sample = _repeated(encoding.encode(table, times[own] > 0), totals[own], times[own])
         head_count = None if counts[own] is None else heads[own].sum()
         samples.append(replace(sample, head_count=head_count, groups=codes[own]))
+    mean_p = encoding.means(tables[0], samples[0].given_rows, totals[0] * (times[0] > 0))
     keys = [row_keys(sample.x) for sample in samples]
     for own, side in enumerate("pq"):
         sample, given = samples[own], totals[own][totals[own] > 0]
@@ -79,7 +80,7 @@ def prepare(
         ]
         samples = nested(samples, keys) or samples
     notes += _few_units(samples, fewest)
-    return Samples(samples[0], samples[1], encoding, tuple(notes))
+    return Samples(samples[0], samples[1], encoding, tuple(notes), mean_p)
 
 
 def _groups(

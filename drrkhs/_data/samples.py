@@ -64,6 +64,7 @@ class Samples:
     q: Sample
     encoding: Encoding
     notes: tuple[str, ...]
+    mean_p: np.ndarray | None = None  # `Encoding.means`, for exact balance; None for a part of P
 
     @property
     def blanks(self) -> dict[str, tuple[int, int]]:
@@ -78,7 +79,7 @@ class Samples:
         }
 
     def take(self, rows_p: np.ndarray, rows_q: np.ndarray) -> "Samples":
-        return replace(self, p=self.p.take(rows_p), q=self.q.take(rows_q), notes=())
+        return replace(self, p=self.p.take(rows_p), q=self.q.take(rows_q), notes=(), mean_p=None)
 
     @property
     def shared_shares(self) -> np.ndarray:

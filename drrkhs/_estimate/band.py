@@ -64,7 +64,7 @@ class Band:
 
     def given_kernel(self, model: Model, x: np.ndarray, z: float) -> np.ndarray:
         """The lower and upper limits of the posterior alone."""
-        spread = Spread(self.root, jnp.asarray(self.prior_scale, x.dtype))
+        spread = Spread(self.root, jnp.asarray(self.prior_scale, self.root.dtype))
         return np.array(log_ratio_limits(model, spread, padded(x), z))[:, : len(x)]
 
     def __call__(self, model: Model, x: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:

@@ -114,7 +114,7 @@ def diagnose(
         tail_index=tail_index(weights),
         uncovered=overlap.uncovered,
         columns=encoding.labels,
-        mean_p=encoding.restore(mean_p),
+        mean_p=encoding.restore(mean_p if samples.mean_p is None else samples.mean_p),
         mean_q=encoding.restore(mean_q),
         mean_weighted=encoding.restore(mean_weighted),
         imbalance_before=before,

@@ -8,7 +8,7 @@ import numpy as np
 from drrkhs._core import Fit
 from drrkhs._data import Encoding, Fingerprint, Samples
 from drrkhs._estimate.band import Band
-from drrkhs._estimate.diagnostics import Diagnostics, diagnose, moments
+from drrkhs._estimate.diagnostics import Diagnostics, diagnose
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.unseen import unseen_log_ratios
 
@@ -42,9 +42,9 @@ class Encoded:
     @cached_property
     def mean_p(self) -> np.ndarray:
         """Of each encoded column."""
-        if self.inputs is None:
+        if self.inputs is None or self.inputs[0].mean_p is None:
             return self.encoding.standardize(self.diagnostics.mean_p)
-        return moments(self.inputs[0].p.x, self.inputs[0].p.weights, self.encoding)[0]
+        return self.inputs[0].mean_p
 
     @cached_property
     def fingerprint_q(self) -> Fingerprint:

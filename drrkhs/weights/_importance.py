@@ -1,5 +1,6 @@
 """Importance weights."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Sequence
 
 import jax
@@ -79,6 +80,8 @@ def importance(
     if columns := _exact_columns(inside.encoding, exact):
         start = np.maximum(weights[used], 1e-30 * survey[used])  # float32 may have rounded to 0
         most = np.inf if clip is None else clip * survey[used] / survey.sum()
+        with warnings.catch_warnings(action="ignore"):  # the first reading has given them
+            x = inside.encoding.unrounded().encode(table, used)
         gaps = ((x - inside.mean_p) * inside.encoding.is_filled(x))[:, columns]
         names = [inside.encoding.labels[column] for column in columns]
         cure = "x_q has too few rows like those of x_p. List fewer columns"

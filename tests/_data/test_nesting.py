@@ -29,7 +29,7 @@ def test_a_mean_over_the_whole_counts_the_common_rows_once():
     y = EVERYONE + np.random.default_rng(1).normal(size=1000)
     mean = dr.weights.mean(EVERYONE, PART, y[RESPONDED])
     assert mean.stderr == pytest.approx(np.sqrt((1 + np.mean(1 / CHANCES)) / 1000), rel=0.15)
-    assert mean.interval[0] < 0 < mean.interval[1]
+    assert mean.interval[0] < y.mean() < mean.interval[1]
 
 
 def test_a_part_is_tested_at_the_full_level():

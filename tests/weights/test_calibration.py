@@ -107,7 +107,7 @@ def estimate():
 
 def test_exact_weights_match_the_means_and_are_a_tilt_of_the_ratios(estimate):
     plain, exact = (dr.weights.importance(estimate, Q, exact=flag) for flag in (False, True))
-    assert dr.weights.balance(P, Q, weights=exact).smd.abs().max() < 1e-6
+    assert dr.weights.balance(P, Q, weights=exact).smd.abs().max() < 1e-8
     columns = np.c_[
         np.ones(300), Q[ODD_NAME], Q.kind == "a", (Q.when - Q.when[0]).dt.total_seconds() / 1e6
     ]
