@@ -29,7 +29,7 @@ def judged(true, results):
 
 
 def cell(covered, or_warned, width, _):
-    return f"{covered:.2f}{f' ({or_warned:.2f})' * (covered < 0.92)}; {width:.1f}"
+    return f"{covered:.2f}{f' ({or_warned:.2f})' * bool(covered < 0.92)}; {width:.1f}"
 
 
 def banded(x_p, x_q, options, x):

@@ -101,9 +101,9 @@ def coverage(designs, draws):
 
 def main():
     draws = repetitions(__doc__, 200)
-    acic_2016()
     kang_schafer(draws)
     coverage(studies.DESIGNS, draws // 2)
+    acic_2016()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,16 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 from scipy.special import bernoulli
 
-from drrkhs._util import Function, Pytree, checks, matmul, nan_unless, squared_distances, static
+from drrkhs._util import (
+    Function,
+    Pytree,
+    checks,
+    matmul,
+    nan_unless,
+    squared_distances,
+    standard_rules,
+    static,
+)
 from drrkhs._util.shapes import Gram, Points, PointsLike, Scalar, ScalarLike
 
 __all__ = [
@@ -43,6 +52,7 @@ class Kernel(Pytree):
         """The Gram matrix of two float arrays of shape (rows, columns)."""
         return jax.vmap(lambda x: jax.vmap(lambda y: self.pair(x, y))(ys))(xs)
 
+    @standard_rules()
     def __call__(self, xs: PointsLike, ys: PointsLike) -> Gram:
         """The Gram matrix, of shape (len(xs), len(ys)). A flat array is one column."""
         left, right = checks.matrix("xs", xs), checks.matrix("ys", ys)
@@ -88,7 +98,7 @@ class Constant(Kernel):
 
     def gram(self, xs: Points, ys: Points) -> Gram:
         value = jnp.asarray(self.value, xs.dtype)
-        return jnp.full((len(xs), len(ys)), nan_unless(value >= 0, value))
+        return jnp.full((xs.shape[0], ys.shape[0]), nan_unless(value >= 0, value))
 
 
 class Linear(Kernel):
@@ -188,8 +198,9 @@ class PeriodicSpline(Kernel):
 class Warped(Kernel):
     """k(fn(x), fn(y)), where `fn` maps an array of shape (rows, columns) to (rows, features).
 
-    For a network, pass `jax.tree_util.Partial(apply, parameters)` or any other callable pytree:
-    its arrays are then parameters of the kernel, and new values do not compile again.
+    For a network, pass `jax.tree_util.Partial(apply, parameters)`, `equinox.filter_vmap(module)` or
+    any other callable pytree: its arrays are then parameters of the kernel, and new values do not
+    compile again.
     """
 
     kernel: Kernel
@@ -205,7 +216,14 @@ class Warped(Kernel):
         return self.kernel(self._features(xs), self._features(ys))
 
     def _features(self, xs: Points) -> Points:
-        features = jnp.asarray(self.fn(xs), xs.dtype)
+        try:
+            features = jnp.asarray(self.fn(xs), xs.dtype)
+        except (TypeError, ValueError) as error:
+            cure = (
+                "Wrap a function of one point in jax.vmap, or an Equinox module in "
+                "equinox.filter_vmap, and write it with jax.numpy"
+            )
+            raise _failed("fn", error, xs, cure) from error
         if features.shape[:1] != xs.shape[:1]:
             raise ValueError(
                 f"fn maps shape {xs.shape} to {features.shape}, but must keep the rows. "
@@ -247,8 +265,12 @@ class FunctionKernel(Kernel):
     function: Function
 
     def gram(self, xs: Points, ys: Points) -> Gram:
-        gram = jnp.asarray(self.function(xs, ys), xs.dtype)
-        if gram.shape != (len(xs), len(ys)):
+        try:
+            gram = jnp.asarray(self.function(xs, ys), xs.dtype)
+        except jax.errors.TracerArrayConversionError as error:
+            cure = "Write it with jax.numpy, or use one of drrkhs.kernels"
+            raise _failed("kernel", error, xs, cure) from error
+        if gram.shape != (xs.shape[0], ys.shape[0]):
             raise ValueError(
                 f"kernel gave shape {gram.shape} for {len(xs)} and {len(ys)} rows, not their Gram "
                 "matrix. For a formula on two points, subclass Kernel and define pair(x, y)."
@@ -268,6 +290,12 @@ def is_stationary(kernel: Kernel) -> bool:
     if isinstance(kernel, Sum | Product):
         return is_stationary(kernel.left) and is_stationary(kernel.right)
     return type(kernel) in (Constant, Gaussian, Matern, PeriodicSpline)
+
+
+def _failed(name: str, error: Exception, xs: Points, cure: str) -> Exception:
+    kind = TypeError if isinstance(error, TypeError) else ValueError
+    cause = str(error).partition("\n")[0]
+    return kind(f"{name} failed on traced rows of shape {xs.shape}. {cure}. It said: {cause}")
 
 
 def _operand(other: Operand) -> Kernel:

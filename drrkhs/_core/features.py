@@ -9,7 +9,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float
 
 from drrkhs._core.problem import Problem
-from drrkhs._util import Pytree, matmul
+from drrkhs._util import Pytree, matmul, one_by_one_on_a_cpu, standard_rules, varying
 from drrkhs._util.shapes import Gram, Matrix, PerCenter, PerRow, Points, Scalar
 from drrkhs.solvers._objective import Features
 
@@ -42,7 +42,8 @@ def whiten(problem: Problem) -> Whitening:
     return Whitening(active[:, None] * inverse.T, jitter)
 
 
-@jax.custom_batching.sequential_vmap  # batched LAPACK calls can deadlock on a CPU
+@one_by_one_on_a_cpu
+@standard_rules()
 def inverse_factor(gram: Matrix, least: Scalar) -> tuple[Array, Array]:
     """L⁻¹ for L Lᵀ = `gram` with a jitter of at least `least`, and that jitter."""
 
@@ -53,7 +54,7 @@ def inverse_factor(gram: Matrix, least: Scalar) -> tuple[Array, Array]:
     factor, jitter = lax.while_loop(
         lambda state: jnp.isnan(state[0][-1, -1]) & (state[1] < least * 4**JITTER_RETRIES),
         attempt,
-        (jnp.full_like(gram, jnp.nan), least / 4),
+        varying((jnp.full_like(gram, jnp.nan), least / 4), gram),
     )
     return solve_triangular(factor, jnp.eye(len(gram), dtype=gram.dtype), lower=True), jitter
 

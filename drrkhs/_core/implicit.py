@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from drrkhs._core.features import Whitening, penalty_matrix
 from drrkhs._core.problem import Problem
-from drrkhs._util import matmul, nan_unless
+from drrkhs._util import matmul, nan_unless, varying
 from drrkhs._util.shapes import PerCenter, PerRow, Points, Scalar
 from drrkhs.solvers._objective import Features
 from drrkhs.solvers._preconditioner import Preconditioner
@@ -107,6 +107,6 @@ def _conjugate_gradients(
     solution, _, _, error, _ = lax.while_loop(
         lambda state: (state[3] > enough) & (state[4] < MAX_LINEAR_STEPS),
         step,
-        (jnp.zeros_like(target), residual, direction, first, jnp.array(0)),
+        varying((jnp.zeros_like(target), residual, direction, first, jnp.array(0))),
     )
     return nan_unless(error <= enough, size * solution)

@@ -5,7 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from drrkhs._util import Blocks, device_count, float_dtype, mesh_of, nan_unless, normalized, spread
+from drrkhs._util import (
+    Blocks,
+    as_key,
+    device_count,
+    float_dtype,
+    mesh_of,
+    nan_unless,
+    normalized,
+    spread,
+)
 from drrkhs._util.shapes import Numbers, RandomKey
 from drrkhs.losses import Loss
 from drrkhs.solvers._objective import Risk
@@ -28,11 +37,11 @@ def pool(
     filler = 0 if rows is None else rows - pooled_rows(x_p, x_q)
 
     def prepared(x: Numbers, weights: Numbers | None, label: int, filler: int) -> list[Array]:
-        x, shares = jnp.asarray(x, dtype), normalized(weights, len(x), dtype)
+        x, shares = jnp.asarray(x, dtype), normalized(weights, x.shape[0], dtype)
 
         def by_device(array: Array) -> Array:
             tail = [(0, 0)] * (array.ndim - 1)
-            even = spread(jnp.pad(array, [(0, -len(array) % devices), *tail]), mesh)
+            even = spread(jnp.pad(array, [(0, -array.shape[0] % devices), *tail]), mesh)
             grouped = even.reshape(devices, -1, *array.shape[1:])
             return jnp.pad(grouped, [(0, 0), (0, filler // devices), *tail])
 
@@ -54,7 +63,7 @@ def pool(
 def pooled_rows(x_p: Numbers, x_q: Numbers) -> int:
     """The rows of both samples, once each divides evenly among the devices."""
     devices = device_count((x_p, x_q))
-    return sum(len(x) + -len(x) % devices for x in (x_p, x_q))
+    return sum(x.shape[0] + -x.shape[0] % devices for x in (x_p, x_q))
 
 
 def all_rows(m: int, n: int, blocks: Blocks) -> np.ndarray:
@@ -85,13 +94,15 @@ def draw_rows(risk: Risk, count: int, key: RandomKey) -> Array:
 def assign_folds(risk: Risk, folds: int) -> Array:
     """A fold for each row, which divides each sample evenly whatever the order of its rows."""
     ranks = _ranks(risk)
-    rotations = _random_bits(jax.random.key(0), ranks // folds) % folds
+    rotations = _random_bits(as_key(), ranks // folds) % folds
     return (ranks + rotations.astype(ranks.dtype)) % folds
 
 
 def _largest(values: Array, count: int) -> tuple[Array, Array]:
     """`lax.top_k`, which by itself would bring all values to every device."""
-    devices, indices = device_count(values), jnp.arange(len(values))
+    if jax.export.is_symbolic_dim(values.shape[0]):  # there may be fewer than `count`
+        values = jnp.pad(values, (0, count), constant_values=-2)
+    devices, indices = device_count(values), jnp.arange(values.shape[0])
     if devices > 1:
         by_device = -values.reshape(devices, -1), indices.reshape(devices, -1)
         negated, indices = (part[:, :count].ravel() for part in lax.sort(by_device))

@@ -12,6 +12,7 @@ from drrkhs._core.pooling import all_rows, draw_rows, pool, pooled_rows
 from drrkhs._util import (
     Blocks,
     Pytree,
+    as_key,
     cast,
     checks,
     compiled,
@@ -80,7 +81,7 @@ def define(
 ) -> Problem:  # fmt: skip
     """Check the arguments of `fit`, and fill in those left to be automatic."""
     samples = checks.samples(x_p, x_q, weights_p, weights_q)
-    rows, columns = len(samples[0]) + len(samples[1]), samples[0].shape[1]
+    rows, columns = _rows(samples[0]) + _rows(samples[1]), samples[0].shape[1]
     count, points = checked_centers(centers, rows, columns)
     offset = checks.real_array("offset", offset)
     if offset.ndim or not (checks.is_traced(offset) or np.isfinite(np.asarray(offset))):
@@ -92,6 +93,11 @@ def define(
         key, count=count, iterations=checks.count("iterations", iterations), solver=solver,
         memory=None if memory is None else checks.count("memory", memory),
     )  # fmt: skip
+
+
+def _rows(x: Numbers) -> int:
+    """A count that `jax.export` leaves open is taken to be large."""
+    return MAX_CENTERS + 1 if jax.export.is_symbolic_dim(x.shape[0]) else len(x)
 
 
 def checked_centers(centers: object, rows: int, columns: int) -> tuple[int, Numbers | None]:
@@ -133,17 +139,19 @@ def assemble(
     solver, memory = solver or ConjugateGradient(), memory or DEFAULT_MEMORY
     dtype, devices = float_dtype(x_p, x_q), device_count((x_p, x_q))
     blocks = Blocks.of(pooled_rows(x_p, x_q), count, dtype, devices, memory)
-    stored = min(memory // (blocks.size * count * dtype.itemsize), blocks.count)
+    stored = 1
+    if blocks.count > 1:
+        stored = min(memory // (blocks.size * count * dtype.itemsize), blocks.count)
     x, risk = pool(*samples, loss, blocks.rows)
     if centers is not None:
         centers, active = jnp.asarray(centers, x.dtype), jnp.ones(count, x.dtype)
     else:
-        key = jax.random.key(0) if key is None else key
-        m, n = len(x_p), len(x_q)
-        rows = all_rows(m, n, blocks) if count == m + n else draw_rows(risk, count, key)
+        m, n = _rows(x_p), _rows(x_q)
+        rows = all_rows(m, n, blocks) if count == m + n else draw_rows(risk, count, as_key(key))
         centers, active = x[rows], (risk.weights[rows] > 0).astype(x.dtype)
     if kernel is None:
-        kernel = Constant() + Gaussian(median_distance(x, risk))
+        # The distance grows with a gap, so its derivative would pay for moving the samples apart.
+        kernel = Constant() + Gaussian(median_distance(*jax.lax.stop_gradient((x, risk))))
     offset = jnp.asarray(offset, x.dtype)
     problem = Problem(x, risk, kernel, centers, active, offset, iterations, solver, blocks, stored)
     return cast(problem, x.dtype)
@@ -151,7 +159,7 @@ def assemble(
 
 def median_distance(x: Points, risk: Risk) -> Scalar:
     """The median distance between different points of a subsample; 1 if all are the same."""
-    rows = draw_rows(risk, min(BANDWIDTH_ROWS, len(x)), jax.random.key(0))
+    rows = draw_rows(risk, min(BANDWIDTH_ROWS, _rows(x)), as_key())
     first, second = np.triu_indices(len(rows), 1)
     squares = squared_distances(x[rows], x[rows])[first, second]
     present = risk.weights[rows] > 0

@@ -10,7 +10,7 @@ from drrkhs._core.features import features_of, whiten
 from drrkhs._core.implicit import differentiable_coefficients
 from drrkhs._core.problem import Problem
 from drrkhs._core.results import Fit, Info, Path, Training
-from drrkhs._util import cast, compiled, matmul, nan_unless, replace
+from drrkhs._util import cast, compiled, matmul, nan_unless, replace, varying
 from drrkhs._util.shapes import Matrix, PerCenter, PerLam, Scalar
 from drrkhs.solvers._objective import Objective, noise_level
 from drrkhs.solvers._preconditioner import Preconditioner
@@ -37,7 +37,7 @@ def solve(
     whitening = whiten(fixed)
     features = features_of(fixed, whitening.matrix)
     earlier = None if init is None else init._training
-    flat = jnp.full(len(fixed.x), fixed.offset)
+    flat = jnp.full(fixed.x.shape[0], fixed.offset)
     # Rules measure a path in this basis, so it cannot depend on the start. With one λ there is no
     # choice to make, and the compiler drops it.
     first = at_flat = lax.stop_gradient(Preconditioner.at(features, fixed.risk.curvatures(flat)))
@@ -60,7 +60,7 @@ def solve(
         progress, preconditioner = sweep(fixed.solver, anchored, starts, preconditioner, batch_size)
         return (progress.theta, preconditioner), progress
 
-    swept: tuple = lax.scan(iteration, (zeros, first), guesses, length=fixed.iterations)
+    swept: tuple = lax.scan(iteration, varying((zeros, first)), guesses, length=fixed.iterations)
     (_, last), progress = lax.stop_gradient(swept)
     residual = nan_unless(usable, jnp.max(progress.residual, axis=0))
     rounding = _rounding(fixed, matmul(progress.theta[-1], whitening.matrix.T))

@@ -4,13 +4,12 @@ See Chen, Epperly, Tropp and Webber, "Randomly pivoted Cholesky", 2023. Unlike a
 finds the rare rows, such as a small category, that the kernel needs.
 """
 
-import jax
 import numpy as np
 from jax import Array
 from scipy.linalg import lapack
-from threadpoolctl import ThreadpoolController
 
 from drrkhs._learn import TableKernel
+from drrkhs._util import compiled, one_blas_thread
 
 FEWEST_CENTERS = 128
 CANDIDATES = 128  # in each round, of which at most half become centres
@@ -18,8 +17,7 @@ TOLERATED_LOSS = 0.03  # the share of the fit's degrees of freedom that may be l
 ROUNDING = 1e-4  # of a row's variance: less than this counts as explained
 
 
-# Its matrices are small, and the thread pools of NumPy, SciPy and JAX would fight over the cores.
-@ThreadpoolController().wrap(limits=1, user_api="blas")
+@one_blas_thread()
 def choose_centers(
     kernel: TableKernel, x: np.ndarray, precisions: np.ndarray, most: int
 ) -> np.ndarray:
@@ -65,12 +63,12 @@ def choose_centers(
     return x[np.resize(np.r_[chosen, spare], count)]
 
 
-@jax.jit
+@compiled
 def _features(kernel: TableKernel, x: Array) -> tuple[Array, Array]:
     features = kernel.features(x)
     return features, kernel.scales.diagonal(kernel.features.layout, features)
 
 
-@jax.jit
+@compiled
 def _gram(kernel: TableKernel, features: Array, rows: Array) -> Array:
     return kernel.scales.gram(kernel.features.layout, features, features[rows])

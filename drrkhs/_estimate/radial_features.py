@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
-import jax
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from drrkhs._learn import Columns, radial_profile
-from drrkhs._util import padded
+from drrkhs._util import compiled, padded
 
 RAMPS = 20
 MOST_CELLS = 2**19  # rows × columns in one compiled call
@@ -16,7 +15,7 @@ MOST_CELLS = 2**19  # rows × columns in one compiled call
 
 def fit_columns(x: np.ndarray) -> Columns:
     """The `Columns` of equally weighted rows."""
-    return _fit_columns(padded(x, "edge"), padded(np.full(len(x), 1 / len(x))), RAMPS)
+    return _fit_columns(padded(x, "edge"), padded(np.full(len(x), 1 / len(x))), ramps=RAMPS)
 
 
 def views_of(columns: Columns, x: np.ndarray) -> np.ndarray:
@@ -27,8 +26,8 @@ def views_of(columns: Columns, x: np.ndarray) -> np.ndarray:
     )
 
 
-_fit_columns = jax.jit(Columns.of, static_argnums=2)
-_views = jax.jit(Columns.views)
+_fit_columns = compiled(Columns.of, static_argnames=["ramps"])
+_views = compiled(Columns.views)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from drrkhs._data import Encoding, Field, Sample
@@ -10,7 +9,7 @@ from drrkhs._estimate.centers import choose_centers
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.tuning import CANDIDATE_ROWS, layout_of
 from drrkhs._learn import TableKernel, learn_outcome, most_rows
-from drrkhs._util import kish_size, padded
+from drrkhs._util import compiled, kish_size, padded
 
 MOST_ROWS = 20_000  # on which the regression is fitted
 MOST_CENTERS = 1024
@@ -79,7 +78,7 @@ def _gram(kernel: TableKernel, x: np.ndarray, centers: np.ndarray) -> np.ndarray
     return np.asarray(_compiled_gram(kernel, padded(x), centers))[: len(x)].astype(float)
 
 
-_compiled_gram = jax.jit(TableKernel.gram)
+_compiled_gram = compiled(TableKernel.gram)
 
 
 def _ridge_fits(

@@ -1,10 +1,9 @@
 """The samples' labels, and others that are as likely if P = Q."""
 
-import jax
 import numpy as np
 
 from drrkhs._data import Units
-from drrkhs._util import Contrast, padded
+from drrkhs._util import Contrast, compiled, padded
 
 
 def relabellings(
@@ -39,4 +38,4 @@ def relabellings(
     return labellings / np.sqrt(np.mean(signed**2))
 
 
-_contrast = jax.jit(Contrast.of)
+_contrast = compiled(Contrast.of)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from drrkhs._core import (
@@ -19,7 +18,7 @@ from drrkhs._data import Data, Encoding, Samples, Subsample, Units
 from drrkhs._estimate.centers import FEWEST_CENTERS, choose_centers
 from drrkhs._estimate.options import Options
 from drrkhs._learn import FLAT_VARIANCE, Layout, TableKernel, learn, most_rows
-from drrkhs._util import kish_size, padded, replace
+from drrkhs._util import compiled, kish_size, padded, replace
 from drrkhs._util.shapes import Numbers, Scalar
 from drrkhs.links import Exp, Link
 from drrkhs.rules._select import Selection, select
@@ -160,7 +159,7 @@ def _given_centers(samples: Samples, centers: int | Data | None) -> tuple[int, N
 
 def _neutral_score(link: Link) -> Scalar | float:
     """The score of the ratio 1, toward which the penalty pulls."""
-    return 0.0 if isinstance(link, Exp) else jax.jit(type(link).inverse)(link, 1.0)
+    return 0.0 if isinstance(link, Exp) else compiled(type(link).inverse)(link, 1.0)
 
 
 def _grid(kernel: TableKernel, level: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from drrkhs._core import Likelihood, laplace
-from drrkhs._util import Pytree, static
+from drrkhs._util import Pytree, static, varying
 from drrkhs._util.shapes import Gram, PerRow, RandomKey, Scalar
 from drrkhs.kernels import Kernel
 
@@ -89,4 +89,4 @@ class Ascent(Pytree):
         first = Summit(
             start, flat, jnp.zeros((), start.dtype), jnp.zeros((), start.dtype), likelihood
         )
-        return lax.fori_loop(0, self.steps, step, (first, adam.init(start)))[0]
+        return lax.fori_loop(0, self.steps, step, varying((first, adam.init(start))))[0]

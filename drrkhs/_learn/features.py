@@ -138,7 +138,9 @@ class RowFeatures(Pytree):
             "common curve": jnp.sum(_bumps(normal, BUMPS["curve"]), axis=1),
             "contrast": matmul(plain, self.whitening),
         }
-        blocks = [values[k].reshape(len(x), len(at)) for k, at in layout.blocks.items() if len(at)]
+        blocks = [
+            values[k].reshape(x.shape[0], len(at)) for k, at in layout.blocks.items() if len(at)
+        ]
         return (jnp.hstack(blocks) - self.mean) * self.scale
 
 

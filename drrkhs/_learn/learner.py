@@ -13,7 +13,7 @@ from drrkhs._learn.ascent import Ascent, Family
 from drrkhs._learn.features import Layout
 from drrkhs._learn.prior import Prior, TableFamily
 from drrkhs._learn.user_family import SPREAD, UserFamily
-from drrkhs._util import cast, checks, compiled, replace
+from drrkhs._util import as_key, cast, checks, compiled, replace
 from drrkhs._util.shapes import (
     CheckedSamples,
     Numbers,
@@ -77,7 +77,7 @@ def learn_kernel(
     """
     samples = checks.samples(x_p, x_q, weights_p, weights_q)
     given = None if kernel is None else as_kernel(kernel)
-    key = jax.random.key(0) if key is None else key
+    key = as_key(key)
     layout = Layout.numeric(samples[0].shape[1])
     rows = _pooled(samples, key, limit=most_rows(layout))
     return learn(rows, given, as_loss(loss), key, Prior(), layout).kernel
@@ -145,7 +145,7 @@ def _learn(
     prior, ascent, loss = cast((prior, ascent, loss), x.dtype)
     risk = Risk.balanced(loss, labels, weights, design_effect)
     x = jnp.where(weights[:, None] > 0, x, x[jnp.argmax(weights)])
-    keys = jax.random.split(key)
+    keys = jax.random.split(as_key(key))
 
     likelihood = _of_labels(risk)
     family: Family

@@ -12,7 +12,7 @@ from drrkhs._learn.features import Layout
 from drrkhs._learn.kernel import TableKernel
 from drrkhs._learn.learner import SquaredError, ascent_centers
 from drrkhs._learn.prior import Prior, TableFamily
-from drrkhs._util import cast, compiled, replace
+from drrkhs._util import as_key, cast, compiled, replace
 from drrkhs._util.shapes import Numbers, PerRow, Points, RandomKey, Scalar
 from drrkhs.solvers._objective import Risk
 
@@ -52,7 +52,7 @@ def _learn(
     layout: Layout,
 ) -> tuple[TableKernel, Scalar]:
     prior, ascent = cast((prior, ascent), x.dtype)
-    keys, total = jax.random.split(key), jnp.sum(counts)
+    keys, total = jax.random.split(as_key(key)), jnp.sum(counts)
     # A row tells about as much as four labels do, whose curvature is ¼.
     risk = Risk(SquaredError(), y, counts / total, jnp.full(2, 2 * total), jnp.ones((), x.dtype))
     family, start = TableFamily.of(x, risk, layout, prior, keys[0])

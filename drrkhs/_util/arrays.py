@@ -1,7 +1,8 @@
 """Array arithmetic that holds up under every transformation and on every device."""
 
 from collections.abc import Callable
-from typing import Literal
+from functools import wraps
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +10,21 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from drrkhs._util import devices
+
 
 def matmul(left: Array, right: Array) -> Array:
     """A product at full precision: a GPU's default, TF32, keeps three digits."""
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
-@jax.custom_batching.sequential_vmap  # batched LAPACK calls can deadlock on a CPU
+def one_by_one_on_a_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a factorisation under `vmap`: batched LAPACK calls can deadlock, but a GPU needs them."""
+    in_turn = jax.custom_batching.sequential_vmap(function)
+    return wraps(function)(lambda *arrays: (in_turn if devices.is_cpu() else function)(*arrays))
+
+
+@one_by_one_on_a_cpu
 def eigh(matrix: Array) -> tuple[Array, Array]:
     spectrum, axes = jnp.linalg.eigh(matrix)
     return spectrum, axes

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from drrkhs._util.devices import device_count
+from drrkhs._util.devices import device_count, varying
 from drrkhs._util.shapes import Points
 
 BLOCK_BYTES = 2**23  # stays in a CPU's cache
@@ -28,6 +28,8 @@ class Blocks:
         cls, rows: int, width: int, dtype: DTypeLike, devices: int, memory: int | None = None
     ) -> Self:
         """Equal blocks for a rows × width matrix. They may need a few rows of padding."""
+        if jax.export.is_symbolic_dim(rows):
+            return cls(1, 1, rows + 1)  # the idle row stands in for any centres that are lacking
         own, row_bytes = -(-rows // devices), width * jnp.dtype(dtype).itemsize
         largest = max(BLOCK_BYTES // row_bytes, min(width, 2048))
         if memory is not None:
@@ -65,7 +67,9 @@ class Blocks:
         shapes = jax.eval_shape(term, *(part[0] for part in parts))
         zeros = jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes)
         return lax.scan(
-            lambda total, part: (jax.tree.map(jnp.add, total, term(*part)), None), zeros, parts
+            lambda total, part: (jax.tree.map(jnp.add, total, term(*part)), None),
+            varying(zeros, rows),
+            parts,
         )[0]
 
     def _parts(self, rows: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -74,11 +78,11 @@ class Blocks:
 
 def map_rows(function: Callable[[Array], Array], x: Points, width: int) -> Array:
     """`function(x)`, for a function that makes a rows × width matrix on its way."""
-    blocks = Blocks.of(len(x), width, x.dtype, device_count(x))
+    blocks = Blocks.of(x.shape[0], width, x.dtype, device_count(x))
     if blocks.count == 1:
         return function(x)
     # Each device pads its own rows, if they are divided evenly.
-    groups = x.reshape(blocks.devices if len(x) % blocks.devices == 0 else 1, -1, x.shape[1])
+    groups = x.reshape(blocks.devices if x.shape[0] % blocks.devices == 0 else 1, -1, x.shape[1])
     own = groups.shape[1]
     filled = jnp.pad(groups, ((0, 0), (0, blocks.rows // len(groups) - own), (0, 0)), "edge")
     values = blocks.map(lambda _, rows: function(rows), filled.reshape(blocks.rows, -1))

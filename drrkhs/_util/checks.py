@@ -131,15 +131,15 @@ def samples(x_p: object, x_q: object, weights_p: object, weights_q: object) -> C
     """Two finite, non-empty samples with the same columns, and their weights."""
     x_p, x_q = matrix("x_p", x_p), matrix("x_q", x_q)
     for name, x in (("x_p", x_p), ("x_q", x_q)):
-        if len(x) == 0:
+        if x.shape[0] == 0:
             raise ValueError(f"{name} is empty. Pass a sample with some rows.")
     if x_p.shape[1] != x_q.shape[1]:
         raise ValueError(
             f"x_p has {x_p.shape[1]} columns and x_q has {x_q.shape[1]} (shapes {x_p.shape} and "
             f"{x_q.shape}). Pass the same columns in both, with one point in each row."
         )
-    weights_p = weights("weights_p", weights_p, len(x_p))
-    weights_q = weights("weights_q", weights_q, len(x_q))
+    weights_p = weights("weights_p", weights_p, x_p.shape[0])
+    weights_q = weights("weights_q", weights_q, x_q.shape[0])
     finite("x_p", x_p, weights_p)
     finite("x_q", x_q, weights_q)
     return x_p, x_q, weights_p, weights_q

@@ -1,12 +1,12 @@
 """Rows spread over the devices of a mesh. The compiler partitions everything that follows."""
 
-from collections.abc import Callable, Sequence
-from functools import wraps
-from typing import Any
+from typing import TypeVar
 
 import jax
 from jax import Array, lax
-from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec, reshard
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
+
+T = TypeVar("T")
 
 
 def mesh_of(tree: object) -> AbstractMesh | None:
@@ -27,24 +27,21 @@ def spread(rows: Array, mesh: AbstractMesh | None) -> Array:
     return lax.with_sharding_constraint(rows, NamedSharding(mesh, PartitionSpec(mesh.axis_names)))
 
 
-def compiled(function: Callable[..., Any], static_argnames: Sequence[str] = ()) -> Any:
-    """`jax.jit`, under which a mesh with explicit axes is partitioned like any other."""
+def varying(tree: T, like: object = ()) -> T:
+    """`tree`, typed to vary over each axis of a `shard_map` on which it or `like` does.
 
-    @wraps(function)
-    def on_any_mesh(*args: Any, **settings: Any) -> Any:
-        mesh = mesh_of(args)
-        if mesh is None or not mesh.explicit_axes:
-            return function(*args, **settings)
-        automatic = mesh.update_axis_types(dict.fromkeys(mesh.explicit_axes, AxisType.Auto))
-        with jax.sharding.use_abstract_mesh(automatic):
-            result = function(*reshard(args, PartitionSpec()), **settings)
-        longest = max(len(leaf) for leaf in jax.tree.leaves(args) if leaf.ndim)
+    A loop needs this of its first state.
+    """
 
-        def typed(leaf: Array) -> Array:
-            has_rows = leaf.ndim and len(leaf) >= longest and len(leaf) % mesh.size == 0
-            layout = PartitionSpec(mesh.explicit_axes) if has_rows else PartitionSpec()
-            return reshard(leaf, NamedSharding(mesh, layout))
+    def axes_of(leaf: Array) -> frozenset:
+        return jax.typeof(leaf).manual_axis_type.varying
 
-        return jax.tree.map(typed, result)
+    if not (axes := frozenset().union(*map(axes_of, jax.tree.leaves((tree, like))))):
+        return tree
+    return jax.tree.map(
+        lambda leaf: lax.pcast(leaf, tuple(axes - axes_of(leaf)), to="varying"), tree
+    )
 
-    return jax.jit(on_any_mesh, static_argnames=static_argnames)
+
+def is_cpu() -> bool:
+    return jax.default_backend() == "cpu"

@@ -6,12 +6,14 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from drrkhs._util.arrays import matmul
+from drrkhs._util.compilation import standard_rules
 from drrkhs._util.shapes import Gram, Points
 
 MAX_UNROLLED_COLUMNS = 24  # past this, a matrix product is several times faster
 
 
 @jax.custom_jvp
+@standard_rules()
 def squared_distances(xs: Points, ys: Points) -> Gram:
     """‖x − y‖² for every row x of `xs` and y of `ys`."""
     if xs.shape[1] <= MAX_UNROLLED_COLUMNS:
@@ -31,6 +33,7 @@ def by_products(
 
 
 @squared_distances.defjvp
+@standard_rules()
 def _tangent(points: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array, Array]:
     # Products, so that a gradient never holds a rows × centres × columns array.
     (xs, ys), (dxs, dys) = _centred(*points), changes

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from drrkhs._util import checks
 from drrkhs._util.arrays import matmul, safe_sqrt
+from drrkhs._util.compilation import compiled, standard_rules
 from drrkhs._util.pytree import Pytree, static
 from drrkhs._util.shapes import PerRow, ScalarLike
 from drrkhs._util.weights import kish_size, normalized
@@ -48,13 +49,14 @@ class Sampled(NamedTuple):
     variance: Array
     freedom: Array  # the variance's own degrees of freedom
 
+    @standard_rules()
     def measured(self, confidence: ScalarLike) -> Measurement:
         stderr = safe_sqrt(self.variance)
         margin = student_quantile((1 + confidence) / 2, self.freedom).astype(stderr.dtype) * stderr
         return Measurement(self.value, stderr, (self.value - margin, self.value + margin))
 
 
-@jax.jit
+@compiled
 def sum_of_means(*samples: tuple[Array, PerRow | None, Array | None]) -> Sampled:
     """The sum of each sample's mean, from its (values, weights, `group_codes`).
 

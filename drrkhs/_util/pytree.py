@@ -10,12 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from drrkhs._util.flax_state import register_with_flax
+
 T = TypeVar("T")
 
 
 def static(**options: Any) -> Any:
     """Declare a field that is part of the compiled program, and not an input to it."""
     return dataclasses.field(metadata={"static": True}, **options)
+
+
+class _Label(str):
+    """Text in the place of a leaf, as in the labels of `optax.multi_transform`."""
+
+
+def _is_setting(value: object) -> bool:
+    return isinstance(value, str) and not isinstance(value, _Label)
 
 
 _BUILDING: set[int] = set()  # the ids of the nodes whose __init__ is running
@@ -52,18 +62,20 @@ class Pytree:
 
         def flatten(node: Pytree) -> tuple[list[Any], Any]:
             items = sorted(vars(node).items())
-            fixed = {key: v for key, v in items if key in declared or isinstance(v, str)}
+            fixed = {key: v for key, v in items if key in declared or _is_setting(v)}
             children = [(jax.tree_util.GetAttrKey(key), v) for key, v in items if key not in fixed]
             return children, (tuple(key.name for key, _ in children), tuple(fixed.items()))
 
         def unflatten(layout: Any, children: Iterable[Any]) -> Pytree:
             node = object.__new__(cls)  # JAX passes placeholders, which no check should see
-            vars(node).update(zip(layout[0], children, strict=True))
+            labelled = (_Label(child) if type(child) is str else child for child in children)
+            vars(node).update(zip(layout[0], labelled, strict=True))
             vars(node).update(layout[1])
             return node
 
         # register_dataclass would let classes with equal fields collide in the jit cache.
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+        register_with_flax(cls)
 
     def __setattr__(self, name: str, value: object) -> None:
         if id(self) not in _BUILDING:

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from drrkhs._util import checks
+from drrkhs._util import checks, float_dtype
+from drrkhs._util.shapes import RandomKey
 
 Samples = tuple[np.ndarray, np.ndarray]
 ERROR_LOG_CLIP = np.log(1000.0)
@@ -26,11 +29,27 @@ class Pair:
     draw: Callable[[np.random.Generator, int, int], Samples]
     log_ratio: Callable[[np.ndarray], np.ndarray]
 
-    def sample(self, rows_p: int, rows_q: int | None = None, *, seed: int = 0) -> Samples:
-        """`(x_p, x_q)`, each of shape (rows, columns). By default they are equally long."""
+    def sample(
+        self, rows_p: int, rows_q: int | None = None, *, seed: int | RandomKey = 0
+    ) -> Samples:
+        """`(x_p, x_q)`, each of shape (rows, columns). By default they are equally long.
+
+        `seed` may be a JAX key, also a traced one, so that `vmap` can repeat an experiment.
+        """
         m = checks.count("rows_p", rows_p)
         n = m if rows_q is None else checks.count("rows_q", rows_q)
-        return self.draw(np.random.default_rng(seed), m, n)
+        is_key = isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key)
+        if not (is_key or checks.is_traced(seed)):
+            return self.draw(np.random.default_rng(cast(int, seed)), m, n)
+
+        def on_host(words: np.ndarray) -> tuple[np.ndarray, ...]:
+            drawn = self.draw(np.random.default_rng(np.asarray(words).tolist()), m, n)
+            return tuple(np.asarray(x, dtype) for x in drawn)
+
+        dtype, columns = float_dtype(), self.draw(np.random.default_rng(0), 2, 2)[0].shape[1]
+        shapes = tuple(jax.ShapeDtypeStruct((rows, columns), dtype) for rows in (m, n))
+        words = jax.random.key_data(seed) if is_key else seed
+        return jax.pure_callback(on_host, shapes, words, vmap_method="sequential")
 
     def ratio(self, x: np.ndarray) -> np.ndarray:
         """The true ratio dP/dQ."""

@@ -36,10 +36,11 @@ class Periodic(Pytree):
     def sample(
         self, rows_p: int, rows_q: int | None = None, *, seed: int | Array = 0
     ) -> tuple[Array, Array]:
-        """`(x_p, x_q)`, each of shape (rows, 1). `seed` may be traced."""
+        """`(x_p, x_q)`, each of shape (rows, 1). `seed` may be a key, and may be traced."""
         m = checks.count("rows_p", rows_p)
         n = m if rows_q is None else checks.count("rows_q", rows_q)
-        key_p, key_q = jax.random.split(jax.random.key(seed))
+        is_key = isinstance(seed, Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key)
+        key_p, key_q = jax.random.split(seed if is_key else jax.random.key(seed))
 
         def draw(key: RandomKey, rows: int, masses: Array) -> Array:
             totals = jnp.cumulative_sum(masses, include_initial=True)

@@ -14,6 +14,7 @@ from drrkhs._util import (
     Measurement,
     Sampled,
     checks,
+    compiled,
     elementwise_grad,
     float_dtype,
     group_codes,
@@ -49,7 +50,7 @@ def as_generator(phi: Any) -> Function:
     return Function.wrap(phi)
 
 
-@jax.jit
+@compiled
 def terms(phi: Function, ratios: PerRow) -> tuple[Array, Array]:
     """What a row adds if it is from P, φ′(β), and what it takes away if from Q, β φ′(β) − φ(β).
 
@@ -92,7 +93,7 @@ def from_ratios(
     return dual(as_generator(phi), p, q).measured(confidence)
 
 
-@jax.jit
+@compiled
 def dual(phi: Function, p: tuple, q: tuple) -> Sampled:
     """Each sample is (ratios, weights, codes of groups)."""
 

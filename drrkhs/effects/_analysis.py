@@ -13,6 +13,7 @@ from drrkhs.effects._propensity import TARGETS, Population, log_chances
 from drrkhs.effects._result import Effect
 from drrkhs.effects._study import Study
 from drrkhs.weights._balance import balance_columns
+from drrkhs.weights._remainder import truncated, unseen_variance
 
 FEW_ROWS = 10  # an arm that its weights leave worth fewer cannot correct the regression
 ASSUMPTIONS = (
@@ -28,7 +29,7 @@ class Side(NamedTuple):
     outcomes: np.ndarray  # under this arm, as predicted
     residuals: np.ndarray
     weights: np.ndarray  # 0 outside the arm
-    unseen: float  # the variance that extrapolation adds
+    unseen: float  # the variance that the residuals do not show
     warnings: list[str]
 
     def mean(self, members: np.ndarray) -> float:
@@ -84,13 +85,14 @@ class Analysis:
             return Side(self.y, 0 * self.y, own * survey / survey[own].mean(), 0.0, [])
         log_ratios = population.log_tilt - self.log_chances[:, arm]
         log_ratios -= logsumexp(log_ratios[own], b=survey[own] / survey[own].sum())
-        weights = own * survey * np.exp(own * log_ratios) / survey[own].mean()
-        overlap = Overlap.of(
-            (survey * population.members)[is_member], log_ratios[is_member], log_ratios[own]
+        members, weights = (survey * population.members)[is_member], np.zeros(len(own))
+        ratios, residuals = np.exp(log_ratios[own]), self.y - self._predicted(arm)
+        weights[own] = truncated(ratios, survey[own], len(members))
+        overlap = Overlap.of(members, log_ratios[is_member], log_ratios[own])
+        unseen = float(
+            unseen_variance(self.y[own], residuals[own], members, survey[own], overlap.uncovered)
         )
-        residuals = self.y - self._predicted(arm)
-        unseen = overlap.uncovered**2 * np.var(residuals[own])
-        warnings = _concerns(overlap, weights[own], repr(self.study.labels[arm]), who)
+        warnings = _concerns(overlap, survey[own] * ratios, repr(self.study.labels[arm]), who)
         return Side(self._predicted(arm), residuals, weights, unseen, warnings)
 
     def _predicted(self, arm: int) -> np.ndarray:

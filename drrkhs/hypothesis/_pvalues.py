@@ -10,7 +10,17 @@ from jax import Array, lax
 from jax.scipy.linalg import block_diag
 from jax.typing import ArrayLike
 
-from drrkhs._util import Contrast, checks, float_dtype, group_codes, nan_unless, normalized
+from drrkhs._util import (
+    Contrast,
+    as_key,
+    checks,
+    compiled,
+    float_dtype,
+    group_codes,
+    nan_unless,
+    normalized,
+    varying,
+)
 from drrkhs._util.shapes import Numbers, PerRow, PerRowLike, RandomKey, Scalar, ScalarLike
 
 TIE = 1e-4  # of the scores' spread: rounding can part equal points' scores by this much
@@ -53,7 +63,7 @@ def _centred(reference: Numbers, *others: Numbers) -> tuple[Numbers, ...]:
     )
 
 
-@jax.jit
+@compiled
 def ranked(
     scores: PerRow,
     reference: PerRow,
@@ -96,11 +106,13 @@ def permutation_pvalue(
     scores_q, _ = checks.weighted("scores_q", scores_q, "", None)
     scores = jnp.concatenate([jnp.asarray(each) for each in _centred(scores_p, scores_q)])
     resamples = checks.count("resamples", resamples)
-    return permuted(scores, len(scores_p), len(scores), _key(key), resamples)
+    return permuted(scores, len(scores_p), len(scores), as_key(key), resamples=resamples)
 
 
-@partial(jax.jit, static_argnames="resamples")
-def permuted(scores: PerRow, rows_p: Array, rows: Array, key: RandomKey, resamples: int) -> Scalar:
+@partial(compiled, static_argnames=["resamples"])
+def permuted(
+    scores: PerRow, rows_p: Array, rows: Array, key: RandomKey, *, resamples: int
+) -> Scalar:
     """The first `rows_p` scores are from P, and those from `rows` on are padding."""
     places = jnp.arange(len(scores))
     scores = scores.astype(float_dtype(scores))
@@ -114,7 +126,7 @@ def permuted(scores: PerRow, rows_p: Array, rows: Array, key: RandomKey, resampl
         return totals + joins * scores[place], vacancies - joins
 
     start = jnp.zeros(resamples, scores.dtype), jnp.full(resamples, rows_p)
-    totals = lax.fori_loop(0, rows, deal, start)[0]
+    totals = lax.fori_loop(0, rows, deal, varying(start, scores))[0]
     spread = jnp.sqrt(jnp.sum(scores**2) * jnp.minimum(rows_p, rows - rows_p) / rows)
     return _pvalue(totals, jnp.sum(scores, where=places < rows_p) - 10 * TIE * spread)
 
@@ -143,13 +155,14 @@ def bootstrap_pvalue(
         ("groups_q", groups_q, len(scores_q), weights_q),
     )
     return multiplied(
-        (scores_p, weights_p, codes_p), (scores_q, weights_q, codes_q), _key(key),
-        checks.count("resamples", resamples), weights_p is not None or weights_q is not None,
+        (scores_p, weights_p, codes_p), (scores_q, weights_q, codes_q), as_key(key),
+        weights_p is not None or weights_q is not None,
+        resamples=checks.count("resamples", resamples),
     )  # fmt: skip
 
 
-@partial(jax.jit, static_argnames="resamples")
-def multiplied(p: tuple, q: tuple, key: RandomKey, resamples: int, is_weighted: bool) -> Array:
+@partial(compiled, static_argnames=["resamples"])
+def multiplied(p: tuple, q: tuple, key: RandomKey, is_weighted: bool, *, resamples: int) -> Array:
     """Each sample is (scores, weights, codes of groups). See `Contrast` for the two noises."""
     dtype, rows = float_dtype(p[0], q[0]), len(p[0]) + len(q[0])
     shares = block_diag(*(normalized(weights, len(scores), dtype) for scores, weights, _ in (p, q)))
@@ -169,10 +182,6 @@ def multiplied(p: tuple, q: tuple, key: RandomKey, resamples: int, is_weighted: 
     totals = lax.map(flipped, jax.random.split(key, resamples))
     totals *= jnp.maximum(least / jnp.where(spread > 0, spread, 1), 1)
     return _pvalue(totals, jnp.sum(contrast.signed * scores) - 10 * TIE * spread)
-
-
-def _key(key: RandomKey | None) -> ArrayLike:
-    return jax.random.key(0) if key is None else key
 
 
 def unrounded(pvalues: ArrayLike, draws: int) -> np.ndarray:

@@ -20,7 +20,7 @@ from drrkhs._estimate import (
     hold_out,
     pooled_test,
 )
-from drrkhs._util import checks, padded
+from drrkhs._util import as_key, checks, padded
 from drrkhs.hypothesis._pvalues import multiplied, permuted, unrounded
 
 MAX_RESAMPLES = 20_000
@@ -120,15 +120,17 @@ def compare(estimate: Estimate, p: Sample, q: Sample, resamples: int, seed: int)
     scores = np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)
     on_p, on_q = np.split(scores - scores.mean(), [len(p)])
     statistic = float(np.average(on_p, weights=p.weights) - np.average(on_q, weights=q.weights))
-    key, units = jax.random.key(seed % 2**31), Units.of(p, q)
+    key, units = as_key(seed % 2**31), Units.of(p, q)
     if units.are_exchangeable:
         totals = np.bincount(units.of_row, np.r_[on_p, on_q])
         totals = totals[np.argsort(units.shares[0] == 0, kind="stable")]
-        pvalue = permuted(padded(totals), int(units.counts[0]), len(totals), key, resamples)
+        pvalue = permuted(
+            padded(totals), int(units.counts[0]), len(totals), key, resamples=resamples
+        )
     else:
         groups_p, groups_q = np.split(units.of_row, [len(p)])
         sides = (on_p, p.weights, groups_p), (on_q, q.weights, groups_q)
         is_weighted = p.is_weighted or q.is_weighted
-        pvalue = multiplied(*jax.tree.map(padded, sides), key, resamples, is_weighted)
+        pvalue = multiplied(*jax.tree.map(padded, sides), key, is_weighted, resamples=resamples)
     method = f"difference of held-out mean log-ratios; {_reference(units)}"
     return TwoSampleTest(statistic, float(unrounded(pvalue, resamples)), method)

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from drrkhs._util import varying
 from drrkhs._util.shapes import PerCenter, PerRow
 from drrkhs.solvers._objective import Objective
 
@@ -62,9 +63,10 @@ def step_length(
     # A short step needs no trial. Nor could one succeed once the slope is only rounding.
     short = SHORT_MOVE if risk.loss.convex else jnp.sqrt(jnp.finfo(theta.dtype).eps)
     is_short = (first_curvature > 0) & (first * jnp.max(jnp.abs(change)) < short)
+    start = jnp.where(descends, first, 0), zero, zero + jnp.inf, ~descends | is_short, jnp.array(0)
     step, low, _, done, _ = lax.while_loop(
         lambda state: ~state[3] & (state[4] < MAX_TRIALS),
         trial,
-        (jnp.where(descends, first, 0), zero, zero + jnp.inf, ~descends | is_short, jnp.array(0)),
+        varying(start),
     )
     return jnp.where(done, step, low), first_slope

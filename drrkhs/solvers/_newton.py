@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_solve
 
+from drrkhs._util import one_by_one_on_a_cpu
 from drrkhs._util.shapes import Matrix, PerCenter, PerRow, Scalar
 from drrkhs.solvers._objective import Objective
 from drrkhs.solvers._preconditioner import Preconditioner
@@ -21,7 +21,7 @@ class Newton(Solver[NewtonState]):
     """Damped Newton steps. They are few, but each builds and factors a Hessian."""
 
     steps_per_round = 100
-    batched = False  # a Hessian for every λ at once would fill the memory
+    batched = False  # a CPU would factor the Hessians in turn anyway
 
     def start(self, objective: Objective, theta: PerCenter) -> NewtonState:
         return NewtonState(objective.scores(theta))
@@ -44,6 +44,6 @@ class Newton(Solver[NewtonState]):
         return theta, residual, NewtonState(scores)
 
 
-@jax.custom_batching.sequential_vmap
+@one_by_one_on_a_cpu
 def _solve_positive(matrix: Matrix, vector: PerCenter) -> Array:
     return cho_solve((jnp.linalg.cholesky(matrix), True), vector)

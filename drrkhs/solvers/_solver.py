@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from drrkhs._util import Pytree, checks, static
+from drrkhs._util import Pytree, checks, static, varying
 from drrkhs._util.shapes import PerCenter, PerRow, Scalar
 from drrkhs.solvers._line_search import step_length
 from drrkhs.solvers._objective import Objective
@@ -37,7 +37,7 @@ class Solver(Pytree, Generic[State]):
     max_steps: int = static(default=1000)
 
     steps_per_round: ClassVar[int]  # between refreshes of the preconditioner
-    batched: ClassVar[bool] = True  # whether a path runs it under vmap
+    batched: ClassVar[bool] = True  # whether a path runs it under vmap on a CPU too
 
     def __init__(self, *, tolerance: float | None = None, max_steps: int = 1000) -> None:
         self.tolerance = (
@@ -68,7 +68,7 @@ class Solver(Pytree, Generic[State]):
         return lax.while_loop(
             lambda pair: self.unfinished(pair[0]) & (pair[0].steps < last_step),
             step,
-            (progress, self.start(objective, progress.theta)),
+            varying((progress, self.start(objective, progress.theta))),
         )[0]
 
     def start(self, objective: Objective, theta: PerCenter) -> State:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs._util import replace
+from drrkhs._util import devices, replace, varying
 from drrkhs.solvers._objective import Objective
 from drrkhs.solvers._preconditioner import Preconditioner
 from drrkhs.solvers._solver import Progress, Solver
@@ -32,7 +32,7 @@ def sweep(
             return solver.advance(single, preconditioner, progress)
 
         entries = objective.lam, objective.anchor, progress
-        if len(starts) == 1 or not solver.batched:
+        if len(starts) == 1 or (devices.is_cpu() and not solver.batched):
             return lax.map(one, entries)
         if batch_size is None:
             return jax.vmap(one)(entries)
@@ -56,4 +56,4 @@ def sweep(
 
     residuals = jnp.full(len(starts), jnp.inf, starts.dtype)
     progress = Progress(starts, residuals, jnp.zeros(len(starts), jnp.int32))
-    return lax.while_loop(any_unfinished, one_round, (progress, preconditioner))
+    return lax.while_loop(any_unfinished, one_round, varying((progress, preconditioner)))

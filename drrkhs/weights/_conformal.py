@@ -1,11 +1,10 @@
 """Conformal prediction under covariate shift."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from drrkhs._util import checks, float_dtype, kish_size, nan_unless, normalized
+from drrkhs._util import checks, compiled, float_dtype, kish_size, nan_unless, normalized
 from drrkhs._util.shapes import Numbers, PerRow, PerRowLike, Scalar
 
 
@@ -40,31 +39,31 @@ def conformal_quantile(
     scores, _ = checks.weighted("scores", scores, "weights", weights)
     new_ratios = checks.positive("new_ratios", new_ratios, max_ndim=1, or_zero=True)
     coverage = checks.probability("coverage", coverage)
-    order = scores.argsort()
-    ranks, is_valid = _ranks(order, ratios, new_ratios, coverage, weights, scores != scores)
     dtype = float_dtype(scores, ratios)
-    if isinstance(scores, np.ndarray) and not np.can_cast(scores.dtype, dtype):
-        if not checks.is_traced(ranks):
-            return np.where(is_valid, np.append(scores[order], np.inf)[np.asarray(ranks)], np.nan)
-        rounded = scores.astype(dtype)
-        scores = np.where(rounded < scores, np.nextafter(rounded, np.inf), rounded)
-    return nan_unless(is_valid, jnp.append(jnp.asarray(scores, dtype)[order], jnp.inf)[ranks])
+    if not isinstance(scores, np.ndarray) or np.can_cast(scores.dtype, dtype):
+        return _bounds(scores, ratios, new_ratios, coverage, weights)
+    # Their ranks stand in for scores that are too precise.
+    order, is_nan = scores.argsort(), np.isnan(scores)
+    ranks = _bounds(
+        np.where(is_nan, np.nan, order.argsort()), ratios, new_ratios, coverage, weights
+    )
+    if not checks.is_traced(ranks):
+        places = np.nan_to_num(np.asarray(ranks), posinf=len(scores)).astype(int)
+        return np.where(np.isnan(ranks), np.nan, np.append(scores[order], np.inf)[places])
+    rounded = scores.astype(dtype)
+    rounded = np.where(rounded < scores, np.nextafter(rounded, np.inf), rounded)
+    return _bounds(rounded, ratios, new_ratios, coverage, weights)
 
 
-@jax.jit
-def _ranks(
-    order: Array,
-    ratios: PerRow,
-    new_ratios: Array,
-    coverage: Scalar,
-    weights: PerRow | None,
-    is_nan: Array,
-) -> tuple[Array, Array]:
-    """Where each bound stands among the ordered scores, and whether its inputs were valid."""
-    dtype = float_dtype(ratios)
+@compiled
+def _bounds(
+    scores: PerRow, ratios: PerRow, new_ratios: Array, coverage: Scalar, weights: PerRow | None
+) -> Array:
+    dtype, order = float_dtype(scores, ratios), scores.argsort()
     shares = normalized(weights, len(order), dtype)
     below = jnp.cumsum(jnp.where(shares == 0, 0, shares * ratios)[order])
     # The new point's own mass stands at infinity. Rounding must not push an exact rank up by one.
     needed = coverage * (below[-1] + new_ratios / kish_size(shares))
     ranks = jnp.searchsorted(below, needed * (1 - 4 * jnp.finfo(dtype).eps))
-    return ranks, jnp.all(~is_nan & (ratios >= 0), where=shares != 0) & (needed >= 0)
+    is_valid = jnp.all((scores == scores) & (ratios >= 0), where=shares != 0) & (needed >= 0)
+    return nan_unless(is_valid, jnp.append(scores.astype(dtype)[order], jnp.inf)[ranks])

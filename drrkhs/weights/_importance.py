@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from drrkhs._data import Data, Encoding, digest, listed
 from drrkhs._estimate import Estimate, cross_fit, encoded
-from drrkhs._util import checks, float_dtype, kish_size, nan_unless, normalized, padded
+from drrkhs._util import checks, compiled, float_dtype, kish_size, nan_unless, normalized, padded
 from drrkhs._util.shapes import PerRow, PerRowLike, Scalar, ScalarLike
 from drrkhs.weights._tilting import Conditions, check_count, tilted
 
@@ -148,7 +148,7 @@ def from_ratios(
     return _shaped(ratios, weights, clip, flatten, relative)
 
 
-@jax.jit
+@compiled
 def _shaped(
     ratios: PerRow, weights: PerRow | None, clip: Scalar | None, flatten: Scalar, relative: Scalar
 ) -> PerRow:

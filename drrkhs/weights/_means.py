@@ -17,6 +17,7 @@ from drrkhs._util import (
     Sampled,
     check_order,
     checks,
+    compiled,
     float_dtype,
     group_codes,
     index_of,
@@ -25,6 +26,7 @@ from drrkhs._util import (
     sum_of_means,
 )
 from drrkhs._util.shapes import PerRow, PerRowLike
+from drrkhs.weights._remainder import truncated, unseen_variance
 
 Outcomes = Float[ArrayLike, "rows *outcomes"]
 
@@ -86,13 +88,14 @@ def mean(
     fits = [predictions(samples.encoding, q, y, p.x, log_ratios, settings) for y in outcomes.T]
     on_q, on_p = map(np.column_stack, zip(*fits, strict=True))
     codes = (None, None) if p.groups is None else np.split(Units.of(p, q).of_row, [len(p)])
-    arrays = (on_p, p.weights, codes[0]), (outcomes - on_q, q.weights, codes[1])
-    sampled = _augmented_mean(*jax.tree.map(padded, (*arrays, np.exp(log_ratios_q))))
+    residuals, weights = outcomes - on_q, truncated(np.exp(log_ratios_q), q.weights, len(p))
+    terms = (on_p, p.weights, codes[0]), (residuals, weights, codes[1])
+    sampled = sum_of_means(*jax.tree.map(padded, terms))
     # Where Q has few rows, the regression can be wrong unseen. What the weights did correct is
-    # the best sign of how wrong. Where it has none, it may be off by a residual's spread.
+    # the best sign of how wrong.
     overlap = Overlap.of(p.weights, log_ratios_p, log_ratios_q)
-    correction = np.asarray(sampled.value) - np.average(on_p, axis=0, weights=p.weights)
-    unseen = correction**2 + overlap.uncovered**2 * np.var(outcomes - on_q, axis=0)
+    unseen = np.average(residuals, axis=0, weights=weights) ** 2
+    unseen += unseen_variance(outcomes, residuals, p.weights, q.weights, overlap.uncovered)
     result = sampled._replace(variance=sampled.variance + unseen).measured(confidence)
 
     def restored(values: Array, origin: Any) -> Any:
@@ -146,7 +149,7 @@ def augmented_mean(
     return _augmented_mean(p, q, ratios).measured(confidence)
 
 
-@jax.jit
+@compiled
 def _augmented_mean(p: tuple, q: tuple, ratios: PerRow) -> Sampled:
     """`p` holds the predictions and `q` the residuals, each with their weights and groups."""
     dtype = float_dtype(p[0], q[0], ratios)

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.optimize import brentq
 
 import drrkhs as dr
+from drrkhs.weights._remainder import truncated
 
 PAIR = dr.datasets.gaussians(0.7)
 P, Q = PAIR.sample(500)
@@ -183,3 +184,15 @@ def test_quitting_smoking_adds_the_known_weight():
         dr.weights.mean(x, x[arm], data.wt82_71[arm]) for arm in (data.qsmk == 1, data.qsmk == 0)
     )
     assert 3.0 < quit.value - kept.value < 3.9
+
+
+def test_a_mean_from_ten_rows_on_each_side_still_covers():
+    pair = dr.datasets.gaussians([0.7, 0, 0])
+    draws = (pair.sample(10, seed=seed) for seed in range(25))
+    means = [dr.weights.mean(x_p, x_q, x_q.sum(axis=1), folds=2) for x_p, x_q in draws]
+    assert sum(mean.interval[0] < 0.7 < mean.interval[1] for mean in means) >= 22
+
+
+def test_one_wild_ratio_cannot_carry_a_mean():
+    weights = truncated(np.r_[1e6, np.ones(399)], np.ones(400), rows_p=100)
+    assert (weights[0], weights.mean()) == pytest.approx((10, 1), 1e-4)

@@ -1,0 +1,29 @@
+"""What keeps a doubly robust mean and its interval sound when rows are few or weights extreme."""
+
+import numpy as np
+
+from drrkhs._util import kish_size, padded
+from drrkhs.weights._importance import from_ratios
+
+# Set with benchmarks/coverage.py.
+HIDDEN_TERMS = 6.0  # along which both the ratio and the regression can be off by their noise
+
+
+def truncated(ratios: np.ndarray, weights: np.ndarray, rows_p: int) -> np.ndarray:
+    """The rows' weights, with ratios of at most √rows times their mean (Ionides, 2008).
+
+    A fit that has not seen an outlying row can give it any ratio, and the regression any residual.
+    """
+    most = float(np.sqrt(min(rows_p, len(ratios))))
+    shaped = from_ratios(padded(ratios), weights=padded(weights), clip=most)
+    kept = np.asarray(shaped, float)[: len(ratios)]
+    return kept / kept.mean()
+
+
+def unseen_variance(
+    y: np.ndarray, residuals: np.ndarray, weights_p: np.ndarray, weights_q: np.ndarray, gap: float
+) -> np.ndarray:
+    """Of the product of both fits' errors, and of the regression on the share `gap` beyond Q."""
+    m, n = kish_size(weights_p), kish_size(weights_q)
+    product = HIDDEN_TERMS * (1 / m + 1 / n) / n * np.var(y, axis=0)
+    return product + gap**2 * np.var(residuals, axis=0)
