@@ -20,6 +20,7 @@ from drrkhs._core.fitting import fit, fit_path
 from drrkhs._core.measures import bregman_divergence, effective_dimension, hessian_norm, risk
 from drrkhs._core.model import Model
 from drrkhs._core.results import Fit, Path
+from drrkhs._dependence.conditional import Conditional, conditional
 from drrkhs._estimate.estimation import estimate
 from drrkhs._estimate.result import Estimate
 from drrkhs._io.storage import load, save
@@ -33,6 +34,7 @@ from drrkhs.rules._select import Selection, select
 
 __all__ = [
     "Aggregate",
+    "Conditional",
     "Estimate",
     "Fit",
     "FitWarning",
@@ -42,6 +44,7 @@ __all__ = [
     "Selection",
     "aggregate",
     "bregman_divergence",
+    "conditional",
     "datasets",
     "divergences",
     "effective_dimension",

@@ -38,6 +38,10 @@ class Link(Pytree):
         """The logarithm of `ratio`."""
         return jnp.log(self.ratio(score))
 
+    def _unclipped_log_ratio(self, score: Array) -> Array:
+        """A link that can reach 0 has no such thing, and keeps its floor."""
+        return self.log_ratio(score)
+
 
 class Identity(Link):
     """g(v) = v: the score is the ratio."""
@@ -68,6 +72,9 @@ class Exp(Link):
 
     def log_ratio(self, score: Array) -> Array:
         return jnp.clip(self.rate * score, math.log(FLOOR), math.log(CAP))
+
+    def _unclipped_log_ratio(self, score: Array) -> Array:
+        return self.rate * score
 
 
 class Softplus(Link):

@@ -18,7 +18,8 @@ class Model(Pytree):
     """The ratio g(f), with f(x) = offset + Σ_j coefficients_j · kernel(x, centers_j).
 
     Its methods take points of shape (rows, columns), or (rows,) if there is one column, and
-    return shape (rows,). A point that is not finite gives NaN.
+    return shape (rows,). A point that is not finite gives NaN. The model of an `Estimate` takes
+    points from its `transform`; for rows in your own units, use its `function()`.
     """
 
     kernel: Kernel
@@ -44,6 +45,12 @@ class Model(Pytree):
         """The raw score f(x)."""
         return self._evaluate(x, None)
 
+    def __repr__(self) -> str:
+        return (
+            f"<Model on centres of shape {np.shape(self.centers)}, with {self.loss!r} and "
+            f"{self.kernel!r}. An estimate's model takes estimate.transform(x), not raw rows>"
+        )
+
     def _evaluate(self, x: PointsLike, method: str | None) -> PerRow:
         points = checks.points("x", x, self.centers.shape[-1])
         if not isinstance(points, np.ndarray) or checks.is_traced(self):
@@ -54,16 +61,22 @@ class Model(Pytree):
             return values[: len(points)]
         return jax.device_put(np.asarray(values)[: len(points)])
 
+    def _values(self, x: Points, method: str | None) -> PerRow:
+        """The scores, or that method of the link applied to them."""
+
+        def of_block(rows: Array) -> Array:
+            return matmul(self.kernel(rows, self.centers), self.coefficients)
+
+        scores = self.offset + map_rows(of_block, x, len(self.centers))
+        scores = nan_unless(jnp.all(jnp.isfinite(x), axis=1), scores)
+        return scores if method is None else getattr(self.link, method)(scores)
+
 
 @partial(compiled, static_argnames=["method"])
 def _evaluate(model: Model, x: Points, method: str | None) -> PerRow:
-    """The scores, or that method of the link applied to them."""
     dtype = jnp.result_type(model.centers, model.coefficients)
-    x, model = jnp.asarray(x, dtype), cast(model, dtype)
+    return cast(model, dtype)._values(jnp.asarray(x, dtype), method)
 
-    def of_block(rows: Array) -> Array:
-        return matmul(model.kernel(rows, model.centers), model.coefficients)
 
-    scores = model.offset + map_rows(of_block, x, len(model.centers))
-    scores = nan_unless(jnp.all(jnp.isfinite(x), axis=1), scores)
-    return scores if method is None else getattr(model.link, method)(scores)
+def unclipped_log_ratio(model: Model, x: PointsLike) -> PerRow:
+    return model._evaluate(x, "_unclipped_log_ratio")

@@ -1,7 +1,7 @@
 """From the containers that users hold to encoded rows. It knows nothing of fitting."""
 
 from drrkhs._data.cells import Column, read_cell
-from drrkhs._data.encoding import Encoding, check_finite, paired_columns
+from drrkhs._data.encoding import Encoding, check_finite, fit_encoding, paired_columns
 from drrkhs._data.fields import Field
 from drrkhs._data.preparation import Both, prepare
 from drrkhs._data.samples import Fingerprint, Sample, Samples, digest

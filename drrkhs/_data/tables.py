@@ -62,7 +62,7 @@ def read(argument: str, data: Any, wanted: list[Hashable] | None = None) -> Tabl
     if checks.is_traced(list(data.values()) if isinstance(data, Mapping) else data):
         raise TypeError(
             f"{argument} is traced, but this call runs on the host. Under jit, vmap or grad use "
-            "drrkhs.fit, or an estimate's .model on points from its .transform."
+            "drrkhs.fit, or an estimate's .function()."
         )
     try:
         data = nw.from_native(_plain(argument, data), allow_series=True, pass_through=True)

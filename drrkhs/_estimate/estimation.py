@@ -6,15 +6,18 @@ from tqdm import tqdm
 
 from drrkhs._core import relinked
 from drrkhs._data import Data, Samples
+from drrkhs._estimate.bridged import Bridged
+from drrkhs._estimate.bridges import chain, settled
 from drrkhs._estimate.options import Given, Options
 from drrkhs._estimate.overlap import Overlap
-from drrkhs._estimate.result import Estimate, encoded
+from drrkhs._estimate.result import Estimate, bridge, encoded
 from drrkhs._estimate.tuning import LONG_ROWS, STAGES, tune
 from drrkhs._util import replace
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link, Nested
 from drrkhs.losses import Loss
 from drrkhs.rules import Rule
+from drrkhs.solvers._solver import Solver
 
 OVERLAP_ROWS = 20_000
 
@@ -37,6 +40,8 @@ def estimate(
     groups_p: npt.ArrayLike | None = None,
     groups_q: npt.ArrayLike | None = None,
     learn_kernel: bool | None = None,
+    solver: Solver | None = None,
+    bridges: int | None = None,
     memory: int | None = None,
     seed: int = 0,
     progress: bool | None = None,
@@ -65,6 +70,10 @@ def estimate(
         groups_q: The same for `x_q`. A label that is found in both samples is one group.
         learn_kernel: True also learns the parameters of your `kernel`. False, with no `kernel`,
             takes a constant plus a Gaussian at the median distance, on scaled columns.
+        solver: By default `solvers.ConjugateGradient()`.
+        bridges: The number of ratios to fit, in a chain of distributions from P to Q. 1 fits the
+            ratio directly. By default 2 are taken if the samples barely overlap and held-out rows
+            favour that, unless another option shapes the fit.
         memory: The bytes that the features may take before they are streamed, as in `fit`.
         seed: Seeds the subsample and the centres. The same call gives the same answer.
         progress: Whether to show a progress bar. By default it is shown from 200,000 rows.
@@ -79,12 +88,13 @@ def estimate(
     """
     options = Options(Given(
         loss=loss, link=link, kernel=kernel, lams=lams, rule=rule, iterations=iterations,
-        centers=centers, learn_kernel=learn_kernel, memory=memory, seed=seed, progress=progress,
+        centers=centers, learn_kernel=learn_kernel, solver=solver, bridges=bridges, memory=memory,
+        seed=seed, progress=progress,
     ))  # fmt: skip
     samples = options.prepare(
         x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
     )
-    result = estimate_prepared(samples, options)
+    result = estimate_prepared(samples, with_bridges(samples, options))
     inside = encoded(result)
     p, q = (s.take(slice(None, None, 1 + len(s) // OVERLAP_ROWS)) for s in (samples.p, samples.q))
     # A fit parts its own rows better than new ones, so only a bad sign needs the costly check.
@@ -95,8 +105,22 @@ def estimate(
     return result
 
 
+def with_bridges(samples: Samples, options: Options) -> Options:
+    """`options`, with an automatic `bridges` decided. Left undecided, it counts as 1."""
+    return settled(samples, options, lambda *inputs: encoded(estimate_prepared(*inputs)).log_ratio)
+
+
 def estimate_prepared(samples: Samples, options: Options) -> Estimate:
     """`estimate`, on samples that are already checked and encoded."""
+    if options.bridges is None or options.bridges == 1:
+        return _direct(samples, options)
+    pairs, gaussians = chain(samples, options.bridges, options.seed)
+    steps = [_direct(pair, options) for pair in pairs]
+    model = Bridged.of(steps[0].model, tuple(step.model for step in steps[1:]), gaussians)
+    return bridge(steps[0], model, list(map(encoded, steps)), (samples, options))
+
+
+def _direct(samples: Samples, options: Options) -> Estimate:
     is_long = len(samples.p) + len(samples.q) >= LONG_ROWS
     shown = is_long if options.progress is None else options.progress
     layout = "drrkhs {bar:20} {desc} [{elapsed}]"

@@ -13,9 +13,20 @@ from drrkhs.links import Link
 from drrkhs.losses import Loss, as_loss
 from drrkhs.rules import Rule
 from drrkhs.rules._select import as_rule
+from drrkhs.solvers._solver import Solver
 
 ITERATIONS = 1  # benchmarks/rules.py finds no gain from more, once the kernel is learnt
-SHAPING = "loss", "kernel", "lams", "rule", "iterations", "centers", "learn_kernel"
+SHAPING = (
+    "loss",
+    "kernel",
+    "lams",
+    "rule",
+    "iterations",
+    "centers",
+    "learn_kernel",
+    "solver",
+    "bridges",
+)
 
 
 class Given(TypedDict, total=False):
@@ -29,6 +40,8 @@ class Given(TypedDict, total=False):
     iterations: int | None
     centers: int | Data | None
     learn_kernel: bool | None
+    solver: Solver | None
+    bridges: int | None
     memory: int | None
     seed: int
     progress: bool | None
@@ -53,6 +66,10 @@ class Options:
         self.iterations = ITERATIONS if t is None else checks.count("iterations", t)
         self.centers, self.progress = given.get("centers"), given.get("progress")
         self.learn_kernel = kernel is None if learn_kernel is None else bool(learn_kernel)
+        self.solver, steps = given.get("solver"), given.get("bridges")
+        if self.solver is not None:
+            checks.instance("solver", self.solver, Solver, "solvers.Newton()")
+        self.bridges = None if steps is None else checks.count("bridges", steps)
         self.memory = None if memory is None else checks.count("memory", memory)
         self.seed = checks.count("seed", given.get("seed", 0), minimum=0)
         self.key = np.array([0, self.seed % 2**32], np.uint32)

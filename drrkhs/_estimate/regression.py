@@ -1,15 +1,19 @@
 """A kernel regression of an outcome, which makes a weighted mean doubly robust."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from drrkhs._core import Model
 from drrkhs._data import Encoding, Field, Sample
 from drrkhs._estimate.centers import choose_centers
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.tuning import CANDIDATE_ROWS, layout_of
-from drrkhs._learn import TableKernel, learn_outcome, most_rows
+from drrkhs._learn import Layout, TableKernel, learn_outcome, most_rows
 from drrkhs._util import compiled, kish_size, padded
+from drrkhs.kernels import Constant
+from drrkhs.losses import KuLSIF
 
 MOST_ROWS = 20_000  # on which the regression is fitted
 MOST_CENTERS = 1024
@@ -32,15 +36,34 @@ def predictions(
     misses along it is what would bias a mean.
     """
     x = np.c_[np.r_[seen.x, others], np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)].astype(others.dtype)
-    fitted = np.random.default_rng(options.seed).permutation(len(seen))[:MOST_ROWS]
+    layout = layout_of(replace(encoding, fields=(*encoding.fields, Field("", "number"))))
+    center, unit = np.median(y), np.ptp(y) or 1.0  # so that float32 keeps the detail
+    regression = regress(replace(seen, x=x[: len(seen)]), (y - center) / unit, layout, options)
+    values = np.array(regression.model.score(x), float)
+    values[regression.fitted] = regression.left_out
+    values = center + unit * values
+    if len(np.unique(y)) <= 2:  # a chance lies between the two outcomes
+        values = np.clip(values, y.min(), y.max())
+    return values[: len(seen)], values[len(seen) :]
+
+
+class Regression(NamedTuple):
+    model: Model  # whose score is the prediction
+    fitted: np.ndarray  # the rows that it was fitted on
+    left_out: np.ndarray  # the prediction at each, by a fit without that row or its group
+
+
+def regress(seen: Sample, y: np.ndarray, layout: Layout, options: Options) -> Regression:
+    x, fitted = seen.x, np.random.default_rng(options.seed).permutation(len(seen))[:MOST_ROWS]
     weights = seen.weights[fitted] * kish_size(seen.weights[fitted]) / seen.weights[fitted].sum()
     level = np.average(y[fitted], weights=weights)
     scale = np.sqrt(np.average((y[fitted] - level) ** 2, weights=weights))
     if np.ptp(y[fitted]) == 0:
-        return np.full(len(seen), y[fitted[0]]), np.full(len(others), y[fitted[0]])
+        return Regression(
+            Model(Constant(), x[:1], 0 * x[0, :1], level, KuLSIF()), fitted, y[fitted]
+        )
     targets = (y[fitted] - level) / scale
 
-    layout = layout_of(replace(encoding, fields=(*encoding.fields, Field("", "number"))))
     learnt = slice(most_rows(layout))
     labels, counts = (padded(each[learnt]).astype(x.dtype) for each in (targets, weights))
     kernel, noise = learn_outcome(
@@ -63,15 +86,9 @@ def predictions(
             residuals = _without_folds(*problem, codes % GROUP_FOLDS)
     best = np.argmin(weights @ residuals**2)
 
-    coefficients = whitening @ slopes[:, best]
-    blocks = np.array_split(x, 1 + len(x) // MOST_ROWS)
-    values = np.concatenate([_gram(kernel, block, centers) @ coefficients for block in blocks])
-    values -= middle @ slopes[:, best]
-    values[fitted] = targets - residuals[:, best]
-    values = level + scale * values
-    if len(np.unique(y)) == 2:  # a chance lies between the two outcomes
-        values = np.clip(values, y.min(), y.max())
-    return values[: len(seen)], values[len(seen) :]
+    coefficients = (scale * whitening @ slopes[:, best]).astype(x.dtype)
+    model = Model(kernel, centers, coefficients, level - scale * middle @ slopes[:, best], KuLSIF())
+    return Regression(model, fitted, y[fitted] - scale * residuals[:, best])
 
 
 def _gram(kernel: TableKernel, x: np.ndarray, centers: np.ndarray) -> np.ndarray:

@@ -7,8 +7,10 @@ from scipy.special import ndtri
 
 from drrkhs._core import Model, Path
 from drrkhs._data import Data, Encoding, Samples, as_table
+from drrkhs._estimate.bridged import Bridged
 from drrkhs._estimate.diagnostics import Diagnostics
-from drrkhs._estimate.encoded import Encoded
+from drrkhs._estimate.encoded import Encoded, EncodedChain
+from drrkhs._estimate.function import RawFunction
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.summary import Summary, fit_facts, summarize
 from drrkhs._util import checks
@@ -20,7 +22,8 @@ class Estimate:
 
     Attributes:
         path: The fits on the whole λ grid.
-        selection: The rule's choice from the path, with its reasons.
+        selection: The rule's choice from the path, with its reasons. With `bridges`, these two and
+            `lam` are those of the first step.
     """
 
     def __init__(
@@ -36,8 +39,17 @@ class Estimate:
 
     @property
     def model(self) -> Model:
-        """The chosen model, a pytree that acts on points from `transform`."""
-        return self.selection.model
+        """The chosen model, a pytree. It takes points from `transform`, and not raw rows."""
+        return self._encoded.model
+
+    def function(self) -> RawFunction:
+        """The log-ratio as a pure pytree function of numeric rows, in the columns' own units.
+
+        It takes shape (rows, columns), in the fitted order, and works under `jit`, `vmap` and
+        `grad`. It is not clipped. Well beyond the fitted rows, where `log_ratio` levels off, it
+        goes on in a straight line, so that its gradient does not vanish.
+        """
+        return RawFunction.of(self.model, self._encoded.encoding)
 
     @property
     def lam(self) -> float:
@@ -74,9 +86,13 @@ class Estimate:
         """What was fitted and how far to trust it. A notebook shows it as HTML."""
         inside = self._encoded
         is_time = [f.kind == "time" and not s for f in inside.encoding.fields for s in f.suffixes]
-        return summarize(
-            fit_facts(self.path, self.selection, inside.rule), self.diagnostics, is_time
-        )
+        facts = fit_facts(self.path, self.selection, inside.rule)
+        if isinstance(self.model, Bridged):
+            facts["bridges"] = (
+                f"{len(self.model.steps)} fitted steps, of which the first is described above. "
+                "Where only one sample has rows, the other is taken to have Gaussian tails"
+            )
+        return summarize(facts, self.diagnostics, is_time)
 
     def relevance(self) -> Any:
         """A table of each `column` and its `share` of the shift, the largest first.
@@ -98,3 +114,13 @@ class Estimate:
 def encoded(estimate: Estimate) -> Encoded:
     """The inside of the argument `estimate`."""
     return checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")._encoded
+
+
+def bridge(
+    first: Estimate, model: Bridged, steps: list[Encoded], inputs: tuple[Samples, Options] | None
+) -> Estimate:
+    """Make the estimate of a chain's first step into that of the whole chain."""
+    own = first._encoded
+    first._encoded = EncodedChain(own.fit, own.grid_size, own.rule, own.encoding, inputs, steps)
+    first._encoded.model = model
+    return first

@@ -70,13 +70,17 @@ def tune(
 
     arrays = *(padded(s.x) for s in sides), *(padded(s.weights).astype(dtype) for s in sides)
 
+    solver = options.solver
+    if solver is None and rows >= LONG_ROWS:
+        solver = ConjugateGradient(tolerance=LONG_TOLERANCE)
+
     def fitted(count: int) -> tuple[Path, Selection]:
         report(1)
         problem = assemble(
             arrays, kernel, options.loss, centers, _neutral_score(options.loss.link), options.key,
             count=count if centers is not None else min(count, len(arrays[0]) + len(arrays[1])),
             iterations=options.iterations, memory=options.memory,
-            solver=ConjugateGradient(tolerance=LONG_TOLERANCE) if rows >= LONG_ROWS else None,
+            solver=solver,
         )  # fmt: skip
         if samples.p.groups is not None:
             risk, places = problem.risk, in_problem(problem, *units.places(options.seed))

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from drrkhs import kernels, links, losses
+from drrkhs._core import Model
+from drrkhs._estimate import Gaussians
 from drrkhs._io.format1_kernel import Dictionary, LearntKernel, Views
 from drrkhs._learn import Columns, Layout, RowFeatures, Scales, TableKernel
 from drrkhs._util import replace
@@ -45,6 +47,8 @@ TYPES: dict[str, tuple[type, str]] = {
     "RowFeatures": (RowFeatures, "layout columns whitening mean scale variance"),
     "Layout": (Layout, "numbers flags fields"),
     "Columns": (Columns, "knots rises origins masses has_mass"),
+    "Model": (Model, "kernel centers coefficients offset loss"),
+    "Gaussians": (Gaussians, "numbers knots warped means whitenings sizes"),
 }
 # The plain records of a file. An attribute that is not listed here is not saved.
 RECORDS = {

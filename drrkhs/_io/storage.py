@@ -14,7 +14,7 @@ import numpy as np
 
 from drrkhs._core import Info, Model, Path, models_of
 from drrkhs._data import Encoding, Field, Fingerprint
-from drrkhs._estimate import Band, Diagnostics, Estimate, encoded
+from drrkhs._estimate import Band, Bridged, BridgedBand, Diagnostics, Estimate, bridge, encoded
 from drrkhs._io.damage import refuse_damage
 from drrkhs._io.schema import from_format_1, from_json, record, to_json
 from drrkhs.rules._select import Selection
@@ -114,7 +114,12 @@ def _arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
 
 def _contents(estimate: Estimate) -> dict[str, Any]:
     model, path, inside = estimate.model, estimate.path, encoded(estimate)
-    return {
+    band, bridges = inside.band, {}
+    if isinstance(model, Bridged):
+        band, *bands = band.steps
+        records = [record("band", each) for each in bands]
+        bridges["bridges"] = {"models": model.later, "bands": records, "gaussians": model.gaussians}
+    return bridges | {
         "fields": [record("field", field) for field in inside.encoding.fields],
         "named": inside.encoding.named,
         "library": inside.encoding.library,
@@ -128,7 +133,7 @@ def _contents(estimate: Estimate) -> dict[str, Any]:
         "info": record("info", path.info),
         "rule": inside.rule,
         "selection": record("selection", estimate.selection),
-        "band": record("band", inside.band),
+        "band": record("band", band),
         "diagnostics": record("diagnostics", estimate.diagnostics),
         "fingerprint_q": record("fingerprint", inside.fingerprint_q),
     }
@@ -147,8 +152,11 @@ def _estimate(saved: dict[str, Any], dtype: str) -> Estimate:
     if models.centers.shape[1] != len(encoding.labels):
         raise ValueError("its centres do not have its columns")
     estimate = Estimate(path, chosen, saved["rule"], encoding, None)
+    band: Band | BridgedBand = Band(**saved["band"])
+    if later := saved.get("bridges"):
+        bridge(estimate, Bridged.of(chosen.model, later["models"], later["gaussians"]), [], None)
+        band = BridgedBand(tuple(Band(**each) for each in (saved["band"], *later["bands"])))
     inside = encoded(estimate)
-    inside.diagnostics = Diagnostics(**saved["diagnostics"])
-    inside.band = Band(**saved["band"])
+    inside.diagnostics, inside.band = Diagnostics(**saved["diagnostics"]), band
     inside.fingerprint_q = Fingerprint(**saved["fingerprint_q"])
     return estimate

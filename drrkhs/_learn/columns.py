@@ -57,6 +57,20 @@ class Columns(Pytree):
         plain, normal = (self.origins[i] + jnp.sum(ramps * self.rises[i], axis=-1) for i in (0, 1))
         return plain, normal
 
+    def within_reach(self, x: Points) -> Points:
+        """The nearest points at which the views still have a slope."""
+        low, high = self.knots[:, 0], self.knots[:, -1]
+        margin = 0.99 * MARGIN * (high - low)
+        return jnp.clip(x, low - margin, high + margin)
+
+    def snapped(self, x: Points, origins: Array) -> Points:
+        """Values that are point masses but for rounding, made exact. They keep their gradient."""
+        fixed = lax.stop_gradient(x)
+        for masses, has_mass in zip(self.masses.T, self.has_mass.T, strict=True):
+            rounding = 4 * jnp.finfo(x.dtype).eps * (origins + jnp.abs(masses))
+            fixed = jnp.where((has_mass > 0) & (jnp.abs(fixed - masses) <= rounding), masses, fixed)
+        return fixed + (x - lax.stop_gradient(x))
+
     def spikes(self, x: Points) -> Array:
         """A flag for each point mass."""
         return (x[..., None] == self.masses) * self.has_mass

@@ -4,6 +4,7 @@ from drrkhs._util.arrays import (
     eigh,
     elementwise_grad,
     float_dtype,
+    interpolate,
     matmul,
     nan_unless,
     one_by_one_on_a_cpu,

@@ -1,7 +1,7 @@
 """Array arithmetic that holds up under every transformation and on every device."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Literal
 
 import jax
@@ -66,3 +66,9 @@ def padded(array: np.ndarray, mode: Literal["constant", "edge"] = "constant") ->
 def float_dtype(*arrays: ArrayLike) -> np.dtype:
     """The dtype to work in: that of the samples, and at least float32."""
     return jnp.promote_types(jnp.result_type(*arrays, float), jnp.float32)
+
+
+def interpolate(x: Array, knots: Array, values: Array) -> Array:
+    """Each column through its own points, which increase, and on in a straight line beyond them."""
+    line = partial(jnp.interp, left="extrapolate", right="extrapolate")
+    return jax.vmap(line, (1, 0, 0), 1)(x, knots, values)

@@ -2,5 +2,7 @@
 
 from drrkhs.divergences._dual import from_ratios
 from drrkhs.divergences._estimate import estimate
+from drrkhs.divergences._information import mutual_information
+from drrkhs.divergences._loss import loss
 
-__all__ = ["estimate", "from_ratios"]
+__all__ = ["estimate", "from_ratios", "loss", "mutual_information"]

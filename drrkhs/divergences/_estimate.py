@@ -10,9 +10,9 @@ import numpy.typing as npt
 from scipy.special import expit
 
 from drrkhs._data import Data, Samples, Units
-from drrkhs._estimate import FEWEST_ROWS, Given, Options, Overlap, cross_fit
+from drrkhs._estimate import FEWEST_ROWS, Given, Options, Overlap, cross_fit, with_bridges
 from drrkhs._learn import Prior
-from drrkhs._util import Function, Measurement, checks, kish_size, padded
+from drrkhs._util import Function, Measurement, checks, kish_size, padded, sum_of_means
 from drrkhs.divergences._dual import LARGEST, Phi, as_generator, dual, terms
 
 # Set with benchmarks/divergences.py.
@@ -21,6 +21,10 @@ HIDDEN_PARAMETERS = 9.0, 4.0  # a + b √columns: a shift of this many noise uni
 TAIL_ROWS = 20
 HEAVY_SHARE = 0.15  # of a mean, carried by the ratios beyond that many rows
 LOG_RATIOS = np.linspace(-12, 12, 481)
+BRIDGED = (
+    "The samples were bridged. Where only one has rows, the value is an extrapolation, which takes "
+    "the other to have Gaussian tails"
+)
 BELOW_ZERO = (
     "A divergence cannot be negative. The estimate is a lower bound plus noise, so it falls below "
     "0 when the samples are too alike to tell apart; the interval is clipped"
@@ -76,15 +80,37 @@ def estimate(
     samples = settings.prepare(
         x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
     )
+    if (settings := with_bridges(samples, settings)).bridges not in (None, 1):
+        settings.prior = Prior()  # between the samples, no held-out row judges a step
     held_out = cross_fit(
-        samples, settings, folds, lambda fit, x: fit.band.given_kernel(fit.fit.model, x, 1.0)
+        samples, settings, folds, lambda fit, x: fit.band.given_kernel(fit.model, x, 1.0)
     )
-    rows = _Rows(samples, np.hstack(held_out), 1 - 1 / folds)
-    results = {
-        name: rows.measure(name, f, _largest(named[name], f), confidence)
-        for name, f in generators.items()
-    }
+    rows, results = _Rows(samples, np.hstack(held_out), 1 - 1 / folds), {}
+    for name, f in generators.items():
+        if settings.bridges not in (None, 1) and named[name] in ("kl", "reverse_kl"):
+            side = int(named[name] == "reverse_kl")
+            results[name] = _plug_in(samples, side, held_out[side][1:], rows.notes, confidence)
+        else:
+            results[name] = rows.measure(name, f, _largest(named[name], f), confidence)
     return results if is_several else results.popitem()[1]
+
+
+def _plug_in(
+    samples: Samples, side: int, limits: np.ndarray, notes: list[str], confidence: float
+) -> Measurement:
+    """A KL divergence as one sample's mean log-ratio, from `limits` at one standard error.
+
+    The dual form's other mean rests on rows that samples so far apart do not have.
+    """
+    sample, codes = (samples.p, samples.q)[side], Units.of(samples.p, samples.q).of_row
+    codes = np.unique(np.split(codes, [len(samples.p)])[side], return_inverse=True)[1]
+    values = (-1) ** side * limits.mean(axis=0), sample.weights, codes
+    sampled = sum_of_means(jax.tree.map(padded, values))
+    error = np.average(limits[1] - limits[0], weights=sample.weights) / 2  # all rows share it
+    result = sampled._replace(variance=sampled.variance + error**2).measured(confidence)
+    low, high = (max(float(end), 0.0) for end in result.interval)
+    note = ". ".join([*notes, BRIDGED])
+    return Measurement(float(result.value), float(result.stderr), (low, high), note)
 
 
 def _terms(phi: Function, log_ratios: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from drrkhs.effects._propensity import TARGETS, Population, log_chances
 from drrkhs.effects._result import Effect
 from drrkhs.effects._study import Study
 from drrkhs.weights._balance import balance_columns
-from drrkhs.weights._remainder import truncated, unseen_variance
+from drrkhs.weights._remainder import thin_evidence, truncated, unseen_variance
 
 FEW_ROWS = 10  # an arm that its weights leave worth fewer cannot correct the regression
 ASSUMPTIONS = (
@@ -62,6 +62,9 @@ class Analysis:
         result = jax.tree.map(lambda v: self.scale * float(v), sampled.measured(confidence))
 
         warnings, weights = treated.warnings + control.warnings, treated.weights + control.weights
+        for each in (arm, 0):
+            name = f"In the arm {study.labels[each]!r}, y"
+            warnings += thin_evidence(name, study.y[study.arms == each])
         for warning in warnings:
             checks.warn(warning)
         what = f"The mean effect of {study.labels[arm]!r} against {study.labels[0]!r}, on {who}."

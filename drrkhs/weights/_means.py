@@ -26,7 +26,7 @@ from drrkhs._util import (
     sum_of_means,
 )
 from drrkhs._util.shapes import PerRow, PerRowLike
-from drrkhs.weights._remainder import truncated, unseen_variance
+from drrkhs.weights._remainder import thin_evidence, truncated, unseen_variance
 
 Outcomes = Float[ArrayLike, "rows *outcomes"]
 
@@ -63,8 +63,8 @@ def mean(
         **options: Those of `drrkhs.estimate`.
 
     Warns:
-        FitWarning: If the mean rests on extrapolation, or on a few heavy weights. The result's
-            `note` repeats it.
+        FitWarning: If the mean rests on extrapolation, on a few heavy weights, or on a handful of
+            outcomes. The result's `note` repeats it.
 
     Examples:
         >>> x_p, x_q = dr.datasets.gaussians(0.5).sample(200)
@@ -80,6 +80,8 @@ def mean(
     check_order("y_q", y_q, "x_q", index_of(x_q))
     checks.finite("y_q", given.reshape(len(given), -1), q.given_weights)
     outcomes = q.per_row(given.reshape(len(given), -1))
+    for warning in (thin := thin_evidence("y_q", outcomes)):
+        checks.warn(warning)
     center, scale = np.median(outcomes, axis=0), np.ptp(outcomes, axis=0) + np.finfo(float).tiny
     outcomes = (outcomes - center) / scale  # so that float32 keeps their detail
 
@@ -102,7 +104,7 @@ def mean(
         return (origin + scale * np.asarray(values, float)).reshape(given.shape[1:])[()]
 
     low, high = (restored(end, center) for end in result.interval)
-    note = " ".join([*samples.notes, *overlap.warnings])
+    note = " ".join([*samples.notes, *overlap.warnings, *thin])
     return Measurement(
         restored(result.value, center), restored(result.stderr, 0), (low, high), note
     )

@@ -7,6 +7,8 @@ from drrkhs.weights._importance import from_ratios
 
 # Set with benchmarks/coverage.py.
 HIDDEN_TERMS = 6.0  # along which both the ratio and the regression can be off by their noise
+FEWEST_OUTCOMES = 15
+FEWEST_EVENTS = 5
 
 
 def truncated(ratios: np.ndarray, weights: np.ndarray, rows_p: int) -> np.ndarray:
@@ -27,3 +29,15 @@ def unseen_variance(
     m, n = kish_size(weights_p), kish_size(weights_q)
     product = HIDDEN_TERMS * (1 / m + 1 / n) / n * np.var(y, axis=0)
     return product + gap**2 * np.var(residuals, axis=0)
+
+
+def thin_evidence(name: str, y: np.ndarray) -> list[str]:
+    """A warning if the rows may have missed what matters in the outcome, which no interval sees."""
+    varying = min(len(y) - np.unique(c, return_counts=True)[1].max() for c in np.atleast_2d(y.T))
+    if len(y) >= FEWEST_OUTCOMES and varying >= FEWEST_EVENTS:
+        return []
+    cause = "rows" if len(y) < FEWEST_OUTCOMES else f"rows, and all but {varying} have one value"
+    return [
+        f"{name} was seen on {len(y):,} {cause}. A rare value may not have shown up in them, so "
+        "the interval can be too narrow. Only more rows can tell."
+    ]

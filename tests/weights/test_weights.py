@@ -196,3 +196,10 @@ def test_a_mean_from_ten_rows_on_each_side_still_covers():
 def test_one_wild_ratio_cannot_carry_a_mean():
     weights = truncated(np.r_[1e6, np.ones(399)], np.ones(400), rows_p=100)
     assert (weights[0], weights.mean()) == pytest.approx((10, 1), 1e-4)
+
+
+@pytest.mark.parametrize(("rows", "events"), [(10, 5), (200, 0), (200, 3)])
+def test_a_mean_of_a_handful_of_outcomes_says_so(rows, events):
+    x_p, x_q = dr.datasets.gaussians(0.2).sample(rows)
+    with pytest.warns(dr.FitWarning, match="rare value"):
+        assert "rare value" in dr.weights.mean(x_p, x_q, 1.0 * (np.arange(rows) < events)).note
