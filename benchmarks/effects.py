@@ -102,7 +102,7 @@ def coverage(designs, draws):
 def main():
     draws = repetitions(__doc__, 200)
     kang_schafer(draws)
-    coverage(studies.DESIGNS, draws // 2)
+    coverage(studies.DESIGNS, draws // 8)
     acic_2016()
 
 

@@ -13,7 +13,7 @@ from scipy import special
 from scipy.spatial.distance import cdist
 
 from drrkhs._learn import radial_profile
-from drrkhs._util import Pytree, compiled, interpolate, matmul, padded, squared_distances
+from drrkhs._util import Pytree, compiled, interpolate, matmul, on_device, padded, squared_distances
 from drrkhs._util.shapes import Matrix, Points
 
 KNOTS = 65
@@ -41,7 +41,7 @@ class Scores(Pytree):
             spare = np.arange(1, 1 + KNOTS - len(kept)) * (1 + abs(values[-1]))
             knots[j] = np.r_[values[kept], values[-1] + spare]
             scores[j] = np.pad(means[kept], (0, len(spare)), "edge")
-        return cls(knots.astype(dtype), scores.astype(dtype))
+        return cls(*on_device(dtype, knots, scores))
 
     def __call__(self, x: Points) -> Points:
         return jnp.clip(interpolate(x, self.knots, self.scores), -FARTHEST, FARTHEST)
@@ -51,8 +51,8 @@ class Basis(Pytree):
     """Slopes; a curve of each column; curves of the distance from the centre; and a surface."""
 
     scores: Scores
-    whitening: Matrix
     radius: Scores
+    whitening: Matrix
     centers: Points
     unmixing: Matrix  # of the centres' kernel values, which makes their prior the kernel's
 
@@ -64,8 +64,9 @@ class Basis(Pytree):
         radius = Scores.of(_radii(z @ whitening, z, np), x.dtype)
         centers = np.random.default_rng(seed).choice(z, CENTERS) @ whitening
         among = radial_profile(4 * cdist(centers, centers, "sqeuclidean") / x.shape[1])
-        arrays = (each.astype(x.dtype) for each in (centers, inverse_root(among, 1e-3)))
-        return cls(scores, whitening.astype(x.dtype), radius, *arrays)
+        return cls(
+            scores, radius, *on_device(x.dtype, whitening, centers, inverse_root(among, 1e-3))
+        )
 
     def blocks(self, x: Points) -> list[Array]:
         z, width = self.scores(x), x.shape[1]

@@ -14,7 +14,7 @@ from scipy import linalg
 
 from drrkhs._dependence.basis import Basis, Scores, inverse_root, on_rows
 from drrkhs._dependence.paired import Paired
-from drrkhs._util import Pytree, matmul, one_blas_thread, static
+from drrkhs._util import Pytree, matmul, on_device, one_blas_thread, static
 from drrkhs._util.shapes import Matrix, Numbers, Points
 
 CURVED_PAIRS = 3  # the others are linear in the normal scores
@@ -41,14 +41,14 @@ class Canonical(Pytree):
     Attributes:
         correlations: Of each pair; 0 for an idle one.
         information: The copula's mutual information.
-        is_linear: Whether all are linear in the normal scores.
+        bent: The part of it from pairs that are not linear in the normal scores.
         curved: How many of the first pairs were free to be curves.
     """
 
     sides: tuple[Variates, ...]
     correlations: Numbers
     information: float
-    is_linear: bool
+    bent: float
     curved: int = static()
 
     @classmethod
@@ -77,16 +77,17 @@ class Canonical(Pytree):
         for basis, design, own in zip(bases, designs, slopes, strict=True):
             own = _uncorrelated(design.features, own)
             raw = (design.features + design.mean) @ own
-            sides.append(Variates(basis, own.astype(dtype), Scores.of(raw, dtype)))
+            sides.append(Variates(basis, on_device(dtype, own)[0], Scores.of(raw, dtype)))
             values.append(on_rows(Scores.__call__, sides[-1].scores, raw.astype(dtype)))
         u, v = values
         correlations = np.sum(u * v, 0) / np.sqrt(np.sum(u**2, 0) * np.sum(v**2, 0) + 1e-9)
         correlations = np.clip(correlations, 0, HIGHEST)
         # A pair that reuses a side's one column repeats what the earlier pairs hold.
         counted = correlations * (np.arange(count) < min(widths))
-        information = -np.log1p(-(counted**2)).sum() / 2
-        is_plain = all(np.all(_is_linear(d, s)) for d, s in zip(designs, slopes, strict=True))
-        return cls(tuple(sides), counted.astype(dtype), float(information), is_plain, found)
+        nats = -np.log1p(-(counted**2)) / 2
+        is_linear = np.logical_and(*map(_is_linear, designs, slopes))
+        bent = float(nats[~is_linear].sum())
+        return cls(tuple(sides), counted.astype(dtype), float(nats.sum()), bent, found)
 
 
 def copula_terms(correlations: Any, u: Any, v: Any) -> tuple[Any, Any, Any]:

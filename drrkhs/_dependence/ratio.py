@@ -9,6 +9,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import ndtr
 
 from drrkhs._core import Model, unclipped_log_ratio
 from drrkhs._data import Encoding, Field, Sample, Samples
@@ -52,7 +53,8 @@ class Description(Pytree):
         log_g = self.canonical.information + a + b + jnp.sum(w * second.variates, axis=1)
         u, v = (part.variates[:, : self.canonical.curved] for part in (first, second))
         residuals = second.place - first.place
-        columns = [jax.nn.log_sigmoid(log_g), u, v, u - v, first.own, second.own, residuals]
+        gaps = jnp.hstack([u - v, (ndtr(u) - ndtr(v))[:, :1]])
+        columns = [jax.nn.log_sigmoid(log_g), u, v, gaps, first.own, second.own, residuals]
         return jnp.column_stack(columns), jax.nn.softplus(log_g)
 
 

@@ -31,8 +31,10 @@ class Standardizer(Pytree):
                     f"function() takes numbers, but {name!r} is a {field.kind}. Convert it to "
                     "numbers before fitting."
                 )
-        numbers = np.transpose([(f.center, f.scale, f.fill - f.center) for f in encoding.fields])
-        return cls(*numbers, has_blanks=tuple(f.has_blanks for f in encoding.fields))
+        center, scale, fill = np.transpose(
+            [(f.center, f.scale, f.fill - f.center) for f in encoding.fields]
+        )
+        return cls(center, scale, fill, tuple(f.has_blanks for f in encoding.fields))
 
     def __call__(self, name: str, x: PointsLike) -> Points:
         if getattr(x, "columns", None) is not None:

@@ -12,8 +12,17 @@ from scipy.interpolate import make_interp_spline
 
 from drrkhs._data import Sample, Samples
 from drrkhs._estimate.tuning import layout_of
-from drrkhs._util import Pytree, compiled, interpolate, kish_size, map_rows, matmul, static
-from drrkhs._util.shapes import PerRow, Points
+from drrkhs._util import (
+    Pytree,
+    compiled,
+    interpolate,
+    kish_size,
+    map_rows,
+    matmul,
+    on_device,
+    static,
+)
+from drrkhs._util.shapes import Numbers, PerRow, Points
 
 SCORES = np.linspace(-3, 3, 25)  # of the knots of a column's warp
 WARP_ROWS = 2000  # of each sample
@@ -47,14 +56,14 @@ class Gaussians(Pytree):
             for x, side in zip(columns, sides, strict=True)
         ]
         arrays = knots, warped, *zip(*moments, strict=True)
-        return cls(numbers, *(np.array(each, samples.encoding.dtype) for each in arrays))
+        return cls(numbers, *on_device(samples.encoding.dtype, *arrays))
 
     def log_ratio(self, x: Points) -> PerRow:
         squares = _squared_radii(self, x)
         volumes = jnp.sum(jnp.log(jnp.diagonal(self.whitenings, axis1=1, axis2=2)), axis=1)
         return volumes[0] - volumes[1] + (squares[:, 1] - squares[:, 0]) / 2
 
-    def variance(self, x: Points) -> PerRow:
+    def variance(self, x: Numbers) -> PerRow:
         """Of `log_ratio`, from the noise in the means and the covariances."""
         return matmul(_squared_radii(self, x) ** 2 + len(self.numbers), 0.5 / self.sizes)
 
@@ -63,11 +72,11 @@ class Gaussians(Pytree):
         rng, sample = np.random.default_rng([seed, side]), (samples.p, samples.q)[side]
         pool = np.concatenate([samples.p.x, samples.q.x])
         x = np.where(rng.random((len(sample), 1)) < share, rng.choice(pool, len(sample)), sample.x)
-        knots, warped, numbers = np.asarray(self.knots), np.asarray(self.warped), list(self.numbers)
-        own = _on_host(sample.x[:, numbers], knots, warped) - self.means[side]
-        noise = rng.normal(size=own.shape) @ np.linalg.inv(self.whitenings[side])
-        mixed = self.means[side] + np.sqrt(1 - share) * own + np.sqrt(share) * noise
-        x[:, numbers] = _on_host(mixed, warped, knots)
+        numbers, mean = list(self.numbers), np.asarray(self.means)[side]
+        own = _on_host(sample.x[:, numbers], self.knots, self.warped) - mean
+        noise = rng.normal(size=own.shape) @ np.linalg.inv(np.asarray(self.whitenings)[side])
+        mixed = mean + np.sqrt(1 - share) * own + np.sqrt(share) * noise
+        x[:, numbers] = _on_host(mixed, self.warped, self.knots)
         return Sample.of(x, sample.weights, sample.groups)
 
 
@@ -88,7 +97,8 @@ def unseen_log_ratios(samples: Samples, folds: list[np.ndarray]) -> list[np.ndar
     for fold in np.unique(fold_of):
         fitted = Gaussians.of(samples.take(*(each != fold for each in folds)))
         z = _on_host(x[fold_of == fold][:, list(fitted.numbers)], fitted.knots, fitted.warped)
-        for sign, mean, whitening in zip((1, -1), fitted.means, fitted.whitenings, strict=True):
+        means, whitenings = np.asarray(fitted.means), np.asarray(fitted.whitenings)
+        for sign, mean, whitening in zip((1, -1), means, whitenings, strict=True):
             squares = np.sum(((z - mean) @ whitening) ** 2, axis=1)
             values[fold_of == fold] += sign * (np.log(np.diag(whitening)).sum() - squares / 2)
     return np.split(values, [len(samples.p)])
@@ -114,7 +124,7 @@ def _warps(sides: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     before, after = (
         sum(map(misfit, each)) for each in (sides, [_on_host(x, knots, plain) for x in sides])
     )
-    return np.where((WARP_GAIN * after < before)[:, None], knots, plain), plain
+    return np.where(np.c_[WARP_GAIN * after < before], knots, plain), plain
 
 
 def _moments(z: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

@@ -1,7 +1,7 @@
 """A kernel regression of an outcome, which makes a weighted mean doubly robust."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from drrkhs._estimate.centers import choose_centers
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.tuning import CANDIDATE_ROWS, layout_of
 from drrkhs._learn import Layout, TableKernel, learn_outcome, most_rows
-from drrkhs._util import compiled, kish_size, padded
-from drrkhs.kernels import Constant
+from drrkhs._util import compiled, kish_size, on_device, padded
+from drrkhs.kernels import Constant, Kernel
 from drrkhs.losses import KuLSIF
 
 MOST_ROWS = 20_000  # on which the regression is fitted
@@ -20,6 +20,9 @@ MOST_CENTERS = 1024
 GROUP_FOLDS = 10
 PENALTIES = 2.0 ** np.arange(-7, 6)  # times the one that the kernel was learnt for
 LOG_CLIP = 5.0
+FARTHEST_MOVE = (
+    1.5  # of a prediction once its row is left out, in the outcome's standard deviations
+)
 
 
 def predictions(
@@ -40,7 +43,9 @@ def predictions(
     center, unit = np.median(y), np.ptp(y) or 1.0  # so that float32 keeps the detail
     regression = regress(replace(seen, x=x[: len(seen)]), (y - center) / unit, layout, options)
     values = np.array(regression.model.score(x), float)
-    values[regression.fitted] = regression.left_out
+    # Left out, an outlying row is predicted wildly, and it is also the one with a large ratio.
+    own, reach = values[regression.fitted], FARTHEST_MOVE * np.std(y) / unit
+    values[regression.fitted] = np.clip(regression.left_out, own - reach, own + reach)
     values = center + unit * values
     if len(np.unique(y)) <= 2:  # a chance lies between the two outcomes
         values = np.clip(values, y.min(), y.max())
@@ -59,9 +64,8 @@ def regress(seen: Sample, y: np.ndarray, layout: Layout, options: Options) -> Re
     level = np.average(y[fitted], weights=weights)
     scale = np.sqrt(np.average((y[fitted] - level) ** 2, weights=weights))
     if np.ptp(y[fitted]) == 0:
-        return Regression(
-            Model(Constant(), x[:1], 0 * x[0, :1], level, KuLSIF()), fitted, y[fitted]
-        )
+        flat = _model(Constant(), x[:1], [0], level)
+        return Regression(flat, fitted, y[fitted])
     targets = (y[fitted] - level) / scale
 
     learnt = slice(most_rows(layout))
@@ -86,9 +90,17 @@ def regress(seen: Sample, y: np.ndarray, layout: Layout, options: Options) -> Re
             residuals = _without_folds(*problem, codes % GROUP_FOLDS)
     best = np.argmin(weights @ residuals**2)
 
-    coefficients = (scale * whitening @ slopes[:, best]).astype(x.dtype)
-    model = Model(kernel, centers, coefficients, level - scale * middle @ slopes[:, best], KuLSIF())
+    coefficients, offset = (
+        scale * whitening @ slopes[:, best],
+        level - scale * middle @ slopes[:, best],
+    )
+    model = _model(kernel, centers, coefficients, offset)
     return Regression(model, fitted, y[fitted] - scale * residuals[:, best])
+
+
+def _model(kernel: Kernel, centers: np.ndarray, coefficients: Any, offset: float) -> Model:
+    at, slopes, level = on_device(centers.dtype, centers, coefficients, offset)
+    return Model(kernel, at, slopes, level, KuLSIF())
 
 
 def _gram(kernel: TableKernel, x: np.ndarray, centers: np.ndarray) -> np.ndarray:

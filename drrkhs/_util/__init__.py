@@ -7,6 +7,7 @@ from drrkhs._util.arrays import (
     interpolate,
     matmul,
     nan_unless,
+    on_device,
     one_by_one_on_a_cpu,
     padded,
     safe_sqrt,

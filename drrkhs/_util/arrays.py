@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from drrkhs._util import devices
 
@@ -72,3 +72,8 @@ def interpolate(x: Array, knots: Array, values: Array) -> Array:
     """Each column through its own points, which increase, and on in a straight line beyond them."""
     line = partial(jnp.interp, left="extrapolate", right="extrapolate")
     return jax.vmap(line, (1, 0, 0), 1)(x, knots, values)
+
+
+def on_device(dtype: DTypeLike, *arrays: Any) -> list[Array]:
+    """Arrays from the host. They are cast there, which compiles nothing."""
+    return [jax.device_put(np.asarray(array, dtype)) for array in arrays]

@@ -1,5 +1,7 @@
 """Random keys of one kind, so that a draw does not depend on the caller's default generator."""
 
+from typing import Any
+
 import jax
 from jax import Array
 
@@ -12,6 +14,7 @@ def as_key(key: RandomKey | int | None = None) -> Array:
     """From a key of any kind, typed or raw, or from a seed. None is the seed 0."""
     if key is None or isinstance(key, int):
         return jax.random.key(key or 0, impl=THREEFRY)
-    is_typed = jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
-    words = jax.random.key_data(key) if is_typed else key
+    words: Any = key
+    if jax.dtypes.issubdtype(words.dtype, jax.dtypes.prng_key):
+        words = jax.random.key_data(words)
     return jax.random.wrap_key_data(words[:2], impl=THREEFRY)

@@ -16,7 +16,7 @@ CENTERS = 256
 MISMATCHES = 40_000  # in each fold, or two for each row
 PARAMETERS = 10.0, 2.0  # a + b · columns: each costs the bound half a nat over the fitted rows
 MISSED_SHARE = 0.03
-SHAPE_GAIN = 0.02  # nats that the fit adds to a Gaussian copula before the shape counts as another
+SHAPE_GAIN = 0.02  # nats beyond a Gaussian copula, from which the shape counts as another
 
 
 def mutual_information(
@@ -57,19 +57,15 @@ def mutual_information(
         raise ValueError(
             f"folds is {count}, for {units} rows or groups. Pass at most {units // 4}."
         )
-    fold_of, terms, noise, is_linear = (
-        rows.folds(count, settings.seed),
-        np.zeros((2, len(rows))),
-        0.0,
-        True,
-    )
+    fold_of, terms = rows.folds(count, settings.seed), np.zeros((2, len(rows)))
+    noise = bent = 0.0
     for fold in range(count):
         ratio = fit_ratio(rows.take(fold_of != fold), settings)
         terms[:, fold_of == fold], variance = _bound(
             ratio, rows.take(fold_of == fold), settings.seed
         )
         noise += variance / count**2
-        is_linear &= ratio.description.canonical.is_linear
+        bent += ratio.description.canonical.bent / count
 
     sampled = sum_of_means(jax.tree.map(padded, (terms[0], np.ones(len(rows)), rows.units)))
     value, widths = float(sampled.value), [side.shape[1] for side in rows.sides]
@@ -80,11 +76,12 @@ def mutual_information(
     result = sampled._replace(variance=sampled.variance + noise + gap**2 / 16).measured(confidence)
     margin = float(result.interval[1]) - value
 
-    is_gaussian = is_linear and value - terms[1].mean() < SHAPE_GAIN
+    other_shape = bent + min(value, value - terms[1].mean())
     causes = {
         f"{len(rows):,} rows can hardly show more": value > np.log(fitted) / 2,
-        "the dependence is not that of a Gaussian copula, and in several columns a fit can miss "
-        "some of it": sum(widths) > 2 and not is_gaussian,
+        "the dependence is not that of a Gaussian copula, and a fit can miss some of it": (
+            other_shape > SHAPE_GAIN + PARAMETERS[0] / fitted
+        ),
         "the rows are few for so many columns": fitted < 20 * sum(widths),
     }
     note = ""

@@ -22,11 +22,11 @@ from drrkhs.losses import Logistic
 from drrkhs.solvers._objective import Risk, noise_level
 
 # Set with benchmarks/generators.py, on targets other than those that it reports.
-CENTERS = 128
-WIDTHS = 1.0, 0.25, 0.06  # as shares of the samples' own size
-PENALTY = 4.0  # times the noise level
+CENTERS = 64
+WIDTH = 0.25  # as a share of the samples' own size
+PENALTY = 64.0  # times the noise level
 DIRECTIONS = 8
-TRANSPORT = 1.0
+TRANSPORT = 0.1
 
 
 def loss(
@@ -40,9 +40,9 @@ def loss(
 ) -> Scalar:
     """A scalar whose descent, in either sample, brings the two together. A pure function.
 
-    It is the divergence at a ratio fitted to these rows, plus a sliced energy distance. The first
-    sees fine detail, but is flat once the samples are apart; the second grows with any gap. The
-    kernel's widths and λ follow the samples' spreads and sizes, and carry no derivative. To
+    It is the logarithm of the divergence at a ratio fitted to these rows, in units of their noise,
+    plus a sliced energy distance. The first sees fine detail, and the second any gap. The
+    kernel's width and λ follow the samples' spreads and sizes, and carry no derivative. To
     measure a divergence, call `estimate`.
 
     Args:
@@ -66,12 +66,11 @@ def loss(
     return _loss(checks.samples(x_p, x_q, weights_p, weights_q), as_generator(phi), as_key(key))
 
 
-class _Multiscale(Kernel):
-    """A constant and a Cauchy kernel at each of the `WIDTHS`, from one matrix of distances."""
+class _Cauchy(Kernel):
+    """Its long tail reaches rows that have strayed. A constant is added."""
 
     def gram(self, xs: Points, ys: Points) -> Gram:
-        squares = squared_distances(xs, ys)
-        return 1 + sum(1 / (1 + squares / width**2) for width in WIDTHS)
+        return 1 + 1 / (1 + squared_distances(xs, ys) / WIDTH**2)
 
 
 @compiled
@@ -82,13 +81,16 @@ def _loss(samples: CheckedSamples, phi: Function, key: RandomKey) -> Scalar:
     x, keys = (x - origin) / unit, jax.random.split(key)
 
     problem = assemble(
-        (x_p, x_q, *samples[2:]), _Multiscale(), Logistic(), None, 0.0, keys[0],
+        (x_p, x_q, *samples[2:]), _Cauchy(), Logistic(), None, 0.0, keys[0],
         count=min(CENTERS, len(x)), iterations=1, solver=None, memory=None,
     )  # fmt: skip
-    lam = lax.stop_gradient(PENALTY * noise_level(*risk.sizes))
-    gain, cost = terms(phi, solve(problem, lam[None])[0].model(x))
+    noise = lax.stop_gradient(noise_level(*risk.sizes))
+    gain, cost = terms(phi, solve(problem, PENALTY * noise[None])[0].model(x))
     divergence = 2 * matmul(risk.weights, jnp.where(risk.labels > 0, gain, -cost))
-    return divergence + TRANSPORT * _sliced_energy(x, 2 * risk.weights * risk.labels, keys[1])
+    energy = _sliced_energy(x, 2 * risk.weights * risk.labels, keys[1])
+    # The logarithm keeps the gradient's size as the samples close in. Without it, an optimiser
+    # that remembers its first, large gradients all but stops.
+    return jnp.log1p(jnp.maximum(divergence + TRANSPORT * energy, 0) / noise) + energy
 
 
 def _origin_and_unit(x: Points, risk: Risk) -> tuple[Array, Array]:
@@ -98,7 +100,9 @@ def _origin_and_unit(x: Points, risk: Risk) -> tuple[Array, Array]:
     """
     shares = 2 * risk.weights * jnp.stack([risk.labels > 0, risk.labels < 0])
     means = x[0] + matmul(shares, x - x[0])
-    variances = matmul(risk.weights, (x - jnp.where(risk.labels[:, None] > 0, *means)) ** 2)
+    variances = matmul(
+        risk.weights, (x - jnp.where(risk.labels[:, None] > 0, means[0], means[1])) ** 2
+    )
     # A column that hardly varies must not be blown up to the size of the others.
     variances += 1e-4 * jnp.median(variances) + 1e-10 * (means[0] - means[1]) ** 2
     return means.mean(axis=0), jnp.sqrt(jnp.where(variances > 0, variances, 1) * x.shape[1])

@@ -47,7 +47,7 @@ def test_blackjax_samples_the_posterior(ratio):
 
 def test_drawn_pairings_stand_for_all_pairings_across_units():
     u, v, units = THETA[:300, None], (THETA + NOISE)[:300, None] / 2**0.5, np.arange(300) // 3
-    copula = Canonical((), np.array([0.9]), -np.log(1 - 0.81) / 2, True, 1)
+    copula = Canonical((), np.array([0.9]), -np.log(1 - 0.81) / 2, 0.0, 1)
     joint = stats.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]]).pdf(
         np.dstack(np.meshgrid(u, v, indexing="ij"))
     )

@@ -27,7 +27,8 @@ def test_a_monotone_change_changes_nothing():
 
 def test_a_dependence_without_correlation_is_found():
     y = np.sign(NOISE[::-1]) * np.exp(X + NOISE)
-    assert information(X, y).value == pytest.approx(np.log(2) / 2, abs=0.1)
+    with pytest.warns(dr.FitWarning, match="Gaussian copula"):
+        assert information(X, y).value == pytest.approx(np.log(2) / 2, abs=0.1)
 
 
 def test_a_rotation_changes_little():

@@ -203,3 +203,12 @@ def test_a_mean_of_a_handful_of_outcomes_says_so(rows, events):
     x_p, x_q = dr.datasets.gaussians(0.2).sample(rows)
     with pytest.warns(dr.FitWarning, match="rare value"):
         assert "rare value" in dr.weights.mean(x_p, x_q, 1.0 * (np.arange(rows) < events)).note
+
+
+def test_an_outlying_responder_cannot_carry_a_mean():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(1000, 2))
+    responded = rng.random(1000) < 1 / (1 + np.exp(z[:, 0]))
+    z[0], responded[0] = (5, -3), True
+    x, y = np.c_[np.exp(z[:, 0]), z[:, 1] / (1 + np.exp(z[:, 0]))], z @ [2, 1]
+    assert dr.weights.mean(x, x[responded], y[responded]).value == pytest.approx(y.mean(), abs=0.2)
