@@ -60,7 +60,8 @@ def test_the_steps_correct_what_the_gaussians_miss(steps):
     x_p, x_q = rng.choice([-1, 1], 500) + 0.35 * rng.normal(size=500), rng.normal(size=500)
     at = np.array([-1.0, 0.0, 1.0])
     true = np.log(stats.norm.pdf(at, [[-1], [1]], 0.35).mean(axis=0)) - stats.norm.logpdf(at)
-    np.testing.assert_allclose(dr.estimate(x_p, x_q, bridges=steps).log_ratio(at), true, atol=0.7)
+    errors = dr.estimate(x_p, x_q, bridges=steps).log_ratio(at) - true
+    assert np.all(np.abs(errors) < 0.5 * np.abs(true))  # the two Gaussians alone give about 0
 
 
 def test_samples_that_overlap_are_fitted_directly():

@@ -34,9 +34,11 @@ def test_descent_finds_the_mean_and_the_spread():
 
 def test_units_and_rows_without_weight_do_not_matter():
     weights, loss = 1.0 * (np.arange(100) > 0), jax.jit(dr.divergences.loss)
-    plain = loss(X_P + 1, X_Q, weights_p=weights)
+    plain = float(loss(X_P + 1, X_Q, weights_p=weights))
     unit, broken = np.array([1e3, 30]), np.where(weights[:, None] > 0, X_P + 1, np.nan)
-    assert loss(unit * broken + 7, unit * X_Q + 7, weights_p=weights) == pytest.approx(plain, 0.01)
+    np.testing.assert_allclose(
+        loss(unit * broken + 7, unit * X_Q + 7, weights_p=weights), plain, 0.01
+    )
     assert plain > 3 * abs(loss(X_P, X_Q, weights_p=weights))
     assert np.isfinite(jax.grad(loss)(broken, X_Q, weights_p=weights)).all()
     assert np.isnan(loss(broken, X_Q, weights_p=weights + 1))
