@@ -22,6 +22,7 @@ ROUNDS = 8
 CLEAR = 3.0  # standard errors of a correlation on held-out rows
 LINEAR_SHARE = 0.95
 HIGHEST = 0.9995
+ROWS_FOR_A_DEGREE = 100, 300, 1000, 3000
 
 
 class Variates(Pytree):
@@ -116,7 +117,10 @@ class _Design:
     def without(self, variates: np.ndarray) -> "_Design":
         z = variates / (variates.std(axis=0) + 1e-12)
         curves = np.exp(-(((z[..., None] - np.linspace(-3, 3, 10)) / 0.9) ** 2)).reshape(len(z), -1)
-        products = [a * b for a, b in combinations(z.T, 2)]
+        # Products of correlated variates are correlated too, and would pass for a new pair.
+        degree = 2 + np.searchsorted(ROWS_FOR_A_DEGREE, len(z))
+        powers = [(i, j) for i in range(1, degree) for j in range(1, degree + 1 - i)]
+        products = [a**i * b**j for a, b in combinations(z.T, 2) for i, j in powers]
         known = np.column_stack([np.ones(len(z)), z, z**2, curves, *products])
         known = known @ inverse_root(known.T @ known, 1e-6)
         left = self.features - known @ (known.T @ self.features)
@@ -125,15 +129,20 @@ class _Design:
 
 def _curved_pair(designs: list[_Design], is_held: np.ndarray) -> list[np.ndarray] | None:
     """The next pair's slopes, or None if held-out rows do not bear it out."""
-    features = np.hstack([design.left for design in designs])
     owners = [design.blocks for design in designs]
-    held, seen = features[is_held], features[~is_held]
-    gram, cut = seen.T @ seen, len(owners[0])
-    slopes = _alternate(gram, owners, len(seen), None)
-    u, v = held[:, :cut] @ slopes[0], held[:, cut:] @ slopes[1]
-    if u @ v <= CLEAR * np.sqrt((u @ u) * (v @ v) / len(held)):
+    gram = _gram(designs, ~is_held)
+    slopes = _alternate(gram, owners, np.count_nonzero(~is_held), None)
+    u, v = (design.left[is_held] @ own for design, own in zip(designs, slopes, strict=True))
+    if u @ v <= CLEAR * np.sqrt(np.sum((u * v) ** 2)):
         return None
-    return _alternate(gram + held.T @ held, owners, len(features), slopes)
+    return _alternate(gram + _gram(designs, is_held), owners, len(is_held), slopes)
+
+
+def _gram(designs: list[_Design], rows: np.ndarray) -> np.ndarray:
+    """A function pays for all of its variance, and gains only by what earlier pairs have left."""
+    x, y = (design.features[rows] for design in designs)
+    cross = designs[0].left[rows].T @ designs[1].left[rows]
+    return np.block([[x.T @ x, cross], [cross.T, y.T @ y]])
 
 
 def _alternate(

@@ -76,7 +76,8 @@ def mutual_information(
     result = sampled._replace(variance=sampled.variance + noise + gap**2 / 16).measured(confidence)
     margin = float(result.interval[1]) - value
 
-    other_shape = bent + min(value, value - terms[1].mean())
+    beyond_copula = value - terms[1].mean()
+    other_shape = max(bent + min(value, beyond_copula), -beyond_copula - gap - margin)
     causes = {
         f"{len(rows):,} rows can hardly show more": value > np.log(fitted) / 2,
         "the dependence is not that of a Gaussian copula, and a fit can miss some of it": (

@@ -12,7 +12,7 @@ import pytest
 from scipy import sparse
 
 import drrkhs as dr
-from drrkhs._data.preparation import prepare
+from drrkhs._estimate import Options
 
 RNG = np.random.default_rng(0)
 NUMBERS = np.where(np.arange(60) % 7 == 0, np.nan, RNG.normal(37, 2, 60).round(1))
@@ -26,9 +26,7 @@ MATRIX = RNG.normal(size=(60, 2)) * (RNG.random((60, 2)) < 0.8)
 
 
 def encoded(x_p, x_q, weights_q=None):
-    samples = prepare(
-        x_p, x_q, (None, weights_q), *[(None, None)] * 2, center=True, scale=True, fewest=2
-    )
+    samples = Options({}).prepare(x_p, x_q, (None, weights_q), (None, None), (None, None))
     return np.stack([samples.p.x, samples.q.x])
 
 

@@ -128,7 +128,10 @@ def test_relevance_is_a_table_of_the_users_kind(clean):
 
 def test_a_category_in_one_sample_only_is_reported():
     x_p = P.replace({"town": {"c": "d"}})
-    with pytest.warns(dr.FitWarning, match="'town' has categories in x_. only"):
+    with (
+        pytest.warns(dr.FitWarning, match="overlap too little"),
+        pytest.warns(dr.FitWarning, match="'town' has categories in x_. only"),
+    ):
         estimate = dr.estimate(x_p, Q)
     assert "in x_p only: 'd'" in estimate.summary()
     assert estimate(Q[Q["town"] == "c"]).max() < 0.2

@@ -4,6 +4,8 @@ import pytest
 from scipy import stats
 
 import drrkhs as dr
+from drrkhs._dependence import Paired
+from drrkhs._dependence.canonical import Canonical
 
 information = dr.divergences.mutual_information
 X, NOISE = np.random.default_rng(0).normal(size=(2, 800))
@@ -69,3 +71,12 @@ def test_more_information_than_the_rows_can_show_is_called_a_lower_bound():
 def test_rows_that_cannot_be_paired_are_refused(x, y, message):
     with pytest.raises(ValueError, match=message):
         information(x, y)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_product_of_two_pairs_is_not_taken_for_a_third(seed):
+    x, noise = np.random.default_rng(seed).normal(size=(2, 5000, 5))
+    y = noise + np.array([1.5, 1.5, 0, 0, 0]) * x
+    copula = Canonical.of(Paired.of({"x": x, "y": y}, None, ranked=True), seed=0)
+    assert copula.bent < 0.05
+    assert copula.information == pytest.approx(np.log(1 + 1.5**2), abs=0.07)
