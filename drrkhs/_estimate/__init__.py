@@ -10,7 +10,6 @@ from drrkhs._estimate.function import RawFunction, Standardizer
 from drrkhs._estimate.gaussians import Gaussians
 from drrkhs._estimate.options import Given, Options
 from drrkhs._estimate.overlap import Overlap
-from drrkhs._estimate.pooled_test import MOST_POOLED, can_pool, pooled_test
 from drrkhs._estimate.regression import predictions, regress
 from drrkhs._estimate.result import Estimate, bridge, encoded
 from drrkhs._estimate.tuning import layout_of

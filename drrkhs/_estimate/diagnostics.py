@@ -11,12 +11,13 @@ from drrkhs import links
 from drrkhs._data import Encoding, Samples, Units
 from drrkhs._estimate.overlap import Overlap
 from drrkhs._estimate.pareto import reliable_index, tail_index
-from drrkhs._estimate.pooled_test import can_pool, pooled_test
+from drrkhs._pooled import PooledTest
 from drrkhs._util import kish_size
 
 FLAT_LOG_RATIO = 0.05  # as a root mean square
 FLOORED_LIMIT = 0.01
 TEST_LEVEL, TEST_RESAMPLES = 0.05, 199
+TEST_ROWS, TEST_COLUMNS = 10_000, 500  # past these, a summary would wait for its test
 IMBALANCE_LIMIT = 0.1
 DRIVER_ROWS = 256
 DRIVER_FIELDS = 100
@@ -103,7 +104,7 @@ def diagnose(
     spread = common_spread((mean_p, mean_q), (variance_p, variance_q))
     before, after, unseen = (mean_p - np.array([mean_q, mean_weighted, mean_unseen])) / spread
     is_flat = np.mean(np.r_[log_ratio(p.x), log_ratios_q] ** 2) < FLAT_LOG_RATIO**2
-    is_tested = is_flat and can_pool(samples)
+    is_tested = is_flat and len(p) + len(q) <= TEST_ROWS and p.x.shape[1] <= TEST_COLUMNS
     overlap = Overlap.of(p.weights, unseen_p, unseen_q)
     figures = Diagnostics(
         rows_p=len(p),
@@ -127,7 +128,7 @@ def diagnose(
         head_counts=(p.head_count, q.head_count),
         imbalance_unseen=unseen,
         floored=float(np.mean(ratios <= 1.001 * links.FLOOR)),
-        pvalue=pooled_test(samples, TEST_RESAMPLES, 0)[1] if is_tested else None,
+        pvalue=PooledTest.of(samples, TEST_RESAMPLES, 0).pvalue if is_tested else None,
         groups=None if apart.p.groups is None else tuple(units.counts.tolist()),
         design_effect=units.design_effect(),
         is_nested=apart is not samples,

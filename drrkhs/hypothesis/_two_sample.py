@@ -9,17 +9,8 @@ import numpy as np
 import numpy.typing as npt
 
 from drrkhs._data import Data, Sample, Units
-from drrkhs._estimate import (
-    FEWEST_ROWS,
-    MOST_POOLED,
-    Estimate,
-    Given,
-    Options,
-    can_pool,
-    encoded,
-    hold_out,
-    pooled_test,
-)
+from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, encoded, hold_out
+from drrkhs._pooled import MOST_CELLS, MOST_COLUMNS, MOST_ROWS, PooledTest, can_pool
 from drrkhs._util import as_key, checks, padded
 from drrkhs.hypothesis._pvalues import multiplied, permuted, unrounded
 
@@ -66,8 +57,9 @@ def two_sample_test(
         x_q: The other.
         weights_p, weights_q, counts_p, counts_q, groups_p, groups_q: As in `drrkhs.estimate`.
         method: "pooled" uses all rows: its statistic is the evidence for a shift, averaged over
-            many least-squares ratio fits. It takes up to 10,000 rows and 500 columns, and is then
-            the default. "held_out" runs `estimate` on half of the rows, and scores the other half.
+            many least-squares ratio fits. It is the default up to its limit of 250,000 rows, 2000
+            columns and 10⁷ cells, to which a far larger sample is thinned. "held_out" runs
+            `estimate` on half of the rows, and scores the other half.
         resamples: The permutations or bootstrap draws, at most 20,000.
         **options: Those of `drrkhs.estimate`. One that shapes the fit needs "held_out"; with no
             `method` it gets that, and a warning.
@@ -84,14 +76,14 @@ def two_sample_test(
     )
     if method == "pooled" and not can_pool(samples):
         raise ValueError(
-            f'method is "pooled", which takes at most {MOST_POOLED[0]:,} rows and '
-            f'{MOST_POOLED[1]} encoded columns. Pass method="held_out".'
+            f'method is "pooled", which takes at most {MOST_ROWS:,} rows, {MOST_COLUMNS:,} encoded '
+            f'columns and {MOST_CELLS:,} cells. Pass method="held_out".'
         )
     if method != "held_out" and can_pool(samples):
         if not settings.shaping:
-            statistic, pvalue = pooled_test(samples, resamples, settings.seed)
-            reference = _reference(Units.of(samples.p, samples.q))
-            return TwoSampleTest(statistic, pvalue, f"log Bayes factor; {reference}")
+            test = PooledTest.of(samples, resamples, settings.seed)
+            method_used = f"log Bayes factor; {_reference(Units.of(samples.p, samples.q))}"
+            return TwoSampleTest(float(test.overall[0]), test.pvalue, method_used)
         cause = f'{" and ".join(settings.shaping)} would shape a fit, which only "held_out" makes'
         if method == "pooled":
             raise ValueError(f'method is "pooled", but {cause}. Change one of them.')

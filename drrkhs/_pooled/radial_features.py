@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import special, stats
 from scipy.spatial.distance import cdist
 
 from drrkhs._learn import Columns, radial_profile
@@ -26,6 +27,11 @@ def views_of(columns: Columns, x: np.ndarray) -> np.ndarray:
     )
 
 
+def normal_scores(x: np.ndarray) -> np.ndarray:
+    """The normal quantile of each value's rank in its column. Ties share their mean rank."""
+    return special.ndtri((stats.rankdata(x, axis=0) - 0.5) / len(x))
+
+
 _fit_columns = compiled(Columns.of, static_argnames=["ramps"])
 _views = compiled(Columns.views)
 
@@ -45,8 +51,9 @@ class RadialFeatures:
         return cls(centers, sharpness, np.linalg.inv(root).T)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        squares = self.sharpness**2 * cdist(points, self.centers, "sqeuclidean")
-        return radial_profile(squares) @ self.whitening
+        x, centers = self.sharpness * points, self.sharpness * self.centers
+        squares = np.sum(x**2, axis=1)[:, None] - x @ (2 * centers.T) + np.sum(centers**2, axis=1)
+        return radial_profile(squares.astype(np.float32)) @ self.whitening.astype(np.float32)
 
 
 def spread_out(x: np.ndarray, count: int) -> np.ndarray:
