@@ -23,6 +23,7 @@ nav:
   - inputs.md
   - weighting.md
   - applications.md
+  - drift.md
   - uncertainty.md
   - transformations.md
   - scale.md

@@ -6,6 +6,7 @@ from types import ModuleType
 from drrkhs import (
     datasets,
     divergences,
+    drift,
     effects,
     hypothesis,
     kernels,
@@ -47,6 +48,7 @@ __all__ = [
     "conditional",
     "datasets",
     "divergences",
+    "drift",
     "effective_dimension",
     "effects",
     "estimate",

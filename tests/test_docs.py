@@ -35,6 +35,7 @@ PUBLIC_FUNCTIONS = {
     for module in (
         dr,
         dr.effects,
+        dr.drift,
         dr.weights,
         dr.divergences,
         dr.hypothesis,

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from drrkhs._data.cells import Column
-from drrkhs._data.fields import Field, category_field, common_kind, number_field
+from drrkhs._data.fields import Apart, Field, category_field, common_kind, number_field
 from drrkhs._data.tables import Data, Table, read
 
 MAX_COLUMNS = 20_000
@@ -38,6 +38,11 @@ class Encoding:
         """The encoded columns of each field."""
         ends = np.cumsum([field.width for field in self.fields])
         return [slice(end - field.width, end) for field, end in zip(self.fields, ends, strict=True)]
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The field of each encoded column."""
+        return np.repeat(np.arange(len(self.fields)), [field.width for field in self.fields])
 
     def read(self, argument: str, data: Data) -> Table:
         return read(argument, data, [field.name for field in self.fields] if self.named else None)
@@ -158,6 +163,8 @@ def _one_sided_blanks(name: Hashable, sides: list[Column]) -> list[str]:
     if blank[0] == blank[1]:
         return []
     return [
-        f"Column {name!r} is blank in every row of {'x_p' if blank[0] else 'x_q'}, so the samples "
-        "do not overlap where it is filled in. Drop it."
+        Apart.of(
+            f"Column {name!r} is blank in every row of {'x_p' if blank[0] else 'x_q'}.",
+            "The samples do not overlap where it is filled in. Drop it.",
+        )
     ]

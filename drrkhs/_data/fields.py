@@ -31,6 +31,18 @@ CURES = {
 }
 
 
+class Apart(str):
+    """A warning that the samples do not overlap. Where drift is sought, it is just a `finding`."""
+
+    finding: str
+
+    @classmethod
+    def of(cls, finding: str, consequence: str) -> "Apart":
+        warning = cls(f"{finding} {consequence}")
+        warning.finding = finding
+        return warning
+
+
 @dataclass(frozen=True)
 class Field:
     """One column as (value − center)/scale or as a flag for each category; then its other flags.
@@ -194,8 +206,10 @@ def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tupl
         chance = np.log(20 * (len(total) if is_many else 2)) / np.log(sum(rows) / rows[here])
         if alone := [v for v in own if tallies[here][v] > chance and not tallies[there][v]]:
             notes.append(
-                f"Column {name!r} has categories in {argument} only: {listed(alone)}. "
-                "The samples do not overlap there, so the ratio is an extrapolation."
+                Apart.of(
+                    f"Column {name!r} has categories in {argument} only: {listed(alone)}.",
+                    "The samples do not overlap there, so the ratio is an extrapolation.",
+                )
             )
     field = Field(
         name,

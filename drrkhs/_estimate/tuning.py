@@ -143,9 +143,8 @@ def layout_of(encoding: Encoding) -> Layout:
     """A number with two values is as good as a flag, and costs far less."""
     pairs = zip(encoding.fields, encoding.slices, strict=True)
     numbers = [at.start for f, at in pairs if f.kind != "category" and not f.is_binary]
-    owners = np.repeat(np.arange(len(encoding.fields)), [field.width for field in encoding.fields])
-    flags = np.setdiff1d(np.arange(len(owners)), numbers)
-    return Layout(tuple(numbers), tuple(flags.tolist()), tuple(owners.tolist()))
+    flags = np.setdiff1d(np.arange(len(encoding.owners)), numbers)
+    return Layout(tuple(numbers), tuple(flags.tolist()), tuple(encoding.owners.tolist()))
 
 
 def _noise_level(weights: list[np.ndarray]) -> float:

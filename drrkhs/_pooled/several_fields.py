@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse, special
 from scipy.spatial.distance import cdist
 
-from drrkhs._pooled.evidence import Products, alone, average, band, mixture, tamed
+from drrkhs._pooled.evidence import Products, alone, average, band, tamed
 from drrkhs._pooled.one_field import Term
 from drrkhs._pooled.radial_features import RadialFeatures, spread_out
 from drrkhs._pooled.relabelling import Relabellings
@@ -19,12 +19,13 @@ PRIOR = {
     "radial": 0.35,
     "fine": 0.1,
     "near": 0.1,
+    "ball": 0.1,
 }
 PAIRS, PAIR_CELLS = (200, 5000), 2 * 10**7  # products in one term, and alone; rows × the latter
 SURFACES, SURFACE_CELLS = 15, 10**6
 SURFACE_COSINES, SURFACE_WAVES = 9, (2.2, 3.6, 5.8)
 CENTERS, SHARPNESSES = 120, (0.7, 1.4, 2.8)
-NEIGHBOURS, NEIGHBOUR_ROWS = (1, 4, 16), 12_000
+NEIGHBOURS, SMALLEST_BALL, NEIGHBOUR_ROWS = (2, 10, 28, 72), 10, 12_000
 
 
 def contrasts(plain: np.ndarray, labellings: Relabellings) -> Term:
@@ -84,23 +85,29 @@ def radial(views: np.ndarray, labellings: Relabellings) -> Iterator[Term]:
         yield PRIOR["fine"], average(evidence(plain, centers, s / gap) for s in (0.8, 2.0))
 
 
-def neighbours(points: np.ndarray, labellings: Relabellings) -> Term:
-    """Rows share their nearest neighbours' labels (Schilling, 1986; Henze, 1988)."""
+def neighbours(points: np.ndarray, labellings: Relabellings) -> Iterator[Term]:
+    """Rows share their nearest neighbours' labels: everywhere (Schilling, 1986), or in one ball."""
     ((summing, labels),), rows = labellings.parts, len(points)
-    nearest, evidences = _nearest(points, min(NEIGHBOURS[-1], rows - 1)), []
-    for count in NEIGHBOURS:
-        edges = nearest[:, :count]
-        starts = np.arange(rows + 1) * edges.shape[1]
-        graph = sparse.csr_array(
-            (np.ones(edges.size, np.float32), edges.ravel(), starts), (rows, rows)
-        )
-        agreement = np.einsum("ij,ij->j", summing @ graph @ summing.T @ labels, labels, dtype=float)
+    nearest, everywhere, somewhere = _nearest(points, min(NEIGHBOURS[-1], rows // 2)), [], []
+    own = summing.T @ labels
+    around, last = np.zeros_like(own), 0
+    for count in np.unique(np.minimum(NEIGHBOURS, nearest.shape[1])):
+        added = nearest[:, last:count]
+        graph = np.ones(added.size, np.float32), added.ravel(), np.arange(rows + 1) * added.shape[1]
+        around, last = around + sparse.csr_array(graph, (rows, rows)) @ own, count
+        agreement = np.einsum("ij,ij->j", around, own, dtype=float)
         # The mean and the spread are those of all labellings, which keeps them exchangeable.
         z = (agreement - agreement.mean()) / (agreement.std() + 1e-3 * rows**0.5)
         skew = np.mean(np.clip(z, -4, 4) ** 3, keepdims=True)
         z = tamed(z[None], np.ones(1), np.maximum(skew, 0))[0]
-        evidences += [(1.0, size * z - size**2 / 2) for size in (2, 4)]
-    return PRIOR["near"], mixture(evidences)
+        everywhere += [size * z - size**2 / 2 for size in (2, 4)]
+        if count >= SMALLEST_BALL:
+            balls = (around + own)[:: 1 + count // SMALLEST_BALL]
+            squares = np.full(len(balls), (count + 1) * (1 - count / rows))
+            somewhere.append(average(alone(balls, squares, squares, labellings)))
+    yield PRIOR["near"], average(everywhere)
+    if somewhere:
+        yield PRIOR["ball"], average(somewhere)
 
 
 def _nearest(points: np.ndarray, count: int) -> np.ndarray:

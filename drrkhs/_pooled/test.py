@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from drrkhs._data import Encoding, Samples, Units
+from drrkhs._data import Samples, Units
 from drrkhs._pooled import one_field, several_fields
 from drrkhs._pooled.evidence import Products, average, mixture
 from drrkhs._pooled.one_field import Term, polynomials
@@ -47,7 +47,7 @@ class PooledTest:
 
         rarest = 0.5 / len(x) if labellings.is_exact else FEWEST_UNITS / min(units.sizes)
         columns = _Columns(x[:, varying], views[:, :, varying], labellings, rarest)
-        owners = _owners(samples.encoding)[varying]
+        owners = samples.encoding.owners[varying]
         for field in (fields := np.unique(owners)):
             by_field[field] = columns.of_field(np.flatnonzero(owners == field))
         overall = mixture([(1.0, average(by_field[fields])), *columns.together()])
@@ -56,10 +56,6 @@ class PooledTest:
     @property
     def pvalue(self) -> float:
         return self.labellings.pvalue(self.overall)
-
-
-def _owners(encoding: Encoding) -> np.ndarray:
-    return np.repeat(np.arange(len(encoding.fields)), [field.width for field in encoding.fields])
 
 
 class _Columns:
@@ -90,7 +86,7 @@ class _Columns:
     def together(self) -> Iterator[Term]:
         (plain, normal), labellings = self.views, self.labellings
         if labellings.is_plain and len(plain) <= several_fields.NEIGHBOUR_ROWS:
-            yield several_fields.neighbours(plain, labellings)
+            yield from several_fields.neighbours(plain, labellings)
         if plain.shape[1] == 1:
             return
         for view, powers in zip(self.views, self.powers, strict=True):

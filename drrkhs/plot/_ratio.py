@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.dates import ConciseDateFormatter
 
-from drrkhs._data import Data, Sample
+from drrkhs._data import Data, FieldView, Sample
 from drrkhs._estimate import Encoded, Estimate, encoded
-from drrkhs.plot._column import Column
 from drrkhs.plot._style import BLUE, GREY, ORANGE, axes, label, log_scale, name_ticks
 
 DOTS = 400  # of each sample
@@ -47,7 +46,7 @@ def ratio(
     fit = encoded(estimate)
     p = fit.fitted()[0].p if x_p is None else Sample.of(fit.encoding("x_p", x_p))
     q = fit.fitted()[0].q if x_q is None else Sample.of(fit.encoding("x_q", x_q))
-    shown = [Column(fit.encoding, index) for index in _indices(fit, columns)]
+    shown = [FieldView(fit.encoding, index) for index in _indices(fit, columns)]
     is_listed = len(shown) == 1 and shown[0].is_discrete
     filled = [s.take(~np.any([c.is_blank(s.x) for c in shown], axis=0)) for s in (p, q)]
     if not all(map(len, (p, q) if is_listed else filled)):
@@ -107,7 +106,7 @@ def _own_ratio(fit: Encoded, samples: list[Sample], groups: list, count: int) ->
     return as_p / np.where(as_q > 0, as_q, np.nan)
 
 
-def _line(ax: Axes, fit: Encoded, samples: list[Sample], column: Column) -> None:
+def _line(ax: Axes, fit: Encoded, samples: list[Sample], column: FieldView) -> None:
     edges = column.grid(samples, BINS + 1)
     heights = [
         np.histogram(column.of(s.x), edges, weights=s.weights / s.weights.sum())[0] for s in samples
@@ -146,7 +145,7 @@ def _line(ax: Axes, fit: Encoded, samples: list[Sample], column: Column) -> None
 
 
 def _blanks(
-    ax: Axes, fit: Encoded, samples: list[Sample], column: Column, ends: np.ndarray
+    ax: Axes, fit: Encoded, samples: list[Sample], column: FieldView, ends: np.ndarray
 ) -> None:
     """In a strip to the right of the numbers, which end at `ends`."""
     groups = [column.is_blank(sample.x).astype(int) for sample in samples]
@@ -179,7 +178,7 @@ def _blanks(
     ax.set(xlim=at([-1, 0.14]), ylim=(min(low, own / 1.3), max(high, own * 1.3)))
 
 
-def _levels(ax: Axes | None, fit: Encoded, samples: list[Sample], column: Column) -> Axes:
+def _levels(ax: Axes | None, fit: Encoded, samples: list[Sample], column: FieldView) -> Axes:
     names, places = column.levels(np.concatenate([sample.x for sample in samples]))
     groups, ax = np.split(places, [len(samples[0])]), axes(ax, 1.6 + max(0.25 * len(names), 1.2))
     for sample, group, (name, color, marker), side in zip(
@@ -199,7 +198,7 @@ def _levels(ax: Axes | None, fit: Encoded, samples: list[Sample], column: Column
     return ax
 
 
-def _plane(ax: Axes, fit: Encoded, samples: list[Sample], *columns: Column) -> None:
+def _plane(ax: Axes, fit: Encoded, samples: list[Sample], *columns: FieldView) -> None:
     dots = [_dots(fit, sample) for sample in samples]
     reach = np.clip(np.quantile(np.abs(np.log([*dots[0][1], *dots[1][1]])), 0.98), 0.4, 7)
     colors: dict[str, Any] = {"cmap": "PuOr_r", "norm": LogNorm(np.exp(-reach), np.exp(reach))}

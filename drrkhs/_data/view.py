@@ -1,13 +1,14 @@
-"""One column of a fit, as an axis of a plot."""
+"""One field of encoded rows, in the terms that people read."""
 
 import numpy as np
 
-from drrkhs._data import Encoding, Sample
+from drrkhs._data.encoding import Encoding
+from drrkhs._data.samples import Sample
 
 CATEGORIES = 20  # the most frequent are shown
 
 
-class Column:
+class FieldView:
     """Its methods take encoded rows."""
 
     def __init__(self, encoding: Encoding, index: int) -> None:
@@ -24,6 +25,20 @@ class Column:
     def in_units(self, encoded: np.ndarray) -> np.ndarray:
         values = np.asarray(encoded, float) * self.field.scale + self.field.center
         return (1e6 * values).astype("datetime64[us]") if self.field.kind == "time" else values
+
+    def written(self, value: float) -> str:
+        """A value in the column's own units; a time to the last unit that it needs."""
+        if self.field.kind == "time":
+            return str(np.datetime_as_string(np.datetime64(round(1e3 * value), "ms"), "auto"))
+        return f"{value + 0:.12g}"
+
+    def rounded(self, encoded: float, step: float) -> float:
+        """In the column's own units, to a round multiple no coarser than `step` encoded ones."""
+        value, step = encoded * self.field.scale + self.field.center, step * self.field.scale
+        if self.field.kind == "time" and step >= 1:
+            unit = max(seconds for seconds in (1, 60, 3600, 86400) if seconds <= step)
+            return float(round(value / unit) * unit)
+        return round(float(value), -int(np.floor(np.log10(step))))
 
     def grid(self, samples: list[Sample], count: int) -> np.ndarray:
         """Even steps over nearly all rows, so that a stray value does not set the scale."""

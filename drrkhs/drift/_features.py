@@ -1,0 +1,28 @@
+"""Features of a stretch of rows, whose means move when their distribution does."""
+
+import numpy as np
+
+from drrkhs._pooled import RadialFeatures, normal_scores, spread_out
+
+WIDEST, NARROWEST = 12, 4  # the principal components whose products are taken
+CENTERS, SHARPNESS = 48, 2.0
+
+
+def families(x: np.ndarray) -> list[np.ndarray]:
+    """Centred blocks for means, contrasts, spreads, dependence and shape. None depends on order."""
+    z = normal_scores(x[:, np.ptp(x, axis=0) > 0]).astype(np.float32)
+    rows, width = z.shape
+    z -= z.mean(axis=0)
+    white = _whitened(z, 0.02 + width / rows)
+    some = white if width <= WIDEST + NARROWEST else white[:, np.r_[:NARROWEST, -WIDEST:0]]
+    left, right = np.triu_indices(some.shape[1])
+    products = some[:, left] * some[:, right] * np.where(left == right, 0.5**0.5, 1).astype(z.dtype)
+    radial = RadialFeatures.of(spread_out(z, CENTERS), SHARPNESS / np.sqrt(np.sum(z**2) / rows))(z)
+    radial -= radial.mean(axis=0)
+    shape = _whitened(radial, (0.1 + 10 / rows) * np.sum(radial**2) / radial.size)
+    return [z, white, *(block - block.mean(axis=0) for block in (z**2 / 2**0.5, products)), shape]
+
+
+def _whitened(centred: np.ndarray, floor: float) -> np.ndarray:
+    spectrum, axes = np.linalg.eigh((centred.T @ centred).astype(float) / len(centred))
+    return centred @ (axes / np.sqrt(np.abs(spectrum) + floor + 1e-12)).astype(centred.dtype)

@@ -1,0 +1,214 @@
+"""`report`: do two samples differ, by how much, and where?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+import numpy.typing as npt
+
+from drrkhs._data import Apart, Data, Sample, Samples, Units, as_table
+from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, encoded, estimate_prepared
+from drrkhs._pooled import MOST_COLUMNS, PooledTest
+from drrkhs._util import Measurement, checks, padded
+from drrkhs.divergences import from_ratios
+from drrkhs.drift._display import Section, as_html, as_text
+from drrkhs.drift._margins import Margin
+from drrkhs.drift._pairs import Pair, changed_pairs
+from drrkhs.drift._subgroups import Subgroup, subgroups
+from drrkhs.hypothesis._two_sample import checked_resamples
+
+SHOWN_COLUMNS = 15
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """The result of `report`. It prints as text, and a notebook shows it with pictures.
+
+    Attributes:
+        pvalue: Of the hypothesis P = Q, as from `two_sample_test`.
+        drifted: Whether that is at most the level.
+        size: A lower bound of the total variation distance: the share of either sample that would
+            have to move to match the other.
+        columns: A table, from the clearest shift down. It has each `column`, its adjusted `pvalue`,
+            whether it `drifted`, its `share` of the fitted ratio's variation, and its values
+            `in_p` and `in_q` in a few words.
+        pairs: The pairs of columns whose dependence has changed.
+        subgroups: Those that grew or shrank, from the clearest down.
+        notes: What else was found, such as a category in one sample only.
+    """
+
+    pvalue: float
+    drifted: bool
+    size: Measurement
+    columns: Any
+    pairs: list[Pair]
+    subgroups: list[Subgroup]
+    notes: list[str]
+    _rows: tuple[int, int]
+    _shown: Section
+
+    def __repr__(self) -> str:
+        return as_text(list(self._paragraphs()), self._sections())
+
+    def _repr_html_(self) -> str:
+        return as_html(list(self._paragraphs()), self._sections())
+
+    def _paragraphs(self) -> Iterator[str]:
+        verdict = "The samples differ" if self.drifted else "No drift was found"
+        rows = f"{self._rows[0]:,} rows of P (x_p) and {self._rows[1]:,} of Q (x_q)"
+        yield f"{verdict}: p = {self.pvalue:.2g}, on {rows}."
+        if not self.drifted:
+            yield "A shift that is small for so many rows may still be there."
+        elif (low := self.size.interval[0]) > 0:
+            yield (
+                f"About {self.size.value:.1%} of either would have to move to match the other, and "
+                f"at least {low:.1%}."
+            )
+        else:
+            yield "The shift is too small or too local for half of the rows to measure its size."
+        if self.drifted and not self._sections():
+            yield "No column, pair or subgroup stands out by itself."
+        yield from self.notes
+
+    def _sections(self) -> list[Section]:
+        pairs = [
+            [
+                " and ".join(p.columns),
+                f"{p.pvalue:.2g}",
+                f"{p.correlation_p:.2f}",
+                f"{p.correlation_q:.2f}",
+            ]
+            for p in self.pairs
+        ]
+        groups = [
+            [
+                g.condition,
+                f"{g.share_p:.1%}",
+                f"{g.share_q:.1%}",
+                "{:.3g} ({:.3g} to {:.3g})".format(g.ratio, *g.interval),
+            ]
+            for g in self.subgroups
+        ]
+        sections = [
+            self._shown,
+            Section("Correlations that changed", [["columns", "p", "in P", "in Q"], *pairs]),
+            Section(
+                "Subgroups that grew or shrank, on rows that did not pick them",
+                [["rows with", "of P", "of Q", "ratio (interval)"], *groups],
+            ),
+        ]
+        return [section for section in sections if len(section.rows) > 1]
+
+
+def report(
+    x_p: Data,
+    x_q: Data,
+    *,
+    weights_p: npt.ArrayLike | None = None,
+    weights_q: npt.ArrayLike | None = None,
+    counts_p: npt.ArrayLike | None = None,
+    counts_q: npt.ArrayLike | None = None,
+    groups_p: npt.ArrayLike | None = None,
+    groups_q: npt.ArrayLike | None = None,
+    level: float = 0.05,
+    resamples: int = 999,
+    **options: Unpack[Given],
+) -> Report:
+    """Test for drift, and say which columns, which pairs of them and which rows have changed.
+
+    Nothing is named unless the overall test rejects. So if P = Q, anything at all is named with a
+    probability of at most `level`.
+
+    Args:
+        x_p: The current rows. An array or a table; blanks and new categories count as drift.
+        x_q: The reference rows.
+        weights_p, weights_q, counts_p, counts_q, groups_p, groups_q: As in `drrkhs.estimate`.
+        level: Of the test, and of each list of findings as a whole.
+        resamples: The permutations or bootstrap draws, at most 20,000.
+        **options: Those of `drrkhs.estimate`, for the fit that gives the size and the shares.
+
+    Examples:
+        >>> drift = dr.drift.report(*dr.datasets.gaussians([1.0, 0.0]).sample(200))
+        >>> drift.columns["drifted"].tolist()
+        [True, False]
+    """
+    settings, level = Options(options), checks.probability("level", level)
+    if level * (1 + checked_resamples(resamples)) < 1:
+        raise ValueError(
+            f"level is {level:g}, and no p-value from {resamples} resamples is so small. Pass more "
+            "resamples, or a larger level."
+        )
+    both = (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
+    samples = settings.prepare(x_p, x_q, *both, FEWEST_ROWS, warn=False)
+    if (width := samples.p.x.shape[1]) > MOST_COLUMNS:
+        raise ValueError(
+            f"The samples have {width:,} encoded columns, and the limit is {MOST_COLUMNS:,}. "
+            "Report on fewer at a time, or reduce the dimension first."
+        )
+    notes = [note.finding if isinstance(note, Apart) else note for note in samples.notes]
+    for note in samples.notes:
+        if not isinstance(note, Apart):
+            checks.warn(note)
+
+    test = PooledTest.of(samples, resamples, settings.seed)
+    samples, drifted = test.samples, test.pvalue <= level
+    is_held = Units.of(samples.p, samples.q).held_out((0.5, 0.5), settings.seed)
+    seen, held = samples.take(~is_held[0], ~is_held[1]), samples.take(*is_held)
+    estimate = estimate_prepared(seen, settings)
+    shares = np.array([estimate.diagnostics.drivers.get(n, 0.0) for n in samples.encoding.names])
+    columns, shown = _columns(test, shares, level)
+    promising = np.argsort(-shares - np.tanh(test.by_field[:, 0] / 20), kind="stable")
+    return Report(
+        pvalue=test.pvalue,
+        drifted=drifted,
+        size=_size(estimate, held, level),
+        columns=as_table(columns, samples.encoding.library),
+        pairs=changed_pairs(test, level) if drifted else [],
+        subgroups=subgroups(seen, held, promising, level) if drifted else [],
+        notes=notes,
+        _rows=(len(samples.p), len(samples.q)),
+        _shown=shown,
+    )
+
+
+def _columns(test: PooledTest, shares: np.ndarray, level: float) -> tuple[dict[str, Any], Section]:
+    """The table of all columns, and what is shown of those that drifted."""
+    encoding, order = test.samples.encoding, np.argsort(-test.by_field[:, 0], kind="stable")
+    pvalues = np.maximum(test.labellings.adjusted(test.by_field), test.pvalue)[order]
+    margins = [Margin.of(test.samples, field) for field in order]
+    columns = {
+        "column": [encoding.fields[field].name for field in order],
+        "pvalue": pvalues,
+        "drifted": pvalues <= level,
+        "share": shares[order],
+        "in_p": [margin.words[0] for margin in margins],
+        "in_q": [margin.words[1] for margin in margins],
+    }
+    count = np.count_nonzero(pvalues <= level)
+    rows = [
+        [encoding.names[field], f"{pvalue:.2g}", f"{shares[field]:.0%}", *margin.words]
+        for field, pvalue, margin in zip(
+            order[: min(count, SHOWN_COLUMNS)], pvalues, margins, strict=False
+        )
+    ]
+    title = (
+        f"Columns that shifted: {count} of {len(order)}"
+        + f", with the first {SHOWN_COLUMNS} shown" * bool(count > SHOWN_COLUMNS)
+        + ". A number has its median and quartiles, and a category its most grown value"
+    )
+    head = ["column", "p", "share", "in P", "in Q"]
+    return columns, Section(title, [head, *rows], margins[: len(rows)])
+
+
+def _size(estimate: Estimate, held: Samples, level: float) -> Measurement:
+    def side(sample: Sample, name: str) -> dict[str, Any]:
+        return {
+            f"ratios_{name}": padded(np.exp(encoded(estimate).log_ratio(sample.x)), "edge"),
+            f"weights_{name}": padded(sample.weights),
+            f"groups_{name}": None if sample.groups is None else padded(sample.groups, "edge"),
+        }
+
+    bound = from_ratios(**side(held.p, "p"), **side(held.q, "q"), phi="tv", confidence=1 - level)
+    value, low, high = np.clip([bound.value, *bound.interval], 0, 1).tolist()
+    return Measurement(value, float(bound.stderr), (low, high), "A lower bound")

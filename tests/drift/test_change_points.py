@@ -1,0 +1,102 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+from sklearn.datasets import load_wine
+
+import drrkhs as dr
+
+change_points = dr.drift.change_points
+CHANGES = {
+    "mean": lambda x, _: x + [0, 1.5, 0],
+    "spread": lambda x, _: x * 2,
+    "shape": lambda x, signs: 0.2 * x + 0.98 * signs,
+    "dependence": lambda x, _: 0.3 * x + 0.95 * x[:, :1] * [0.74, 1, -1],
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_each_kind_of_change_is_placed(change):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(700, 3))
+    x[250:400] = change(x[250:400], rng.choice([-1, 1], (150, 3)))
+    found = change_points(x)
+    np.testing.assert_allclose(found.locations, [250, 400], atol=8)
+    assert (found.pvalues <= 0.05).all()
+    np.testing.assert_array_equal(np.flatnonzero(np.diff(found.segments)) + 1, found.locations)
+
+
+def test_a_table_sorted_by_class_is_split_into_its_classes():
+    x, classes = load_wine(return_X_y=True, as_frame=True)
+    order = np.lexsort([np.random.default_rng(0).random(len(x)), classes])
+    np.testing.assert_allclose(change_points(x.iloc[order]).locations, [59, 130], atol=1)
+
+
+def test_a_short_episode_in_a_long_series_is_found():
+    x = np.random.default_rng(0).normal(size=20_000)
+    x[12_345:12_420] += 3
+    np.testing.assert_allclose(change_points(x).locations, [12_345, 12_420], atol=2)
+
+
+def test_false_alarms_are_held_at_the_level():
+    rng = np.random.default_rng(0)
+    alarms = [
+        len(change_points(rng.standard_t(2, (60, 2)), level=0.1).locations) for _ in range(150)
+    ]
+    assert 0.03 < np.mean(np.array(alarms) > 0) < 0.16
+
+
+def test_serial_dependence_is_allowed_for():
+    x = lfilter([1], [1, -0.7], np.random.default_rng(0).normal(size=(3000, 2)), axis=0)
+    x[1800:, 1] += 2
+    found = change_points(x)
+    np.testing.assert_allclose(found.locations, [1800], atol=20)
+    assert 30 < found.block < 100
+    assert len(change_points(x[:1000], block=1).locations) > 3
+
+
+def test_a_random_walk_gets_a_warning():
+    with pytest.warns(dr.FitWarning, match="depend on their neighbours"):
+        change_points(np.random.default_rng(0).normal(size=400).cumsum())
+
+
+def test_a_table_with_a_clock_a_counter_text_and_blanks():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({
+        "day": pd.date_range("2024-01-01", periods=600),
+        "id": np.arange(600),
+        "$x$": np.where(np.arange(600) < 400, rng.normal(size=600), np.nan),
+        "kind": np.r_[rng.choice(["a", "b"], 150), rng.choice(["c", "d"], 450)],
+    })  # fmt: skip
+    with pytest.warns(dr.FitWarning, match="'id' of x is sorted"):
+        found = change_points(frame)
+    assert (found.locations.tolist(), found.columns) == ([150, 400], ["kind", "$x$"])
+    assert "at row 150 (2024-05-30)" in repr(found)
+    ax = dr.plot.change_points(found)
+    ax.figure.canvas.draw()
+    assert [tick.get_text() for tick in ax.get_yticklabels()][1] == "$x$"
+    assert [line.get_xdata()[0] for line in ax.lines[-2:]] == list(frame["day"][[150, 400]])
+    with pytest.raises(ValueError, match="Pass some of"):
+        dr.plot.change_points(found, "id")
+    plt.close("all")
+
+
+def test_constant_stretches_are_segments():
+    assert change_points(np.ones(50)).locations.size == 0
+    assert change_points(np.repeat([1.0, 4.0, 2.0], 60)).locations.tolist() == [60, 120]
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        (np.ones((3, 50)), {}, "x has 3 rows"),
+        (np.ones(10**6 + 1), {}, "1,000,001 rows"),
+        (np.r_[np.ones(20), np.inf], {}, "x has 1 infinite"),
+        (np.ones(50), {"block": 10}, "at most 6"),
+        (np.ones(50), {"level": 5}, "level"),
+    ],
+)
+def test_bad_input_is_named(x, options, message):
+    with pytest.raises(ValueError, match=message):
+        change_points(x, **options)
