@@ -8,6 +8,7 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 LONG_RUNNING = "differentiating", "theory"  # here optimised code is worth its compilation
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.stem)
 def test_a_notebook_shows_its_figures_and_runs(file, monkeypatch):
     if file.stem in LONG_RUNNING:

@@ -15,11 +15,11 @@ from drrkhs._pooled.relabelling import Relabellings
 PRIOR = {
     "contrast": 0.14,
     "product": 0.07,
-    "surface": 0.3,
-    "radial": 0.35,
-    "fine": 0.1,
-    "near": 0.1,
-    "ball": 0.1,
+    "surface": 0.6,
+    "radial": 0.4,
+    "fine": 0.3,
+    "near": 0.15,
+    "ball": 0.25,
 }
 PAIRS, PAIR_CELLS = (200, 5000), 2 * 10**7  # products in one term, and alone; rows × the latter
 SURFACES, SURFACE_CELLS = 15, 10**6

@@ -14,7 +14,7 @@ from drrkhs._pooled.radial_features import fit_columns, normal_scores, views_of
 from drrkhs._pooled.relabelling import Relabellings
 from drrkhs._pooled.sizes import thinned
 
-COMMON = 0.7  # the prior of a shift that all columns share, against one of their own for each
+COMMON = 0.4  # the prior of a shift that all columns share, against one of their own for each
 FEWEST_UNITS = 20  # of the smaller sample in a window, for an asymptotic test to hold
 
 

@@ -21,17 +21,17 @@ def autocorrelation(x: np.ndarray) -> float:
         z = normal_scores(column[:, None])[:, 0]
         for series in (z, np.abs(z - np.median(z))):
             near, far = ((series[lag:] - series[:-lag]) ** 2 for lag in (1, LAG))
-            if np.count_nonzero(near) >= len(x) / 10:
+            if min(map(np.count_nonzero, (near, far))) >= len(x) / 10:
                 cap = 6 * far.mean()
                 near, far = (np.minimum(each[: len(far)], cap) for each in (near, far))
-                noise = np.hypot(np.std(far - near) / near.mean(), 0.3) / np.sqrt(len(x))
-                growths.append((far.mean() / near.mean() - 1, noise))
+                noise = np.hypot(np.std(far / far.mean() - near / near.mean()), 0.3) / len(x) ** 0.5
+                growths.append((np.log(far.mean() / near.mean()), noise))
     if not growths:
         return 0.0
     growth, noise = np.transpose(growths)
     clear = growth[growth > -special.ndtri(CHANCE / len(growth)) * noise]
     shared = growth.mean() * (growth.mean() > 3 * np.sqrt(np.sum(noise**2) * 2) / len(noise))
-    return float(min(np.sqrt(max([shared, *clear]) + 0.25) - 0.5, 0.999))
+    return float(min(np.sqrt(np.exp(max([shared, *clear])) - 0.75) - 0.5, 0.999))
 
 
 def block_length(rho: float) -> int:

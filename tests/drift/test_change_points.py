@@ -9,7 +9,7 @@ import drrkhs as dr
 
 change_points = dr.drift.change_points
 CHANGES = {
-    "mean": lambda x, _: x + [0, 1.5, 0],
+    "mean": lambda x, _: x + np.array([0, 1.5, 0]),
     "spread": lambda x, _: x * 2,
     "shape": lambda x, signs: 0.2 * x + 0.98 * signs,
     "dependence": lambda x, _: 0.3 * x + 0.95 * x[:, :1] * [0.74, 1, -1],
@@ -30,7 +30,9 @@ def test_each_kind_of_change_is_placed(change):
 def test_a_table_sorted_by_class_is_split_into_its_classes():
     x, classes = load_wine(return_X_y=True, as_frame=True)
     order = np.lexsort([np.random.default_rng(0).random(len(x)), classes])
-    np.testing.assert_allclose(change_points(x.iloc[order]).locations, [59, 130], atol=1)
+    np.testing.assert_allclose(
+        change_points(x.iloc[order], level=0.01).locations, [59, 130], atol=1
+    )
 
 
 def test_a_short_episode_in_a_long_series_is_found():
@@ -42,7 +44,8 @@ def test_a_short_episode_in_a_long_series_is_found():
 def test_false_alarms_are_held_at_the_level():
     rng = np.random.default_rng(0)
     alarms = [
-        len(change_points(rng.standard_t(2, (60, 2)), level=0.1).locations) for _ in range(150)
+        len(change_points(rng.standard_t(2, (60, 2)), level=0.1, block=1).locations)
+        for _ in range(150)
     ]
     assert 0.03 < np.mean(np.array(alarms) > 0) < 0.16
 
@@ -70,7 +73,7 @@ def test_a_table_with_a_clock_a_counter_text_and_blanks():
         "kind": np.r_[rng.choice(["a", "b"], 150), rng.choice(["c", "d"], 450)],
     })  # fmt: skip
     with pytest.warns(dr.FitWarning, match="'id' of x is sorted"):
-        found = change_points(frame)
+        found = change_points(frame, level=0.01)
     assert (found.locations.tolist(), found.columns) == ([150, 400], ["kind", "$x$"])
     assert "at row 150 (2024-05-30)" in repr(found)
     ax = dr.plot.change_points(found)

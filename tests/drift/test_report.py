@@ -35,7 +35,7 @@ def grown():
     pool = people(1, 30_000)
     weights = 1 + 3 * ((pool["age"] > 60) & (pool["town"] == "Ely"))
     x_p = pool.sample(1500, weights=weights, random_state=0)
-    return x_p, dr.drift.report(x_p, people(2))
+    return x_p, dr.drift.report(x_p, people(2), level=0.01)
 
 
 def test_the_verdict_is_that_of_the_test(grown):
@@ -62,7 +62,7 @@ def test_the_planted_subgroup_is_named_with_its_ratio(grown):
 
 def test_without_a_shift_nothing_is_named():
     report = dr.drift.report(people(3), people(4), **QUICK)
-    assert not (report.drifted or drifted(report) or report.pairs or report.subgroups)
+    assert not any([report.drifted, drifted(report), report.pairs, report.subgroups])
     assert repr(report).startswith("No drift was found")
 
 

@@ -189,7 +189,8 @@ def test_quitting_smoking_adds_the_known_weight():
 def test_a_mean_from_ten_rows_on_each_side_still_covers():
     pair = dr.datasets.gaussians([0.7, 0, 0])
     draws = (pair.sample(10, seed=seed) for seed in range(25))
-    means = [dr.weights.mean(x_p, x_q, x_q.sum(axis=1), folds=2) for x_p, x_q in draws]
+    with pytest.warns(dr.FitWarning, match="seen on 10 rows"):
+        means = [dr.weights.mean(x_p, x_q, x_q.sum(axis=1), folds=2) for x_p, x_q in draws]
     assert sum(mean.interval[0] < 0.7 < mean.interval[1] for mean in means) >= 22
 
 
