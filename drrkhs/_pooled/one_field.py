@@ -9,11 +9,11 @@ from drrkhs._pooled.evidence import Products, alone, average, band, mixture, tam
 from drrkhs._pooled.relabelling import Relabellings
 
 # Set with benchmarks/hypothesis.py.
-PRIOR = {"slope": 0.25, "square": 0.15, "curve": 0.15, "waves": 0.3, "window": 0.15, "flag": 0.2}
+PRIOR = {"slope": 0.25, "square": 0.15, "curve": 0.15, "waves": 0.3, "window": 0.5, "flag": 0.2}
 CURVES = 2.0, 4.0, 8.0  # how many cosines of the normal score a curve leans on
 WAVES = 2.5, 4.0, 6.5, 11.0, 20.0  # the same of the rank, around which waves lie
 COSINES = 1 + np.arange(40)
-BINS = 128
+BINS = 4.0  # times the cube root of the rows
 
 Term = tuple[float, np.ndarray]
 
@@ -35,12 +35,14 @@ def of_flags(flags: np.ndarray, labellings: Relabellings) -> np.ndarray:
     return average([products.evidence(), average(each)])
 
 
-def of_number(scores: np.ndarray, labellings: Relabellings, rarest: float) -> Iterator[Term]:
-    """Curves, waves and windows, on bins of the scores. A window holds `rarest` of the rows."""
+def of_number(
+    plain: np.ndarray, scores: np.ndarray, labellings: Relabellings, rarest: float
+) -> Iterator[Term]:
+    """Curves, waves and windows, on bins of a column. A window holds `rarest` of the rows."""
     rows, ranks = len(scores), special.ndtr(scores)
-    # Half way between even in rank and even in score, so that the tails have bins of their own.
-    places = ranks + scores / np.ptp(scores)
-    places = (places - places.min()) / np.ptp(places) * (min(BINS, rows // 2) - 1e-3)
+    # Part way between even in rank and even in value, so that the tails have bins of their own.
+    places = 0.7 * ranks + plain / np.ptp(plain) + 0.2 * scores / np.ptp(scores)
+    places = (places - places.min()) / np.ptp(places) * (int(BINS * rows ** (1 / 3)) - 1e-3)
     _, bins, counts = np.unique(places.astype(int), return_inverse=True, return_counts=True)
     sums = labellings(sparse.csr_array((np.ones(rows), bins, np.arange(rows + 1))))
 
@@ -72,7 +74,7 @@ def of_number(scores: np.ndarray, labellings: Relabellings, rarest: float) -> It
             PRIOR["window"],
             mixture(
                 zip(
-                    np.sqrt(stops - starts)[used],
+                    np.minimum(stops - starts, 3)[used],
                     alone(gradients, squares, cubes, labellings),
                     strict=True,
                 )
@@ -81,8 +83,8 @@ def of_number(scores: np.ndarray, labellings: Relabellings, rarest: float) -> It
 
 
 def _windows(bins: int) -> np.ndarray:
-    """Runs of 1, 2, 4, … bins, which overlap by half."""
-    widths = 2 ** np.arange(max(int(np.log2(bins)), 1))
+    """Runs of 1, 2, 3, 4, 6, 8, … bins, which overlap by two thirds or more."""
+    widths = np.unique(np.round(2 ** np.arange(0, max(np.log2(bins) - 1, 0.1), 0.5)).astype(int))
     return np.transpose(
-        [(a, min(a + w, bins)) for w in widths for a in range(0, bins - w // 2, max(w // 2, 1))]
+        [(a, a + w) for w in widths for a in range(0, bins - w + 1, max(w // 3, 1))]
     )

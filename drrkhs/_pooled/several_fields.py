@@ -1,12 +1,13 @@
 """The evidence of shifts that involve several columns."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from scipy import sparse, special
 from scipy.spatial.distance import cdist
 
-from drrkhs._pooled.evidence import Products, alone, average, band, tamed
+from drrkhs._pooled.evidence import Products, alone, average, band, mixture, tamed
 from drrkhs._pooled.one_field import Term
 from drrkhs._pooled.radial_features import RadialFeatures, spread_out
 from drrkhs._pooled.relabelling import Relabellings
@@ -15,15 +16,15 @@ from drrkhs._pooled.relabelling import Relabellings
 PRIOR = {
     "contrast": 0.14,
     "product": 0.07,
-    "surface": 0.6,
+    "surface": 0.7,
     "radial": 0.4,
-    "fine": 0.3,
-    "near": 0.15,
+    "fine": 0.5,
+    "near": 0.2,
     "ball": 0.25,
 }
 PAIRS, PAIR_CELLS = (200, 5000), 2 * 10**7  # products in one term, and alone; rows × the latter
 SURFACES, SURFACE_CELLS = 15, 10**6
-SURFACE_COSINES, SURFACE_WAVES = 9, (2.2, 3.6, 5.8)
+SURFACE_COSINES, SURFACE_WAVES = 9, (1.7, 3.7, 7.0)
 CENTERS, SHARPNESSES = 120, (0.7, 1.4, 2.8)
 NEIGHBOURS, SMALLEST_BALL, NEIGHBOUR_ROWS = (2, 10, 28, 72), 10, 12_000
 
@@ -61,14 +62,15 @@ def products(normal: np.ndarray, pairs: np.ndarray, labellings: Relabellings) ->
 
 def surfaces(scores: np.ndarray, pairs: np.ndarray, labellings: Relabellings) -> Term:
     """Waves over the ranks of two numbers."""
-    orders = np.arange(SURFACE_COSINES, dtype=np.float32)
-    frequencies, evidences = np.hypot(orders[:, None], orders).ravel()[1:], []
+    orders, evidences = np.arange(1, 1 + SURFACE_COSINES, dtype=np.float32), []
+    bands = [band(orders, middle) for middle in SURFACE_WAVES]
     for pair in pairs[: np.clip(SURFACE_CELLS // len(scores), 1, SURFACES)]:
         a, b = np.cos(np.pi * special.ndtr(scores.T[pair, :, None]).astype(np.float32) * orders)
-        a[:, 0] = b[:, 0] = 0.5**0.5
-        waves = Products.of((a[:, :, None] * b[:, None]).reshape(len(a), -1)[:, 1:], labellings)
-        evidences += [waves.evidence(band(frequencies, middle)) for middle in SURFACE_WAVES]
-    return PRIOR["surface"] * (2 / scores.shape[1]) ** 0.5, average(evidences)
+        waves = Products.of((a[:, :, None] * b[:, None]).reshape(len(a), -1), labellings)
+        for i, j in product(range(len(bands)), repeat=2):
+            weight = 1.0 if i == j else 0.2
+            evidences.append((weight, waves.evidence(np.kron(bands[i], bands[j]))))
+    return PRIOR["surface"] * (2 / scores.shape[1]) ** 0.5, mixture(evidences)
 
 
 def radial(views: np.ndarray, labellings: Relabellings) -> Iterator[Term]:

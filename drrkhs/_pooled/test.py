@@ -8,6 +8,7 @@ import numpy as np
 
 from drrkhs._data import Samples, Units
 from drrkhs._pooled import one_field, several_fields
+from drrkhs._pooled.clusters import clusters
 from drrkhs._pooled.evidence import Products, average, mixture
 from drrkhs._pooled.one_field import Term, polynomials
 from drrkhs._pooled.radial_features import fit_columns, normal_scores, views_of
@@ -80,7 +81,7 @@ class _Columns:
                 both = powers.take(np.array([j, j + self.x.shape[1]]))
                 terms += [(weight / 2, evidence) for weight, evidence in polynomials(both)]
             scores = self.scores[:, np.count_nonzero(self.is_number[:j])]
-            terms += one_field.of_number(scores, self.labellings, self.rarest)
+            terms += one_field.of_number(self.views[0, :, j], scores, self.labellings, self.rarest)
         return mixture(terms)
 
     def together(self) -> Iterator[Term]:
@@ -89,6 +90,7 @@ class _Columns:
             yield from several_fields.neighbours(plain, labellings)
         if plain.shape[1] == 1:
             return
+        yield from clusters(plain, labellings, self.rarest)
         for view, powers in zip(self.views, self.powers, strict=True):
             yield from ((weight / 2, evidence) for weight, evidence in polynomials(powers))
             sums = Products.of(np.c_[view.sum(axis=1), np.sum(view**2, axis=1)], labellings)
