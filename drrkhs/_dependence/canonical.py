@@ -131,7 +131,7 @@ def _curved_pair(designs: list[_Design], is_held: np.ndarray) -> list[np.ndarray
     """The next pair's slopes, or None if held-out rows do not bear it out."""
     owners = [design.blocks for design in designs]
     gram = _gram(designs, ~is_held)
-    slopes = _alternate(gram, owners, np.count_nonzero(~is_held), None)
+    slopes = _alternate(gram, owners, int(np.sum(~is_held)), None)
     u, v = (design.left[is_held] @ own for design, own in zip(designs, slopes, strict=True))
     if u @ v <= CLEAR * np.sqrt(np.sum((u * v) ** 2)):
         return None

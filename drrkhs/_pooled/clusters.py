@@ -28,8 +28,9 @@ def clusters(points: np.ndarray, labellings: Relabellings, rarest: float) -> lis
             (np.concatenate(values), np.concatenate(members), starts), (len(values), len(points))
         )
         mean, square, cube = (features.power(k).sum(axis=1) / len(points) for k in (1, 2, 3))
-        moments = np.array([square - mean**2, cube - 3 * mean * square + 2 * mean**3])
-        evidences.append(average(alone(labellings(features.T), *len(points) * moments, labellings)))
+        squares = len(points) * (square - mean**2)
+        cubes = len(points) * (cube - 3 * mean * square + 2 * mean**3)
+        evidences.append(average(alone(labellings(features.T), squares, cubes, labellings)))
     return [(PRIOR, average(evidences))] if evidences else []
 
 

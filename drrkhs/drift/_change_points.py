@@ -132,7 +132,8 @@ def _segmented(
             bounds.append(at)
             stretches += [(start, at), (at, stop)]
 
-    bounds, pvalues = sorted(bounds), []
+    bounds.sort()
+    pvalues: list[float] = []
     while len(pvalues) + 2 < len(bounds):
         index = len(pvalues) + 1
         start, stop = bounds[index - 1], bounds[index + 1]
@@ -202,4 +203,4 @@ def _is_sorted(column: Column) -> bool:
     if column.kind == "category" or column.missing.any():
         return False
     steps = np.sign(np.diff(column.values.astype(float)))
-    return abs(steps.sum()) == np.count_nonzero(steps) >= min(CLOCK_VALUES, len(steps))
+    return bool(abs(steps.sum()) == np.count_nonzero(steps) >= min(CLOCK_VALUES, len(steps)))

@@ -6,7 +6,7 @@ from html import escape
 
 from drrkhs.drift._margins import Margin
 
-COLORS = "#0072B2", "#D55E00"  # of P and of Q, as in the plots
+COLORS = "#D55E00", "#0072B2"  # of P and of Q, as in the plots
 WIDTH, HEIGHT, TEXT = 260, 44, 10
 
 

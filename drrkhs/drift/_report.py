@@ -74,7 +74,7 @@ class Report:
     def _sections(self) -> list[Section]:
         pairs = [
             [
-                " and ".join(p.columns),
+                " × ".join(p.columns),
                 f"{p.pvalue:.2g}",
                 f"{p.correlation_p:.2f}",
                 f"{p.correlation_q:.2f}",

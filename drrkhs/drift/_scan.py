@@ -59,7 +59,7 @@ class _Windows:
         count = min(len(sizes), MOST_CELLS)
         self.cells = np.arange(count + 1) * len(sizes) // count
         starts, stops = [np.zeros(count - 1, int)], [np.arange(1, count)]
-        for width in 2 ** np.arange(1, int(np.log2(count))):
+        for width in (2**power for power in range(1, int(np.log2(count)))):
             if width * sizes.sum() >= 6 * count:
                 starts.append(np.arange(1, count - width, max(width // 4, 1)))
                 stops.append(starts[-1] + width)

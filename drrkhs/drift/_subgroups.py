@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from drrkhs._data import FieldView, Sample, Samples, Units
+from drrkhs._data import FieldView, Sample, Samples
 from drrkhs._util import kish_size
 from drrkhs.drift._conditions import Condition, conditions_on
 
@@ -36,7 +36,7 @@ class Subgroup:
 
 def subgroups(seen: Samples, held: Samples, fields: np.ndarray, level: float) -> list[Subgroup]:
     """`fields` are in the order of their promise."""
-    rng, sizes = np.random.default_rng(0), _sizes(seen)
+    rng = np.random.default_rng(0)
     few = seen.take(*(rng.permutation(len(side))[:SEARCHED_ROWS] for side in (seen.p, seen.q)))
     x = np.concatenate([few.p.x, few.q.x])
     candidates: list[Condition] = []
@@ -47,17 +47,12 @@ def subgroups(seen: Samples, held: Samples, fields: np.ndarray, level: float) ->
         return []
     holds = np.array([condition(x) for condition in candidates], np.float32)
     counts = [
-        (side.weights / side.weights.sum() * min(size, len(side))).astype(np.float32)
-        for side, size in zip((few.p, few.q), sizes, strict=True)
+        (side.weights / side.weights.sum() * kish_size(side.weights)).astype(np.float32)
+        for side in (few.p, few.q)
     ]
     rules = [[candidates[i] for i in rule] for rule in _peeled(holds, counts)]
     measured = [_measured(rule, held, level / len(rules)) for rule in rules]
     return [each for each in measured if not each.interval[0] <= 1 <= each.interval[1]]
-
-
-def _sizes(samples: Samples) -> np.ndarray:
-    rows = np.array([kish_size(side.weights) for side in (samples.p, samples.q)])
-    return rows / Units.of(samples.p, samples.q).design_effect()
 
 
 def _peeled(holds: np.ndarray, counts: list[np.ndarray]) -> Iterator[list[int]]:
@@ -107,9 +102,8 @@ def _measured(rule: list[Condition], held: Samples, level: float) -> Subgroup:
         ends = np.array([low, 1 - rest]) / [1 - low, rest] * sizes[1] / sizes[0]
         ratio = shares[0] / shares[1]
     text = " and ".join(condition.text for condition in rule)
-    return Subgroup(
-        text, *map(float, (shares[0], shares[1], ratio)), (float(ends[0]), float(ends[1]))
-    )
+    low, high = ends.tolist()
+    return Subgroup(text, float(shares[0]), float(shares[1]), float(ratio), (low, high))
 
 
 def _share(inside: np.ndarray, sample: Sample) -> tuple[float, float]:
@@ -119,6 +113,6 @@ def _share(inside: np.ndarray, sample: Sample) -> tuple[float, float]:
     share, masses = weights @ inside, np.bincount(units, weights)
     if inside.all() or not inside.any():
         return share, kish_size(masses)
-    variance = np.sum(np.bincount(units, weights * (inside - share)) ** 2)
+    variance = float(np.sum(np.bincount(units, weights * (inside - share)) ** 2))
     variance /= max(1 - 2 / kish_size(masses), 0.1)  # few groups understate it
     return share, min(share * (1 - share) / (variance + 1e-15), kish_size(weights))

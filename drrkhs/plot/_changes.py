@@ -51,13 +51,14 @@ def change_points(
         name, values, is_flag = _series(FieldView(encoding, field), x, segments)
         names.append(name)
         low, high = (0, 1) if is_flag else np.nanquantile(values, [0.002, 0.998])
-        y = height + 0.42 - 0.84 * (values.clip(low, high) - low) / (high - low or 1)
+        y = height + 0.4 - 0.8 * (values.clip(low, high) - low) / (high - low or 1)
         ax.plot(times[::step], y[::step], ".", color=GREY, markersize=2, alpha=0.35, mew=0)
         for rows in (rows for rows in segments if np.isfinite(y[rows]).any()):
             ends = times[rows][[0, -1]]
             marks = [y[rows].mean()] * 3 if is_flag else np.nanquantile(y[rows], [0.25, 0.5, 0.75])
             ax.fill_between(ends, marks[0], marks[2], color=BLUE, alpha=0.2, linewidth=0, zorder=3)
             ax.plot(ends, [marks[1]] * 2, color=BLUE, zorder=4)
+    ax.hlines(np.arange(1, len(shown)) - 0.5, times[0], times[-1], color=GREY, linewidth=0.5)
     for time in times[changes.locations]:
         ax.axvline(time, color=ORANGE, linewidth=1)
     if changes._clock:
