@@ -30,7 +30,7 @@ class FieldView:
         """A value in the column's own units; a time to the last unit that it needs."""
         if self.field.kind == "time":
             return str(np.datetime_as_string(np.datetime64(round(1e3 * value), "ms"), "auto"))
-        return f"{value + 0:.12g}"
+        return f"{value + 0:.15g}"
 
     def rounded(self, encoded: float, step: float) -> float:
         """In the column's own units, to a round multiple no coarser than `step` encoded ones."""

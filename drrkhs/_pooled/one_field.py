@@ -9,7 +9,7 @@ from drrkhs._pooled.evidence import Products, alone, average, band, mixture, tam
 from drrkhs._pooled.relabelling import Relabellings
 
 # Set with benchmarks/hypothesis.py.
-PRIOR = {"slope": 0.25, "square": 0.15, "curve": 0.15, "waves": 0.3, "window": 0.5, "flag": 0.2}
+PRIOR = {"slope": 0.25, "square": 0.15, "curve": 0.15, "waves": 0.55, "window": 0.45, "flag": 0.2}
 CURVES = 2.0, 4.0, 8.0  # how many cosines of the normal score a curve leans on
 WAVES = 2.5, 4.0, 6.5, 11.0, 20.0  # the same of the rank, around which waves lie
 COSINES = 1 + np.arange(40)

@@ -16,7 +16,7 @@ from drrkhs._pooled.relabelling import Relabellings
 PRIOR = {
     "contrast": 0.14,
     "product": 0.07,
-    "surface": 0.7,
+    "surface": 1.2,
     "radial": 0.4,
     "fine": 0.5,
     "near": 0.2,

@@ -86,10 +86,10 @@ class _Columns:
 
     def together(self) -> Iterator[Term]:
         (plain, normal), labellings = self.views, self.labellings
-        if labellings.is_plain and len(plain) <= several_fields.NEIGHBOUR_ROWS:
-            yield from several_fields.neighbours(plain, labellings)
         if plain.shape[1] == 1:
             return
+        if labellings.is_plain and len(plain) <= several_fields.NEIGHBOUR_ROWS:
+            yield from several_fields.neighbours(plain, labellings)
         yield from clusters(plain, labellings, self.rarest)
         for view, powers in zip(self.views, self.powers, strict=True):
             yield from ((weight / 2, evidence) for weight, evidence in polynomials(powers))

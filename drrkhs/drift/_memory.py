@@ -22,7 +22,7 @@ def autocorrelation(x: np.ndarray) -> float:
         for series in (z, np.abs(z - np.median(z))):
             near, far = ((series[lag:] - series[:-lag]) ** 2 for lag in (1, LAG))
             if min(map(np.count_nonzero, (near, far))) >= len(x) / 10:
-                cap = 6 * far.mean()
+                cap = 8 * np.median(far[far > 0])
                 near, far = (np.minimum(each[: len(far)], cap) for each in (near, far))
                 noise = np.hypot(np.std(far / far.mean() - near / near.mean()), 0.3) / len(x) ** 0.5
                 growths.append((np.log(far.mean() / near.mean()), noise))

@@ -66,7 +66,7 @@ class Report:
                 f"at least {low:.1%}."
             )
         else:
-            yield "The shift is too small or too local for half of the rows to measure its size."
+            yield "Half of the rows are too few to measure the shift's size."
         if self.drifted and not self._sections():
             yield "No column, pair or subgroup stands out by itself."
         yield from self.notes
@@ -210,5 +210,8 @@ def _size(estimate: Estimate, held: Samples, level: float) -> Measurement:
         }
 
     bound = from_ratios(**side(held.p, "p"), **side(held.q, "q"), phi="tv", confidence=1 - level)
-    value, low, high = np.clip([bound.value, *bound.interval], 0, 1).tolist()
+    # Rows that are parted perfectly show no noise, however few they are.
+    unseen = np.log(2 / level) * np.mean(np.reciprocal(Units.of(held.p, held.q).sizes))
+    margin = np.hypot(bound.interval[1] - bound.value, unseen)
+    value, low, high = np.clip(bound.value + margin * np.array([0, -1, 1]), 0, 1).tolist()
     return Measurement(value, float(bound.stderr), (low, high), "A lower bound")

@@ -159,3 +159,9 @@ def test_a_subgroups_interval_covers(share_p, share_q, size):
 def test_a_level_out_of_reach_is_refused():
     with pytest.raises(ValueError, match="more resamples"):
         dr.drift.report(people(0), people(1), level=1e-4)
+
+
+def test_a_few_rows_that_are_far_apart_do_not_prove_that_all_are():
+    report = dr.drift.report(people(3, 8).assign(age=200), people(4, 8), **QUICK)
+    assert report.drifted
+    assert report.size.interval[0] < 0.3
