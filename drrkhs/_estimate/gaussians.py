@@ -20,6 +20,7 @@ from drrkhs._util import (
     map_rows,
     matmul,
     on_device,
+    padded,
     static,
 )
 from drrkhs._util.shapes import Numbers, PerRow, Points
@@ -66,6 +67,15 @@ class Gaussians(Pytree):
     def variance(self, x: Numbers) -> PerRow:
         """Of `log_ratio`, from the noise in the means and the covariances."""
         return matmul(_squared_radii(self, x) ** 2 + len(self.numbers), 0.5 / self.sizes)
+
+    def fits_the_tails(self, samples: Samples, side: int) -> bool:
+        """Whether one sample has its Gaussian's kurtosis (Mardia, 1970), but for chance."""
+        sample, width = (samples.p, samples.q)[side], len(self.numbers)
+        squares = np.asarray(_squared_radii(self, padded(sample.x)), float)[: len(sample), side]
+        second, fourth = np.average([squares, squares**2], axis=1, weights=sample.weights)
+        excess = fourth / (second**2 + 1e-30) * width / (width + 2) - 1
+        size = float(self.sizes[side])
+        return bool(abs(excess + 2 / size) < 4 * np.sqrt(8 / (width * (width + 2) * size)))
 
     def blurred(self, samples: Samples, side: int, share: float, seed: int) -> Sample:
         """One sample, with that share of its variance replaced by its Gaussian's."""

@@ -10,7 +10,15 @@ import numpy.typing as npt
 from scipy.special import expit
 
 from drrkhs._data import Data, Samples, Units
-from drrkhs._estimate import FEWEST_ROWS, Given, Options, Overlap, cross_fit, with_bridges
+from drrkhs._estimate import (
+    FEWEST_ROWS,
+    Gaussians,
+    Given,
+    Options,
+    Overlap,
+    cross_fit,
+    with_bridges,
+)
 from drrkhs._learn import Prior
 from drrkhs._util import Function, Measurement, checks, kish_size, padded, sum_of_means
 from drrkhs.divergences._dual import LARGEST, Phi, as_generator, dual, terms
@@ -24,6 +32,10 @@ LOG_RATIOS = np.linspace(-12, 12, 481)
 BRIDGED = (
     "The samples were bridged. Where only one has rows, the value is an extrapolation, which takes "
     "the other to have Gaussian tails"
+)
+OTHER_TAILS = (
+    "The samples are far apart, and {}'s tails are not Gaussian, so the divergence can be many "
+    "times smaller or larger than its estimate. 'js', 'hellinger' and 'tv' do not depend on them"
 )
 BELOW_ZERO = (
     "A divergence cannot be negative. The estimate is a lower bound plus noise, so it falls below "
@@ -109,8 +121,16 @@ def _plug_in(
     error = np.average(limits[1] - limits[0], weights=sample.weights) / 2  # all rows share it
     result = sampled._replace(variance=sampled.variance + error**2).measured(confidence)
     low, high = (max(float(end), 0.0) for end in result.interval)
-    note = ". ".join([*notes, BRIDGED])
-    return Measurement(float(result.value), float(result.stderr), (low, high), note)
+    notes, reach = [*notes, BRIDGED], np.log(Units.of(samples.p, samples.q).sizes[1 - side])
+    if high > reach and not Gaussians.of(samples).fits_the_tails(samples, 1 - side):
+        # The other sample's rows bear out no log-ratio beyond the logarithm of their number.
+        borne_out = np.average(np.minimum(values[0], reach - 1), weights=sample.weights)
+        low, high = min(low, float(borne_out)), np.inf
+        notes.append(OTHER_TAILS.format(("x_q", "x_p")[side]))
+        checks.warn(notes[-1] + ".")
+    return Measurement(
+        float(result.value), float(result.stderr), (max(low, 0.0), high), ". ".join(notes)
+    )
 
 
 def _terms(phi: Function, log_ratios: np.ndarray) -> np.ndarray:

@@ -54,6 +54,13 @@ def test_both_kl_divergences_are_found_and_called_extrapolations():
     assert results["js"].value == pytest.approx(np.log(2), abs=0.02)
 
 
+def test_tails_that_are_not_gaussian_leave_the_interval_open():
+    x_p, x_q = np.random.default_rng(0).laplace([[20], [0]], size=(2, len(X_P)))
+    with pytest.warns(dr.FitWarning, match="x_q's tails are not Gaussian"):
+        low, high = dr.divergences.estimate(x_p, x_q).interval
+    assert 4 < low < 19 < high
+
+
 @pytest.mark.parametrize("steps", [2, 3])
 def test_the_steps_correct_what_the_gaussians_miss(steps):
     rng = np.random.default_rng(0)
