@@ -44,6 +44,10 @@ def two_humps(rng, x):
     return 0.4 * x + np.sqrt(0.84) * rng.choice([-1, 1], x.shape)
 
 
+def skewed(rng, x):
+    return rng.exponential(size=x.shape) - 1
+
+
 def by_class(rng, load, most=2500):
     """The classes in a random order, and each one's rows too. Those under 1 % are left out."""
     x, classes = load()
@@ -67,6 +71,7 @@ def tables(**loads):
 UNEVEN = 300, 60, 240, 120, 280
 # The constants were set on these ...
 CALIBRATION = {
+    "two humps": partial(alternating, change=two_humps, sizes=UNEVEN, columns=3),
     "one mean of 30": partial(
         alternating, change=lambda _, x: x + np.eye(30)[0], sizes=UNEVEN, columns=30
     ),
@@ -86,7 +91,7 @@ CONFIRMATION = {
     "covariance": partial(alternating, change=correlated),
     "Dirichlet": dirichlet,
     "spread": partial(alternating, change=lambda _, x: 1.5 * x, sizes=UNEVEN),
-    "shape": partial(alternating, change=two_humps, sizes=UNEVEN, columns=3),
+    "shape": partial(alternating, change=skewed, sizes=UNEVEN, columns=3),
 } | tables(
     iris=partial(datasets.load_iris, return_X_y=True),
     wine=partial(datasets.load_wine, return_X_y=True),

@@ -6,7 +6,7 @@ from scipy import special
 from drrkhs._pooled import normal_scores
 
 LAG = 3
-CHANCE = 0.02  # of finding memory in independent rows
+CHANCE = 0.005  # that each of the four tests finds memory in independent rows
 BLOCKS = 40.0  # times ρ/(1 − ρ²) rows: permuting those misses a twentieth of a mean's variance
 
 
@@ -16,22 +16,27 @@ def autocorrelation(x: np.ndarray) -> float:
     Differences at a lag are 1 + ρ + ρ² + … times as large, in variance, as those of neighbours.
     A change touches only a few of them, and they are capped.
     """
-    growths = []
-    for column in x.T:
-        z = normal_scores(column[:, None])[:, 0]
-        for series in (z, np.abs(z - np.median(z))):
-            near, far = ((series[lag:] - series[:-lag]) ** 2 for lag in (1, LAG))
-            if min(map(np.count_nonzero, (near, far))) >= len(x) / 10:
-                cap = 8 * np.median(far[far > 0])
-                near, far = (np.minimum(each[: len(far)], cap) for each in (near, far))
-                noise = np.hypot(np.std(far / far.mean() - near / near.mean()), 0.3) / len(x) ** 0.5
-                growths.append((np.log(far.mean() / near.mean()), noise))
-    if not growths:
+    scores = normal_scores(x).T
+    growth = max(_growth(scores), _growth(np.abs(scores - np.median(scores, axis=1)[:, None])))
+    return float(min(np.sqrt(np.exp(growth) - 0.75) - 0.5, 0.999))
+
+
+def _growth(columns: np.ndarray) -> float:
+    """The logarithm of that factor: the largest that is clear, for one column or for their mean."""
+    found = []
+    for series in columns:
+        near, far = ((series[lag:] - series[:-lag]) ** 2 for lag in (1, LAG))
+        if min(map(np.count_nonzero, (near, far))) >= len(series) / 10:
+            cap = 8 * np.median(far[far > 0])
+            near, far = (np.minimum(each[: len(far)], cap) for each in (near, far))
+            spread = np.hypot(np.std(far / far.mean() - near / near.mean()), 0.3)
+            found.append((np.log(far.mean() / near.mean()), spread / np.sqrt(len(series))))
+    if not found:
         return 0.0
-    growth, noise = np.transpose(growths)
+    growth, noise = np.transpose(found)
     clear = growth[growth > -special.ndtri(CHANCE / len(growth)) * noise]
-    shared = growth.mean() * (growth.mean() > 3 * np.sqrt(np.sum(noise**2) * 2) / len(noise))
-    return float(min(np.sqrt(np.exp(max([shared, *clear])) - 0.75) - 0.5, 0.999))
+    is_shared = growth.sum() > -special.ndtri(CHANCE) * np.linalg.norm(noise)
+    return float(max([growth.mean() * is_shared, *clear]))
 
 
 def block_length(rho: float) -> int:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from drrkhs.drift._features import SPARSE
+
 MOST_RUNS, MOST_CELLS = 4096, 256
 FEWEST_RUNS = 8
 PERMUTATIONS = 39, 160  # the second lot only if the first leaves it open
@@ -73,7 +75,7 @@ class _Windows:
         inside = totals[self.stops] - totals[self.starts]
         squares, rows = inside[:, :-1] ** 2, inside[:, -1:]
         dense = np.add.reduceat(squares, self.ends[:-1], axis=1)
-        sparsest = np.maximum.reduceat(squares, self.ends[:-1], axis=1)[:, [0, 2, 3]]
+        sparsest = np.maximum.reduceat(squares, self.ends[:-1], axis=1)[:, SPARSE]
         # The few added rows keep a lone outlier at an end from setting the threshold.
         return np.hstack([dense, sparsest]) / (rows * (1 - rows / totals[-1, -1]) + 3)
 
