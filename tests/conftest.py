@@ -21,6 +21,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in ("test_notebooks", "test_docs"))
+
+
 @pytest.fixture
 def float64():
     with jax.enable_x64(True):
