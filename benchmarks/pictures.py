@@ -72,7 +72,7 @@ def first_look():
     """The README's picture."""
     ax = dr.plot.ratio(dr.estimate(*PAIR.sample(1000)))
     ax.plot(X, PAIR.ratio(X), "--", color=COLORS[2], label="true ratio")
-    ax.set(xlabel="x", xlim=(-1, 8), yscale="linear", ylim=(-2, 6.5), yticks=range(7))
+    ax.set(xlabel="x", xlim=(-1, 8), yscale="linear", ylim=(-2.5, 9), yticks=range(10))
     ax.legend(loc="upper left")
     return ax.figure
 

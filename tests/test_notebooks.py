@@ -5,7 +5,7 @@ import pytest
 from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-LONG_RUNNING = "differentiating", "generator", "theory"  # here optimised code is worth its compilation
+LONG_RUNNING = "differentiating", "generator", "theory"  # worth the compiler's optimisation
 
 
 @pytest.mark.timeout(600)
