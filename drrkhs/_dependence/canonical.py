@@ -20,7 +20,7 @@ from drrkhs._util.shapes import Matrix, Numbers, Points
 CURVED_PAIRS = 3  # the others are linear in the normal scores
 ROUNDS = 8
 CLEAR = 3.0  # standard errors of a correlation on held-out rows
-LINEAR_SHARE = 0.95
+LINEAR_SHARE, STRAY_ROWS = 0.95, 30  # noise alone bends a line by the latter over the rows
 HIGHEST = 0.9995
 ROWS_FOR_A_DEGREE = 100, 300, 1000, 3000
 
@@ -191,4 +191,5 @@ def _uncorrelated(features: np.ndarray, slopes: np.ndarray) -> np.ndarray:
 def _is_linear(design: _Design, slopes: np.ndarray) -> np.ndarray:
     values, lines = design.features @ slopes, design.features[:, design.blocks == 0]
     lines = lines @ inverse_root(lines.T @ lines, 1e-6)
-    return np.sum((lines.T @ values) ** 2, axis=0) >= LINEAR_SHARE * np.sum(values**2, axis=0)
+    share = min(LINEAR_SHARE, 1 - STRAY_ROWS / len(values))
+    return np.sum((lines.T @ values) ** 2, axis=0) >= share * np.sum(values**2, axis=0)
