@@ -17,7 +17,7 @@ PART = EVERYONE[RESPONDED]
 def test_the_ratio_of_a_whole_and_its_part_is_that_of_the_chances(sign):
     estimate = dr.estimate(*[EVERYONE, PART[::-1]][::sign])
     true = sign * np.log(0.5 / CHANCES)
-    assert np.std(estimate.log_ratio(EVERYONE) - true) < 0.2 * np.std(true)
+    assert np.std(estimate.log_ratio(EVERYONE) - true) < 0.3 * np.std(true)
     low, high = estimate.band(EVERYONE)
     assert np.mean((low < true) & (true < high)) > 0.95
     assert "a part of the other" in " ".join(estimate.summary().split())

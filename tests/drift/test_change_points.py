@@ -44,10 +44,10 @@ def test_a_short_episode_in_a_long_series_is_found():
 def test_false_alarms_are_held_at_the_level():
     rng = np.random.default_rng(0)
     alarms = [
-        len(change_points(rng.standard_t(2, (60, 2)), level=0.1, block=1).locations)
-        for _ in range(150)
+        len(change_points(rng.standard_t(2, (60, 2)), level=0.1, block=1, seed=seed).locations) > 0
+        for seed in range(400)
     ]
-    assert 0.03 < np.mean(np.array(alarms) > 0) < 0.16
+    assert 0.055 < np.mean(alarms) < 0.145
 
 
 def test_serial_dependence_is_allowed_for():
