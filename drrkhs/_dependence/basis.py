@@ -13,7 +13,16 @@ from scipy import special
 from scipy.spatial.distance import cdist
 
 from drrkhs._learn import radial_profile
-from drrkhs._util import Pytree, compiled, interpolate, matmul, on_device, padded, squared_distances
+from drrkhs._util import (
+    Pytree,
+    compiled,
+    interpolate,
+    inverse_root,
+    matmul,
+    on_device,
+    padded,
+    squared_distances,
+)
 from drrkhs._util.shapes import Matrix, Points
 
 KNOTS = 65
@@ -87,11 +96,6 @@ def _radii(white: Any, z: Any, xp: ModuleType) -> Any:
 def bumps(z: Points, at: np.ndarray) -> Array:
     distances = (z[..., None] - at.astype(z.dtype)) / float(at[1] - at[0])
     return jnp.exp(-(distances**2) / 2).reshape(len(z), z.shape[1] * len(at))
-
-
-def inverse_root(gram: np.ndarray, floor: float) -> np.ndarray:
-    spectrum, axes = np.linalg.eigh(gram)
-    return axes / np.sqrt(np.abs(spectrum) + floor)
 
 
 def on_rows(method: Callable[..., Any], owner: Pytree, *arrays: Any) -> Any:

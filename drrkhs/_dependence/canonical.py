@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import linalg
 
-from drrkhs._dependence.basis import Basis, Scores, inverse_root, on_rows
+from drrkhs._dependence.basis import Basis, Scores, on_rows
 from drrkhs._dependence.paired import Paired
-from drrkhs._util import Pytree, matmul, on_device, one_blas_thread, static
+from drrkhs._util import Pytree, inverse_root, matmul, on_device, one_blas_thread, static
 from drrkhs._util.shapes import Matrix, Numbers, Points
 
 CURVED_PAIRS = 3  # the others are linear in the normal scores

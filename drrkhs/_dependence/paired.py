@@ -6,11 +6,10 @@ from typing import Self
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
-from scipy import special, stats
 
 from drrkhs._data import Data, Encoding, Table, fit_encoding, read
 from drrkhs._estimate import Given, Options, layout_of
-from drrkhs._util import check_order, group_codes
+from drrkhs._util import check_order, group_codes, normal_scores
 
 FEWEST_UNITS = 20
 MOST_COLUMNS = 1000
@@ -51,7 +50,7 @@ class Paired:
         for table, encoding in zip(tables, encodings, strict=True):
             x = (encoding.unrounded() if ranked else encoding).encode(table, rows >= 0)
             for j in layout_of(encoding).numbers if ranked else ():
-                x[:, j] = special.ndtri((stats.rankdata(x[:, j]) - 0.5) / len(x))
+                x[:, j] = normal_scores(x[:, j])
             sides.append(x.astype(dtype))
         return cls(tuple(sides), encodings, rows if codes is None else codes)
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import special, stats
 from scipy.spatial.distance import cdist
 
 from drrkhs._learn import Columns, radial_profile
@@ -25,11 +24,6 @@ def views_of(columns: Columns, x: np.ndarray) -> np.ndarray:
     return np.hstack(
         [np.array(_views(columns, padded(part)), float)[:, : len(part)] for part in parts]
     )
-
-
-def normal_scores(x: np.ndarray) -> np.ndarray:
-    """The normal quantile of each value's rank in its column. Ties share their mean rank."""
-    return special.ndtri((stats.rankdata(x, axis=0) - 0.5) / len(x))
 
 
 _fit_columns = compiled(Columns.of, static_argnames=["ramps"])

@@ -11,9 +11,10 @@ from drrkhs._pooled import one_field, several_fields
 from drrkhs._pooled.clusters import clusters
 from drrkhs._pooled.evidence import Products, average, mixture
 from drrkhs._pooled.one_field import Term, polynomials
-from drrkhs._pooled.radial_features import fit_columns, normal_scores, views_of
+from drrkhs._pooled.radial_features import fit_columns, views_of
 from drrkhs._pooled.relabelling import Relabellings
 from drrkhs._pooled.sizes import thinned
+from drrkhs._util import normal_scores
 
 COMMON = 0.4  # the prior of a shift that all columns share, against one of their own for each
 FEWEST_UNITS = 20  # of the smaller sample in a window, for an asymptotic test to hold

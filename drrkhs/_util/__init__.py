@@ -22,5 +22,6 @@ from drrkhs._util.keys import as_key
 from drrkhs._util.measurement import Measurement, Sampled, sum_of_means
 from drrkhs._util.pytree import Function, Pytree, cast, replace, same_structure, static
 from drrkhs._util.rows import Rows, check_order, index_of
+from drrkhs._util.standardizing import inverse_root, normal_scores
 from drrkhs._util.threads import one_blas_thread
 from drrkhs._util.weights import kish_size, normalized

@@ -6,12 +6,11 @@ from functools import cache
 import numpy as np
 
 from drrkhs._data import Column, Data, Encoding, Table, fit_encoding, parsed, read
-from drrkhs._pooled import normal_scores
-from drrkhs._util import checks, one_blas_thread
+from drrkhs._util import checks, normal_scores, one_blas_thread
 from drrkhs.drift._features import families
 from drrkhs.drift._locate import SHORTEST, located
 from drrkhs.drift._memory import autocorrelation, block_length
-from drrkhs.drift._scan import Scan, scan
+from drrkhs.drift._scan import FEWEST_RUNS, Scan, scan
 
 MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 10**6, 1000, 2 * 10**7
 FEWEST_BLOCKS = 24
@@ -82,9 +81,10 @@ def change_points(
     encoded, encoding, clock = _prepared(read("x", x))
     with one_blas_thread():
         length = _automatic_block(encoded) if block is None else checks.count("block", block)
-        if block is not None and 8 * length > len(encoded):
+        if block is not None and FEWEST_RUNS * length > len(encoded):
             raise ValueError(
-                f"block is {block}, for {len(encoded):,} rows. Pass at most {len(encoded) // 8}."
+                f"block is {block}, for {len(encoded):,} rows. "
+                f"Pass at most {len(encoded) // FEWEST_RUNS}."
             )
         locations, pvalues = _segmented(encoded, length, level, rng)
     bounds = [0, *locations, len(encoded)]

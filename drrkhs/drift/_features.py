@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import special
 
-from drrkhs._pooled import RadialFeatures, normal_scores, spread_out
+from drrkhs._pooled import RadialFeatures, spread_out
+from drrkhs._util import inverse_root, normal_scores
 
 SPARSE = [0, 2, 3, 4]  # the families in which one feature may change alone
 WIDEST, NARROWEST = 12, 4  # the principal components whose products are taken
@@ -33,5 +34,5 @@ def families(x: np.ndarray) -> list[np.ndarray]:
 
 
 def _whitened(centred: np.ndarray, floor: float) -> np.ndarray:
-    spectrum, axes = np.linalg.eigh((centred.T @ centred).astype(float) / len(centred))
-    return centred @ (axes / np.sqrt(np.abs(spectrum) + floor + 1e-12)).astype(centred.dtype)
+    covariance = (centred.T @ centred).astype(float) / len(centred)
+    return centred @ inverse_root(covariance, floor + 1e-12).astype(centred.dtype)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from drrkhs._pooled import normal_scores
+from drrkhs._util import normal_scores
 
 LAG = 3
 CHANCE = 0.005  # that each of the four tests finds memory in independent rows
