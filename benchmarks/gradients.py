@@ -56,9 +56,7 @@ def main():
     arguments = problem(10_000, 300)
     methods = {
         "drrkhs": implicit,
-        "drrkhs, tolerance 0.01": partial(
-            implicit, solver=dr.solvers.ConjugateGradient(tolerance=1e-2)
-        ),
+        "drrkhs, tolerance 0.01": partial(implicit, solver=dr.solvers.LBFGS(tolerance=1e-2)),
         "unrolled Newton, 8 steps": partial(unrolled, steps=8),
         "unrolled Newton, 24 steps": partial(unrolled, steps=24),
     }

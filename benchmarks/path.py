@@ -95,7 +95,7 @@ def compare(dtype, shift, lams):
     jax.clear_caches()
     compiling = timed(default)[0] - (default_seconds := best_time(default, 8))
     for tolerance in 10.0 ** -np.arange(2, 10):
-        matched = partial(default, solver=dr.solvers.ConjugateGradient(tolerance=tolerance))
+        matched = partial(default, solver=dr.solvers.LBFGS(tolerance=tolerance))
         if excess(matched()) <= SAME_OBJECTIVE[dtype]:
             return peer_seconds, peer, best_time(matched, 8), tolerance, default_seconds, compiling
     raise RuntimeError("drrkhs did not reach the peer's objective.")

@@ -181,12 +181,13 @@ def same_link(first: links.Link, second: links.Link) -> bool:
 
 @jax.custom_jvp
 def _sigmoid(x: Array) -> Array:
-    return jax.nn.sigmoid(x)
+    small = jnp.exp(-jnp.abs(x))  # the one exponential of the loss and all its derivatives
+    return jnp.where(x > 0, 1, small) / (1 + small)
 
 
 @jax.custom_jvp
 def _softplus(x: Array) -> Array:
-    return jnp.logaddexp(x, 0)
+    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
 
 
 # Not s (1 − s), which rounds to 0 in float32 from x = 17.

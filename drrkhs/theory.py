@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs._core import Path, Survey, checked_path
+from drrkhs._core import Path, checked_path, comparison_of, training_of
 from drrkhs._util import checks, compiled, nan_unless
 from drrkhs.solvers._objective import noise_level
 
@@ -62,12 +62,12 @@ def capacity(path: Path) -> Capacity:
 @compiled
 def _capacity(path: Path) -> Capacity:
     path = lax.stop_gradient(path)
-    survey = Survey(path)
-    curvature, _, noise = survey.diagonals()
-    sizes, shifted = survey.risk.sizes, curvature + path.lams[:, None]
+    problem, comparison = training_of(path).problem, comparison_of(path)
+    curvature, noise = comparison.curvature, comparison.noise
+    sizes, shifted = problem.risk.sizes, curvature + path.lams[:, None]
     dimensions = jnp.sum(noise / shifted, axis=1) / noise_level(*sizes)
     freedom = jnp.sum(curvature / shifted, axis=1)
-    most = SATURATION * jnp.minimum(jnp.sum(survey.problem.active), jnp.sum(sizes))
+    most = SATURATION * jnp.minimum(jnp.sum(problem.active), jnp.sum(sizes))
     used = path.valid & (freedom >= FEWEST_DIMENSIONS) & (freedom <= most)
     x, y = jnp.log(path.lams), jnp.log(dimensions)
     mean_x, mean_y = jnp.mean(x, where=used), jnp.mean(y, where=used)

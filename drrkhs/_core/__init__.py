@@ -12,7 +12,16 @@ from drrkhs._core.posterior import (
     occam_cost,
     spread_of,
 )
-from drrkhs._core.problem import Problem, assemble, checked_centers
-from drrkhs._core.results import Fit, Info, Path, checked_path, models_of, relinked, training_of
+from drrkhs._core.problem import LONG_ROWS, Problem, assemble, checked_centers
+from drrkhs._core.results import (
+    Fit,
+    Info,
+    Path,
+    checked_path,
+    models_of,
+    relinked,
+    training_of,
+    with_problem,
+)
 from drrkhs._core.solving import solve
-from drrkhs._core.survey import Survey
+from drrkhs._core.survey import Survey, comparison_of

@@ -2,15 +2,14 @@
 
 from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float
 
 from drrkhs._core.problem import Problem
-from drrkhs._util import Pytree, matmul, one_by_one_on_a_cpu, standard_rules, varying
-from drrkhs._util.shapes import Gram, Matrix, PerCenter, PerRow, Points, Scalar
+from drrkhs._util import Pytree, lower_times, matmul, one_by_one_on_a_cpu, standard_rules, varying
+from drrkhs._util.shapes import Gram, Matrix, PerRow, Points, Scalar
 from drrkhs.solvers._objective import Features
 
 JITTER_RETRIES = 3  # each multiplies the jitter by 4
@@ -21,6 +20,7 @@ class Whitening(Pytree):
 
     matrix: Matrix
     jitter: Scalar
+    gram: Matrix  # K_cc, with padding centres cut off
 
 
 def penalty_matrix(problem: Problem, jitter: Scalar) -> Matrix:
@@ -39,7 +39,7 @@ def whiten(problem: Problem) -> Whitening:
     gram = lax.stop_gradient(penalty_matrix(problem, jnp.zeros((), problem.x.dtype)))
     active = lax.stop_gradient(problem.active)
     inverse, jitter = inverse_factor(gram, (jnp.sum(active) + 30) * jnp.finfo(gram.dtype).eps)
-    return Whitening(active[:, None] * inverse.T, jitter)
+    return Whitening(active[:, None] * inverse.T, jitter, active[:, None] * gram)
 
 
 @one_by_one_on_a_cpu
@@ -67,19 +67,12 @@ class Stored(Features):
     def block(self, index: Array | int) -> Gram:
         return lax.dynamic_index_in_dim(self.stack, index, keepdims=False).T
 
-    def push(self, theta: PerCenter) -> PerRow:
-        thetas = jnp.broadcast_to(theta, self.stack.shape[:2])
-        return self.blocks.unstack(jax.vmap(matmul)(thetas, self.stack))
-
-    def pull(self, values: Array) -> PerCenter:
-        return jax.vmap(matmul)(self.stack, self.blocks.stack(values)).sum(axis=0)
-
 
 class Streamed(Features):
     """Φ, computed again for every use, but for the first blocks, if the memory holds any."""
 
     problem: Problem
-    basis: Matrix
+    basis: Matrix  # upper-triangular
     kept: Stored | None = None
 
     def block(self, index: Array | int) -> Gram:
@@ -93,7 +86,7 @@ class Streamed(Features):
         rows = lax.dynamic_index_in_dim(grid, index, axis=1).reshape(-1, x.shape[1])
         gram = self.problem.kernel(rows, self.problem.centers)
         # Stopped here, since a kernel may close over values that are being differentiated.
-        return lax.stop_gradient(matmul(self.basis.T, gram.T).T)
+        return lax.stop_gradient(lower_times(self.basis.T, gram.T).T)
 
 
 def features_of(problem: Problem, basis: Matrix) -> Features:

@@ -51,7 +51,7 @@ def fit(
             all, and 1000 centres beyond.
         weights_p: Weights of the rows of `x_p`, on any scale. A weight of 0 removes a row.
         weights_q: The same for `x_q`.
-        solver: By default `solvers.ConjugateGradient()`.
+        solver: By default `solvers.LBFGS()`.
         offset: The score toward which the penalty pulls.
         init: An earlier fit to start from. It changes the cost, and not the result.
         memory: The bytes that the rows × centres features may take, on each device, by default

@@ -45,8 +45,14 @@ def differentiable_coefficients(
 
         def inverse_hessian(_: object, vector: PerCenter) -> Array:
             curvatures = fixed_risk.signed_curvatures(fixed_offset + features.push(theta))
+
+            def times_hessian(v: PerCenter) -> PerCenter:
+                return fixed_lam * v + features.total(
+                    lambda phi, part: matmul(phi.T, part * matmul(v, phi.T)), curvatures
+                )
+
             solution = _conjugate_gradients(
-                lambda v: features.pull(curvatures * features.push(v)) + fixed_lam * v,
+                times_hessian,
                 lambda v: preconditioner.matched(jnp.sum(jnp.abs(curvatures))).solve(fixed_lam, v),
                 matmul(vector, basis),
                 problem.solver.target(theta.dtype),

@@ -72,7 +72,7 @@ class Model(Pytree):
         return scores if method is None else getattr(self.link, method)(scores)
 
 
-@partial(compiled, static_argnames=["method"])
+@partial(compiled, static_argnames=["method"], work=lambda model, x: len(x) * len(model.centers))
 def _evaluate(model: Model, x: Points, method: str | None) -> PerRow:
     dtype = jnp.result_type(model.centers, model.coefficients)
     return cast(model, dtype)._values(jnp.asarray(x, dtype), method)

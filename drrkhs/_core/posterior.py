@@ -50,25 +50,25 @@ def laplace(
     """
     risk, offset = likelihood.risk, likelihood.offset
     identity = jnp.eye(len(centers), dtype=gram.dtype)
-    whitening, jitter = inverse_factor(gram[centers], jnp.asarray(JITTER, gram.dtype))
+    whitening, jitter = inverse_factor(gram.T[:, centers], jnp.asarray(JITTER, gram.dtype))
     curvatures = risk.signed_curvatures(offset + scores)
     targets = curvatures * scores - risk.slopes(offset + scores)
-    features = matmul(gram, whitening.T)
-    weighted = curvatures[:, None] * features
-    root = inverse_factor(identity + matmul(features.T, weighted), jnp.finfo(gram.dtype).eps)[0]
+    features = matmul(whitening, gram.T)  # the rows come last, as they do in the learnt kernel
+    weighted = curvatures * features
+    root = inverse_factor(identity + matmul(features, weighted.T), jnp.finfo(gram.dtype).eps)[0]
     covariance = matmul(root.T, root)
-    mode = matmul(covariance, matmul(targets, features))
-    scores = matmul(features, mode)
+    mode = matmul(covariance, matmul(features, targets))
+    scores = matmul(mode, features)
     fit = risk(offset + 0 * scores) - risk(offset + scores) - jnp.sum(mode**2) / 2
 
     residuals = targets - curvatures * scores
-    on_rows = jnp.outer(residuals, matmul(mode, whitening))
-    on_rows -= matmul(weighted, matmul(covariance, whitening))
+    on_rows = jnp.outer(matmul(mode, whitening), residuals)
+    on_rows -= matmul(matmul(whitening.T, covariance), weighted)
     surprise = identity - covariance - jnp.outer(mode, mode)
     on_centers = matmul(whitening.T, matmul(surprise, whitening)) * (1 + jitter * identity) / 2
     evidence = fit + jnp.sum(jnp.log(jnp.diag(root)))
     return Laplace(
-        evidence, scores, on_rows.at[centers].add(on_centers), jnp.trace(identity - covariance)
+        evidence, scores, on_rows.at[:, centers].add(on_centers).T, jnp.trace(identity - covariance)
     )
 
 

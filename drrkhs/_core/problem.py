@@ -17,6 +17,7 @@ from drrkhs._util import (
     checks,
     compiled,
     device_count,
+    feature_budget,
     float_dtype,
     replace,
     squared_distances,
@@ -36,14 +37,14 @@ from drrkhs._util.shapes import (
 from drrkhs.kernels import Constant, Gaussian, Kernel, as_kernel
 from drrkhs.links import Link
 from drrkhs.losses import Loss, as_loss
-from drrkhs.solvers import ConjugateGradient
+from drrkhs.solvers import LBFGS
 from drrkhs.solvers._objective import Risk
 from drrkhs.solvers._solver import Solver
 
 MAX_EXACT_ROWS = 2000  # up to here, centers=None is the exact solution
 DEFAULT_CENTERS = 1000
 MAX_CENTERS = 20_000  # a fit holds several centres × centres matrices, and factors them
-DEFAULT_MEMORY = 5 * 2**28  # bytes that Φ may take on one device before it is streamed
+LONG_ROWS, LONG_ROWS_PER_CENTER = 200_000, 400
 BANDWIDTH_ROWS = 100
 
 
@@ -61,6 +62,16 @@ class Problem(Pytree):
     blocks: Blocks = static()
     stored_blocks: int = static()  # how many the memory holds
     places: Array | None = None  # if rows come in groups: each group's random rank in its sample
+
+    @property
+    def entries(self) -> int:
+        """Of Φ."""
+        return self.x.shape[0] * len(self.centers)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a sketch of the rows is enough to start from, and worth compiling."""
+        return _rows(self.x) >= max(LONG_ROWS, LONG_ROWS_PER_CENTER * len(self.centers))
 
     def model(self, coefficients: PerCenter) -> Model:
         return Model(self.kernel, self.centers, coefficients, self.offset, self.risk.loss)
@@ -136,7 +147,7 @@ def assemble(
 ) -> Problem:
     """A problem from checked arguments. Without `centers`, `count` of them are drawn."""
     x_p, x_q = samples[:2]
-    solver, memory = solver or ConjugateGradient(), memory or DEFAULT_MEMORY
+    solver, memory = solver or LBFGS(), memory or feature_budget()
     dtype, devices = float_dtype(x_p, x_q), device_count((x_p, x_q))
     blocks = Blocks.of(pooled_rows(x_p, x_q), count, dtype, devices, memory)
     stored = 1

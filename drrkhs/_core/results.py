@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from drrkhs._core.comparison import Comparison
 from drrkhs._core.model import Model
 from drrkhs._core.problem import Problem
 from drrkhs._util import Pytree, checks, compiled, nan_unless, replace, static
@@ -16,6 +17,8 @@ from drrkhs._util.shapes import Matrix, PerLam, Scalar
 from drrkhs.links import Link
 from drrkhs.losses import Relinked
 from drrkhs.solvers._preconditioner import Preconditioner
+
+Result = TypeVar("Result", "Fit", "Path")
 
 
 class Info(Pytree):
@@ -38,8 +41,10 @@ class Training(Pytree):
     problem: Problem
     iterates: Float[Array, "*lams iterations centers"]  # θ after each iteration
     preconditioner: Preconditioner
+    history: Any  # what the solver remembered at the end, for each λ
     # Of a path: the whitening, and in its coordinates the eigenbasis of the flat fit's Hessian.
     axes: tuple[Matrix, Matrix] | None
+    comparison: Comparison | None  # of a path, if it was made while Φ was at hand
 
 
 class Fit(Pytree):
@@ -88,7 +93,8 @@ class Path(Pytree):
     def __getitem__(self, index: int | Array) -> Fit:
         if not checks.is_traced(index) and not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"The path has {len(self)} fits, so it has none at index {index}.")
-        return _entry(self, index)
+        problem = None if self._training is None else self._training.problem
+        return with_problem(_entry(with_problem(self, None), index), problem)
 
     def __repr__(self) -> str:
         return f"Path(lams={self.lams}, valid={self.valid})"
@@ -99,6 +105,12 @@ def training_of(result: Fit | Path, name: str = "path") -> Training:
     if result._training is None:
         raise ValueError(f"{name} comes from a saved file, which keeps no samples. Fit it again.")
     return result._training
+
+
+def with_problem(result: Result, problem: Problem | None) -> Result:
+    """Compiled functions return results without one, since they would copy all of its rows."""
+    training = result._training
+    return replace(result, _training=training and replace(training, problem=problem))
 
 
 def models_of(path: Path) -> Model:
@@ -130,6 +142,8 @@ def _entry(path: Path, index: Array) -> Fit:
     info = Info(jnp.logical_and(info.converged, exists), info.steps, info.residual)
     model = replace(path._models, coefficients=nan_unless(info.converged, coefficients))
     whole = path._training
-    return Fit(
-        model, lam, info, whole and replace(whole, iterates=whole.iterates[index], axes=None)
-    )
+    if whole is None:
+        return Fit(model, lam, info, None)
+    iterates, history = jax.tree.map(lambda field: field[index], (whole.iterates, whole.history))
+    own = Training(whole.problem, iterates, whole.preconditioner, history, None, None)
+    return Fit(model, lam, info, own)

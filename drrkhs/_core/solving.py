@@ -1,69 +1,100 @@
 """From a problem and a λ grid to a path: features, preconditioner, sweeps and derivatives."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from drrkhs._core.comparison import Comparison
 from drrkhs._core.features import features_of, whiten
 from drrkhs._core.implicit import differentiable_coefficients
 from drrkhs._core.problem import Problem
-from drrkhs._core.results import Fit, Info, Path, Training
-from drrkhs._util import cast, compiled, matmul, nan_unless, replace, varying
-from drrkhs._util.shapes import Matrix, PerCenter, PerLam, Scalar
+from drrkhs._core.results import Fit, Info, Path, Training, with_problem
+from drrkhs._core.starts import best_starts, guesses_from, inherited, sketch_of
+from drrkhs._util import cast, compiled, matmul, nan_unless, replace, varying, with_serial_lapack
+from drrkhs._util.shapes import Matrix, Numbers, PerLam
 from drrkhs.solvers._objective import Objective, noise_level
 from drrkhs.solvers._preconditioner import Preconditioner
+from drrkhs.solvers._solver import Progress
 from drrkhs.solvers._sweep import sweep
 
 GRID_SIZE = 24
 MOST_ROUNDING = 0.03
+SERIAL_CENTERS = 1024  # larger factorisations are worth LAPACK's threads
 
 
-@partial(compiled, static_argnames=["batch_size", "differentiable"])
 def solve(
     problem: Problem,
-    lams: PerLam | None,
+    lams: Numbers | None,
     init: Fit | None = None,
     *,
     batch_size: int | None = None,
     differentiable: bool = True,
+    compared: bool = False,
 ) -> Path:
     """Fit `problem` at each of `lams`, or on the automatic grid.
 
-    A caller that takes no derivative can say so, which halves the time spent tracing.
+    A caller that takes no derivative can say so, which halves the time spent tracing. One that
+    will choose λ asks for the fits to be `compared` while Φ is at hand; a long path always is.
     """
+    compared = (compared or problem.is_long) and (lams is None or len(lams) > 1)
+    program = _solve if len(problem.centers) > SERIAL_CENTERS else with_serial_lapack(_solve)
+    path = program(
+        problem, lams, init,
+        batch_size=batch_size, differentiable=differentiable, compared=compared,
+    )  # fmt: skip
+    return with_problem(path, problem)
+
+
+@partial(
+    compiled,
+    static_argnames=["batch_size", "differentiable", "compared"],
+    work=lambda problem, *_: problem.entries,
+)
+def _solve(
+    problem: Problem,
+    lams: PerLam | None,
+    init: Fit | None,
+    *,
+    batch_size: int | None,
+    differentiable: bool,
+    compared: bool,
+) -> Path:
     fixed, init = lax.stop_gradient((problem, cast(init, problem.x.dtype)))
     whitening = whiten(fixed)
-    features = features_of(fixed, whitening.matrix)
-    earlier = None if init is None else init._training
-    flat = jnp.full(fixed.x.shape[0], fixed.offset)
+    basis, pilot = whitening.matrix, sketch_of(fixed) if fixed.is_long else fixed
+    features = features_of(pilot, basis)
+    flat = pilot.risk.curvatures(jnp.full(pilot.x.shape[0], pilot.offset))
     # Rules measure a path in this basis, so it cannot depend on the start. With one λ there is no
     # choice to make, and the compiler drops it.
-    first = at_flat = lax.stop_gradient(Preconditioner.at(features, fixed.risk.curvatures(flat)))
-    axes = at_flat.basis
+    first = at_flat = lax.stop_gradient(Preconditioner.at(features, flat))
+    axes, history, earlier = at_flat.basis, None, init and init._training
     if lams is not None and earlier and earlier.iterates.shape[1] == len(problem.centers):
-        first = _inherited(earlier.preconditioner)
+        first, history = inherited(fixed, earlier)
         axes = first.basis if len(lams) == 1 else axes
     lams = _automatic_grid(fixed, at_flat) if lams is None else jnp.sort(lams.astype(fixed.x.dtype))
     usable = (lams > 0) & (lams < jnp.inf)
     usable_lams = jnp.where(usable, lams, 1)
 
     zeros = jnp.zeros((len(lams), len(fixed.centers)), fixed.x.dtype)
-    objective = Objective(fixed.risk, features, fixed.offset, lax.stop_gradient(usable_lams), zeros)
-    guesses = None if init is None else _guesses(fixed, whitening.matrix, init)
+    objective = Objective(pilot.risk, features, fixed.offset, lax.stop_gradient(usable_lams), zeros)
+    starts = None
+    if fixed.is_long:
+        if init is None:
+            sketched = _iterate(pilot, objective, first, batch_size)[0]
+            starts = jnp.nan_to_num(sketched.theta)
+            # The small λ are the slow ones, so they get the Hessian that fits them.
+            first = Preconditioner.of(*objective.hessian(starts[-1, len(lams) // 4]))
+        # The barrier frees the sketch's features before those of all rows are built.
+        features = features_of(fixed, lax.optimization_barrier((basis, first.basis))[0])
+        objective = replace(objective, risk=fixed.risk, features=features)
+    guesses = None if init is None else guesses_from(fixed, basis, init)
+    progress, last = _iterate(fixed, objective, first, batch_size, starts, guesses, history)
 
-    def iteration(state: tuple[Array, Preconditioner], guesses: Array | None) -> tuple:
-        anchors, preconditioner = state
-        anchored = replace(objective, anchor=anchors)
-        starts = anchors if guesses is None else _best_starts(anchored, guesses)
-        progress, preconditioner = sweep(fixed.solver, anchored, starts, preconditioner, batch_size)
-        return (progress.theta, preconditioner), progress
-
-    swept: tuple = lax.scan(iteration, varying((zeros, first)), guesses, length=fixed.iterations)
-    (_, last), progress = lax.stop_gradient(swept)
     residual = nan_unless(usable, jnp.max(progress.residual, axis=0))
-    rounding = _rounding(fixed, matmul(progress.theta[-1], whitening.matrix.T))
+    rounding = _rounding(fixed, whitening.gram, matmul(progress.theta[-1], basis.T))
     residual = jnp.where(rounding > MOST_ROUNDING, jnp.maximum(rounding, residual), residual)
     converged = residual <= fixed.solver.target(fixed.x.dtype)
     info = Info(converged, jnp.sum(progress.steps, axis=0), residual)
@@ -71,21 +102,50 @@ def solve(
 
     attach = partial(differentiable_coefficients, problem, whitening, features, last)
     if not differentiable:
-        coefficients = matmul(iterates[:, -1], whitening.matrix.T)
+        coefficients = matmul(iterates[:, -1], basis.T)
     elif len(lams) == 1:
         coefficients = attach(usable_lams[0], iterates[0])[None]
     else:
         coefficients = jax.vmap(attach)(usable_lams, iterates)
-    training = Training(problem, iterates, last, (whitening.matrix, axes))
-    return Path(lams, info, problem.iterations, problem.model(coefficients), training)
+    comparison = Comparison.of(fixed, features, axes, iterates[:, -1]) if compared else None
+    history = jax.tree.map(lambda each: each[-1], progress.memory.history)
+    training = Training(problem, iterates, last, history, (basis, axes), comparison)
+    path = Path(lams, info, problem.iterations, problem.model(coefficients), training)
+    return with_problem(path, None)
 
 
-def _rounding(problem: Problem, coefficients: Array) -> PerLam:
+def _iterate(
+    problem: Problem,
+    objective: Objective,
+    preconditioner: Preconditioner,
+    batch_size: int | None,
+    starts: Array | None = None,
+    guesses: Array | None = None,
+    history: Any = None,
+) -> tuple[Progress, Preconditioner]:
+    """A sweep for each iteration: from its `starts`, its best `guesses`, or else its anchors."""
+
+    def iteration(state: tuple[Array, Preconditioner], hints: tuple) -> tuple:
+        (anchors, preconditioner), (starts, guesses) = state, hints
+        anchored = replace(objective, anchor=anchors)
+        if starts is None:
+            starts = anchors if guesses is None else best_starts(anchored, guesses)
+        progress, last = sweep(
+            problem.solver, anchored, starts, preconditioner, batch_size, history
+        )
+        return (progress.theta, last), progress
+
+    state = varying((objective.anchor, preconditioner))
+    swept: tuple = lax.scan(iteration, state, (starts, guesses), length=problem.iterations)
+    (_, last), progress = lax.stop_gradient(swept)
+    return progress, last
+
+
+def _rounding(problem: Problem, gram: Matrix, coefficients: Array) -> PerLam:
     """The relative error of each model's scores, whose terms may be huge and cancel.
 
     The solver cannot see it, since it works with θ and stored features.
     """
-    gram = problem.kernel(problem.centers, problem.centers) * problem.active[:, None]
     terms, values = matmul(coefficients**2, gram.T**2), matmul(coefficients, gram.T) ** 2
     sizes = jnp.maximum(values.sum(axis=1), problem.active.sum())
     return jnp.finfo(gram.dtype).eps * jnp.sqrt(terms.sum(axis=1) / sizes)
@@ -98,38 +158,3 @@ def _automatic_grid(problem: Problem, flat: Preconditioner) -> PerLam:
     ends = jnp.log10(jnp.where(trace == 0, 1, trace) * jnp.array([lowest, 100]))
     ends = jnp.round(4 * ends) / 4  # so that the grid is locally constant in the data
     return 10 ** jnp.linspace(ends[0], ends[1], GRID_SIZE, dtype=trace.dtype)
-
-
-def _inherited(preconditioner: Preconditioner) -> Preconditioner:
-    """An earlier fit's preconditioner, or the identity if that fit broke down."""
-    basis, spectrum = preconditioner.basis, preconditioner.spectrum
-    usable = jnp.isfinite(jnp.sum(basis) + jnp.sum(spectrum)) & jnp.any(basis != 0)
-    basis = jnp.where(usable, basis, jnp.eye(len(basis), dtype=basis.dtype))
-    return Preconditioner(
-        basis, *(jnp.where(usable, a, 0) for a in (spectrum, preconditioner.mass))
-    )
-
-
-def _guesses(problem: Problem, whitening: Matrix, init: Fit) -> Array:
-    """For each iteration, the θ that an earlier fit suggests."""
-    # Its function, projected on today's centres, suits a new batch ...
-    old = init.model
-    values = matmul(problem.kernel(problem.centers, old.centers), old.coefficients)
-    shape = problem.iterations, len(problem.centers)
-    guesses = [jnp.broadcast_to(matmul(values, whitening), shape)]
-    # ... and its own θ suits a kernel that has moved a little.
-    if init._training and init._training.iterates.shape == shape:
-        guesses.append(init._training.iterates)
-    return lax.stop_gradient(jnp.stack(guesses, axis=1))
-
-
-def _best_starts(objective: Objective, guesses: Array) -> Array:
-    """For each λ, whichever of its anchor and the guesses has the lowest objective."""
-
-    def best(lam: Scalar, anchor: PerCenter) -> Array:
-        single = replace(objective, lam=lam, anchor=anchor)
-        candidates = jnp.concatenate([anchor[None], guesses])
-        values = jax.vmap(lambda theta: single.value(theta, single.scores(theta)))(candidates)
-        return candidates[jnp.argmin(jnp.where(jnp.isnan(values), jnp.inf, values))]
-
-    return jax.vmap(best)(objective.lam, objective.anchor)

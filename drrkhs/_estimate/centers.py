@@ -4,11 +4,13 @@ See Chen, Epperly, Tropp and Webber, "Randomly pivoted Cholesky", 2023. Unlike a
 finds the rare rows, such as a small category, that the kernel needs.
 """
 
+from functools import partial
+
 import numpy as np
 from jax import Array
 from scipy.linalg import lapack
 
-from drrkhs._learn import TableKernel
+from drrkhs._learn import TableKernel, Values
 from drrkhs._util import compiled, one_blas_thread
 
 FEWEST_CENTERS = 128
@@ -64,11 +66,11 @@ def choose_centers(
 
 
 @compiled
-def _features(kernel: TableKernel, x: Array) -> tuple[Array, Array]:
+def _features(kernel: TableKernel, x: Array) -> tuple[Values, Array]:
     features = kernel.features(x)
-    return features, kernel.scales.diagonal(kernel.features.layout, features)
+    return features, kernel.scales.diagonal(features)
 
 
-@compiled
-def _gram(kernel: TableKernel, features: Array, rows: Array) -> Array:
-    return kernel.scales.gram(kernel.features.layout, features, features[rows])
+@partial(compiled, work=lambda _, features, rows: features.whole.shape[1] * len(rows))
+def _gram(kernel: TableKernel, features: Values, rows: Array) -> Array:
+    return kernel.scales.gram(features, features.at(rows, kernel.features.layout))

@@ -4,14 +4,14 @@ import numpy as np
 import numpy.typing as npt
 from tqdm import tqdm
 
-from drrkhs._core import relinked
+from drrkhs._core import LONG_ROWS, relinked
 from drrkhs._data import Data, Samples
 from drrkhs._estimate.bridged import Bridged
 from drrkhs._estimate.bridges import chain, settled
 from drrkhs._estimate.options import Given, Options
 from drrkhs._estimate.overlap import Overlap
 from drrkhs._estimate.result import Estimate, bridge, encoded
-from drrkhs._estimate.tuning import LONG_ROWS, STAGES, tune
+from drrkhs._estimate.tuning import STAGES, tune
 from drrkhs._util import replace
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link, Nested
@@ -70,7 +70,7 @@ def estimate(
         groups_q: The same for `x_q`. A label that is found in both samples is one group.
         learn_kernel: True also learns the parameters of your `kernel`. False, with no `kernel`,
             takes a constant plus a Gaussian at the median distance, on scaled columns.
-        solver: By default `solvers.ConjugateGradient()`.
+        solver: By default `solvers.LBFGS()`.
         bridges: The number of ratios to fit, in a chain of distributions from P to Q. 1 fits the
             ratio directly. By default 2 are taken if the samples barely overlap and held-out rows
             favour that, unless another option shapes the fit.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from drrkhs._core import (
+    LONG_ROWS,
     Path,
     Problem,
     assemble,
@@ -22,7 +23,7 @@ from drrkhs._util import compiled, kish_size, padded, replace
 from drrkhs._util.shapes import Numbers, Scalar
 from drrkhs.links import Exp, Link
 from drrkhs.rules._select import Selection, select
-from drrkhs.solvers import ConjugateGradient
+from drrkhs.solvers import LBFGS
 from drrkhs.solvers._objective import Risk, noise_level
 
 MOST_CENTERS = 2048
@@ -31,7 +32,6 @@ CENTERS_PER_DIMENSION = 4
 INTRICATE_CENTERS = 512  # a fit that needs so many was learnt on too few, and is learnt again
 THOROUGH_CELLS = 2**22  # rows × features, past which that would take minutes
 CANDIDATE_ROWS = 4000  # for the centres
-LONG_ROWS = 200_000
 LONG_TOLERANCE = 3e-4  # saves passes, and is under a tenth of a million rows' own error
 STAGES = "learning the kernel", "fitting the path", "choosing λ", "done"
 
@@ -72,7 +72,7 @@ def tune(
 
     solver = options.solver
     if solver is None and rows >= LONG_ROWS:
-        solver = ConjugateGradient(tolerance=LONG_TOLERANCE)
+        solver = LBFGS(tolerance=LONG_TOLERANCE)
 
     def fitted(count: int) -> tuple[Path, Selection]:
         report(1)
@@ -86,7 +86,7 @@ def tune(
             risk, places = problem.risk, in_problem(problem, *units.places(options.seed))
             risk = Risk.of(risk.loss, risk.labels, risk.weights, design_effect)
             problem = replace(problem, risk=risk, places=places)
-        path = solve(problem, None if lams is None else lams.astype(dtype), differentiable=False)
+        path = solve_to_choose(problem, None if lams is None else lams.astype(dtype))
         warn_of_failures(path.lams, path.info)
         report(2)
         chosen = select(path, rule=options.rule)
@@ -105,6 +105,11 @@ def tune(
         count *= 2
         path, chosen = fitted(count)
     return path, chosen
+
+
+def solve_to_choose(problem: Problem, lams: Numbers | None) -> Path:
+    """An estimate and its refits all solve this way, and so share one compiled program."""
+    return solve(problem, lams, differentiable=False, compared=True)
 
 
 def in_problem(problem: Problem, on_p: np.ndarray, on_q: np.ndarray) -> np.ndarray:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from drrkhs._core import Fit, solve, training_of
+from drrkhs._core import Fit, training_of
 from drrkhs._data import Samples, Units
-from drrkhs._estimate.tuning import in_problem
+from drrkhs._estimate.tuning import in_problem, solve_to_choose
 from drrkhs._util import replace
 
 FOLDS = 5
@@ -23,7 +23,7 @@ def unseen_log_ratios(fit: Fit, samples: Samples, grid_size: int) -> list[np.nda
         for fold in np.unique(folds[0]):
             without = problem.without(in_problem(problem, *(each == fold for each in fitted)))
             refit, rows = (
-                solve(without, lams, differentiable=False)[0],
+                solve_to_choose(without, lams)[0],
                 np.concatenate(folds) == fold,
             )
             if refit.info.converged:  # if not, these rows are judged as seen, which is stricter

@@ -71,7 +71,7 @@ class Ascent(Pytree):
         def step(index: Array, state: tuple) -> tuple:
             (theta, scores, _, _, likelihood), moments = state
             # At the fitted scores it would vanish for a term that overfits, and so excuse it.
-            information = likelihood.risk.total_curvature(likelihood.offset + flat)
+            information = jnp.sum(likelihood.risk.signed_curvatures(likelihood.offset + flat))
             centers = self.draw(likelihood, scores, jax.random.fold_in(key, index))
             gram, pull_back = jax.vjp(lambda theta: family.gram(theta, centers), theta)
             posterior = laplace(gram, centers, likelihood, scores)

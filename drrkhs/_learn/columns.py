@@ -11,7 +11,7 @@ from jax.scipy.special import ndtri
 from jaxtyping import Float
 from scipy import special
 
-from drrkhs._util import Pytree
+from drrkhs._util import Pytree, matmul
 from drrkhs._util.shapes import PerRow, Points
 
 MASSES = 2  # of each column's most frequent values can have a flag
@@ -23,6 +23,8 @@ LAST_SCORE = 3.6  # the normal score of the outermost knots
 
 class Columns(Pytree):
     """Functions of single columns. All are constant beyond a margin around the knots.
+
+    Their values have the rows on the last axis, along which a CPU works fastest.
 
     Attributes:
         knots: Observed values. Two equal ones bound an idle ramp.
@@ -44,18 +46,18 @@ class Columns(Pytree):
         describe = partial(_describe, weights=weights, levels=_levels(ramps))
         return cls(*jax.vmap(describe, 1, (0, 1, 1, 0, 0))(x))
 
-    def ramps(self, x: Points) -> Array:
+    def ramps(self, x: Points) -> Float[Array, "columns ramps rows"]:
         """How far each value is from each knot to the next, from 0 to 1."""
-        return _ramps(x, self.knots)
+        return _ramps(x.T, self.knots)
 
-    def views(self, x: Points) -> tuple[Array, Array]:
+    def views(self, x: Points) -> Float[Array, "2 columns rows"]:
         """The standardised columns: as they are, and as normal scores."""
         # New rows fall just outside the old ones, where collinear columns must stay in step.
         low, high = self.knots[:, 0], self.knots[:, -1]
         beyond = (x - jnp.clip(x, low, high)) / jnp.where(high > low, high - low, jnp.inf)
-        ramps = self.ramps(x) + jnp.clip(beyond, -MARGIN, MARGIN)[..., None]
-        plain, normal = (self.origins[i] + jnp.sum(ramps * self.rises[i], axis=-1) for i in (0, 1))
-        return plain, normal
+        outside = jnp.clip(beyond, -MARGIN, MARGIN).T * self.rises.sum(axis=2, keepdims=True)
+        inside = matmul(self.rises.swapaxes(0, 1), self.ramps(x)).swapaxes(0, 1)
+        return self.origins[..., None] + inside + outside
 
     def within_reach(self, x: Points) -> Points:
         """The nearest points at which the views still have a slope."""
@@ -71,14 +73,15 @@ class Columns(Pytree):
             fixed = jnp.where((has_mass > 0) & (jnp.abs(fixed - masses) <= rounding), masses, fixed)
         return fixed + (x - lax.stop_gradient(x))
 
-    def spikes(self, x: Points) -> Array:
+    def spikes(self, x: Points) -> Float[Array, "columns masses rows"]:
         """A flag for each point mass."""
-        return (x[..., None] == self.masses) * self.has_mass
+        return (x.T[:, None] == self.masses[..., None]) * self.has_mass[..., None]
 
 
-def _ramps(x: Points, knots: Array) -> Array:
-    gaps = jnp.diff(knots)
-    return jnp.clip((x[..., None] - knots[..., :-1]) / jnp.where(gaps > 0, gaps, jnp.inf), 0, 1)
+def _ramps(values: Float[Array, "*columns rows"], knots: Array) -> Array:
+    gaps = jnp.diff(knots)[..., None]
+    rise = values[..., None, :] - knots[..., :-1, None]
+    return jnp.clip(rise / jnp.where(gaps > 0, gaps, jnp.inf), 0, 1)
 
 
 def _levels(ramps: int) -> np.ndarray:
@@ -114,7 +117,7 @@ def _describe(values: Array, weights: PerRow, levels: np.ndarray) -> tuple[Array
         [jnp.minimum(jnp.exp(stretch), LONGEST_STRETCH), jnp.ones_like(gaps)]
     )
 
-    views = jnp.sum(rises[:, None] * _ramps(values, knots), axis=-1)
+    views = matmul(rises, _ramps(values, knots))
     means = jnp.sum(weights * views, axis=1, keepdims=True)
     scales = lax.rsqrt(jnp.sum(weights * (views - means) ** 2, axis=1, keepdims=True) + 1e-9)
 

@@ -1,16 +1,17 @@
 """The features of a row on which the learnt kernel acts. None depends on the labels."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float
 
 from drrkhs._learn.columns import MASSES, Columns
-from drrkhs._util import Pytree, eigh, matmul, replace, static
+from drrkhs._util import Pytree, eigh, matmul, static
 from drrkhs._util.shapes import PerRow, Points
 
 NARROW = 128  # numeric columns. Wider tables get coarser features, to bound the memory
@@ -90,6 +91,29 @@ class Layout:
         return self.span("flag", "step")
 
 
+class Values(NamedTuple):
+    """The features of some rows, and the pieces of them that the kernel's terms multiply.
+
+    Each has the rows on its last axis. They are cut once, and not at each step of an ascent.
+    """
+
+    whole: Float[Array, "features rows"]
+    plain: Array
+    smooth: Array
+    rough: Array
+    smooth_squares: Array
+    rough_squares: Array
+
+    @classmethod
+    def of(cls, whole: Array, layout: Layout) -> Self:
+        spans = layout.span("slope", "slope"), layout.smooth, layout.rough
+        plain, smooth, rough = (whole[span] for span in spans)
+        return cls(whole, plain, smooth, rough, smooth**2, rough**2)
+
+    def at(self, rows: Array, layout: Layout) -> Self:
+        return self.of(self.whole[:, rows], layout)
+
+
 class RowFeatures(Pytree):
     """Centred features, scaled so that each kind has a variance of about 1 in each field."""
 
@@ -101,49 +125,51 @@ class RowFeatures(Pytree):
     variance: Array  # after scaling
 
     @classmethod
-    def of(cls, x: Points, weights: PerRow, layout: Layout) -> tuple[Self, Array]:
+    def of(cls, x: Points, weights: PerRow, layout: Layout) -> tuple[Self, Values]:
         """The features that suit these rows, and their values there. The weights sum to 1."""
         numbers = x[:, np.array(layout.numbers, int)]
         columns, whitening = Columns.of(numbers, weights, layout.ramps), numbers[:0].T
         if len(layout.blocks["contrast"]):
             plain = columns.views(numbers)[0]
-            spectrum, axes = eigh(matmul(plain.T * weights, plain))
+            spectrum, axes = eigh(matmul(plain * weights, plain.T))
             whitening = axes * jnp.abs(spectrum) / (jnp.abs(spectrum) + COLLINEAR) ** 1.5
-        unscaled = cls(layout, columns, whitening, *jnp.array([0, 1, 1], x.dtype))
-        values = unscaled(x)
-        mean = matmul(weights, values)
-        variance = matmul(weights, (values - mean) ** 2)
+        values = _unscaled(columns, whitening, x, layout)
+        mean = matmul(values, weights)
+        variance = matmul((values - mean[:, None]) ** 2, weights)
         block = layout.kinds * (layout.field_count + 1) + layout.owners + 1
         totals = jax.ops.segment_sum(variance, block, block.max() + 1)[block]
         scale = lax.rsqrt(jnp.maximum(totals, FLAG_VARIANCE))
-        features = replace(unscaled, mean=mean, scale=scale, variance=variance * scale**2)
-        return features, (values - mean) * scale
+        features = cls(layout, columns, whitening, mean, scale, variance * scale**2)
+        return features, features(x)
 
-    def __call__(self, x: Points) -> Array:
-        layout, columns = self.layout, self.columns
-        numbers, flags = (x[:, np.array(part, int)] for part in (layout.numbers, layout.flags))
-        plain, normal = columns.views(numbers)
-        views = jnp.stack([plain, normal], axis=1)
-        values = {
-            "slope": plain,
-            "rank slope": normal,
-            "flag": jnp.clip(flags, -1, 1),
-            "point mass": columns.spikes(numbers),
-            "step": columns.ramps(numbers),
-            "square": plain**2,
-            "rank square": normal**2,
-            **{kind: _bumps(normal, at) for kind, at in BUMPS.items()},
-            "common slope": jnp.sum(views, axis=2),
-            "common square": jnp.sum(views**2, axis=2),
-            "common curve": jnp.sum(_bumps(normal, BUMPS["curve"]), axis=1),
-            "contrast": matmul(plain, self.whitening),
-        }
-        blocks = [
-            values[k].reshape(x.shape[0], len(at)) for k, at in layout.blocks.items() if len(at)
-        ]
-        return (jnp.hstack(blocks) - self.mean) * self.scale
+    def __call__(self, x: Points) -> Values:
+        values = _unscaled(self.columns, self.whitening, x, self.layout)
+        return Values.of((values - self.mean[:, None]) * self.scale[:, None], self.layout)
 
 
-def _bumps(scores: PerRow, centers: np.ndarray) -> Array:
-    distances = (scores[..., None] - centers.astype(scores.dtype)) / float(centers[1] - centers[0])
-    return jnp.exp(-(distances**2))
+@partial(jax.jit, static_argnames=["layout"])  # so that it is traced once for each shape
+def _unscaled(columns: Columns, whitening: Array, x: Points, layout: Layout) -> Array:
+    numbers, flags = (x[:, np.array(part, int)] for part in (layout.numbers, layout.flags))
+    plain, normal = views = columns.views(numbers)
+    bumps = {kind: _bumps(normal, at) for kind, at in BUMPS.items()}
+    values = {
+        "slope": plain,
+        "rank slope": normal,
+        "flag": jnp.clip(flags, -1, 1).T,
+        "point mass": columns.spikes(numbers),
+        "step": columns.ramps(numbers),
+        "square": plain**2,
+        "rank square": normal**2,
+        **bumps,
+        "common slope": jnp.sum(views, axis=1),
+        "common square": jnp.sum(views**2, axis=1),
+        "common curve": jnp.sum(bumps["curve"], axis=0),
+        "contrast": matmul(whitening.T, plain),
+    }
+    kept = {kind: len(owners) for kind, owners in layout.blocks.items() if len(owners)}
+    return jnp.vstack([values[kind].reshape(count, x.shape[0]) for kind, count in kept.items()])
+
+
+def _bumps(scores: Float[Array, "columns rows"], centers: np.ndarray) -> Array:
+    distances = scores[:, None] - centers.astype(scores.dtype)[:, None]
+    return jnp.exp(-((distances / float(centers[1] - centers[0])) ** 2))

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from drrkhs._learn.features import Layout, RowFeatures
-from drrkhs._util import Pytree, by_products, cast, checks, map_rows, matmul, static
+from drrkhs._learn.features import RowFeatures, Values
+from drrkhs._util import Pytree, cast, checks, map_rows, matmul, static
 from drrkhs._util.shapes import Gram, PerRow, Points, Scalar
 from drrkhs.kernels import Kernel
 
@@ -21,6 +22,34 @@ FLAT_VARIANCE = 1e-3
 def radial_profile(squared_distances: Any) -> Any:
     """The rational quadratic (1 + r²/4)⁻², a mixture of Gaussians that forgives a wrong scale."""
     return 16 / (4 + squared_distances) ** 2
+
+
+def _radial(metrics: Array, left: Array, left_squares: Array, right: Array) -> list[Array]:
+    """`radial_profile` for each metric, as right × left, in few operations of that size."""
+    quarters = metrics / 4
+    sides = zip(quarters, matmul(quarters, left_squares), matmul(quarters, right**2), strict=True)
+    return [
+        _inverse_square(matmul(-2 * scales * right.T, left) + _outer_sum(1 + other, own))
+        for scales, own, other in sides
+    ]
+
+
+def _outer_sum(first: Array, second: Array) -> Array:
+    """As a product, since the gradient of a broadcast is a sum, which is slow on a CPU."""
+    ones = jnp.ones_like(first), jnp.ones_like(second)
+    return matmul(jnp.stack([first, ones[0]], axis=1), jnp.stack([ones[1], second]))
+
+
+@jax.custom_jvp
+def _inverse_square(base: Array) -> Array:
+    """Of a number that only rounding takes below 1."""
+    return (1 / jnp.maximum(base, 1)) ** 2
+
+
+@_inverse_square.defjvp
+def _(bases: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
+    inverse = 1 / jnp.maximum(bases[0], 1)
+    return inverse**2, -2 * inverse**3 * changes[0]
 
 
 class Scales(Pytree):
@@ -42,26 +71,24 @@ class Scales(Pytree):
     rotation: Float[Array, "numbers directions"]
     amplitudes: Float[Array, " terms"]
 
-    def gram(self, layout: Layout, left: Array, right: Array) -> Gram:
+    def gram(self, left: Values, right: Values) -> Gram:
         """Between two sets of features. The scales multiply `right`, which has fewer rows."""
-        smooth, rough, plain = layout.smooth, layout.rough, layout.span("slope", "slope")
-        turned = [matmul(side[:, plain], self.rotation) for side in (left, right)]
-        radial = (
-            (left[:, smooth], right[:, smooth], self.smooth),
-            (left[:, rough], right[:, rough], self.rough),
-            (*turned, jnp.ones_like(self.rotation, shape=(1, self.rotation.shape[1]))),
-        )
-        terms = [matmul(left[:, smooth], (self.products * right[:, smooth]).T) ** 2]
-        for part in radial:
-            terms += [radial_profile(jnp.maximum(squares, 0)) for squares, _ in by_products(*part)]
+        first, second = (matmul(self.rotation.T, side.plain) for side in (left, right))
+        unit = jnp.ones_like(self.rotation, shape=(1, self.rotation.shape[1]))
+        radial = [
+            *_radial(self.smooth, left.smooth, left.smooth_squares, right.smooth),
+            *_radial(self.rough, left.rough, left.rough_squares, right.rough),
+            *_radial(unit, first, first**2, second),
+        ]
+        terms = matmul(self.products * right.smooth.T, left.smooth) ** 2, *radial
         interactions = sum(a * term for a, term in zip(self.amplitudes, terms, strict=True))
-        return self.constant + matmul(left, (self.additive * right).T) + interactions
+        return (self.constant + matmul(self.additive * right.whole.T, left.whole) + interactions).T
 
-    def diagonal(self, layout: Layout, features: Array) -> PerRow:
+    def diagonal(self, features: Values) -> PerRow:
         """The variance at each row."""
-        products = matmul(features[:, layout.smooth] ** 2, self.products) ** 2
+        products = matmul(self.products, features.smooth_squares) ** 2
         interactions = self.amplitudes[0] * products + jnp.sum(self.amplitudes[1:])
-        return self.constant + matmul(features**2, self.additive) + interactions
+        return self.constant + matmul(self.additive, features.whole**2) + interactions
 
     @property
     def constant(self) -> Scalar:
@@ -85,7 +112,7 @@ class TableKernel(Kernel):
             )
         right = kernel.features(ys)
         return map_rows(
-            lambda rows: kernel.scales.gram(layout, kernel.features(rows), right),
+            lambda rows: kernel.scales.gram(kernel.features(rows), right),
             xs,
             len(layout.kinds),
         )

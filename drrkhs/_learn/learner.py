@@ -13,7 +13,7 @@ from drrkhs._learn.ascent import Ascent, Family
 from drrkhs._learn.features import Layout
 from drrkhs._learn.prior import Prior, TableFamily
 from drrkhs._learn.user_family import SPREAD, UserFamily
-from drrkhs._util import as_key, cast, checks, compiled, replace
+from drrkhs._util import as_key, cast, checks, compiled, replace, with_serial_lapack
 from drrkhs._util.shapes import (
     CheckedSamples,
     Numbers,
@@ -88,6 +88,10 @@ def most_rows(layout: Layout) -> int:
     return max(min(MOST_ROWS, MOST_CELLS // len(layout.kinds)), FEWEST_ROWS)
 
 
+def ascent_work(ascent: Ascent, rows: Pooled, *_: object) -> int:
+    return len(rows[0]) * ascent.centers
+
+
 def ascent_centers(rows: int) -> int:
     return min(next(size for most, size in CENTERS if rows <= most), rows)
 
@@ -120,7 +124,7 @@ def learn(
     ascent = replace(ascent, centers=min(centers, count))
     if kernel is not None:
         ascent = replace(ascent, rate=ascent.rate / SPREAD)
-    learnt = _learn(rows, kernel, loss, key, prior, ascent, design_effect, layout=layout)
+    learnt = _learn(ascent, rows, kernel, loss, key, prior, design_effect, layout=layout)
     if not checks.is_traced(learnt) and np.isnan(learnt.precisions).any():
         raise ValueError(
             "kernel could not be learnt, since its evidence was not finite. Check that it is "
@@ -129,14 +133,15 @@ def learn(
     return learnt
 
 
-@partial(compiled, static_argnames=["layout"])
+@with_serial_lapack
+@partial(compiled, static_argnames=["layout"], work=ascent_work)
 def _learn(
+    ascent: Ascent,
     rows: tuple[Points, PerRow, PerRow],
     kernel: Kernel | None,
     loss: Loss,
     key: RandomKey,
     prior: Prior,
-    ascent: Ascent,
     design_effect: Scalar,
     *,
     layout: Layout,

@@ -10,9 +10,9 @@ from drrkhs._core import Likelihood
 from drrkhs._learn.ascent import Ascent
 from drrkhs._learn.features import Layout
 from drrkhs._learn.kernel import TableKernel
-from drrkhs._learn.learner import SquaredError, ascent_centers
+from drrkhs._learn.learner import SquaredError, ascent_centers, ascent_work
 from drrkhs._learn.prior import Prior, TableFamily
-from drrkhs._util import as_key, cast, compiled, replace
+from drrkhs._util import as_key, cast, compiled, replace, with_serial_lapack
 from drrkhs._util.shapes import Numbers, PerRow, Points, RandomKey, Scalar
 from drrkhs.solvers._objective import Risk
 
@@ -37,20 +37,20 @@ def learn_outcome(
 ) -> tuple[TableKernel, Scalar]:
     """The prior covariance of the mean of a standardised `y`, and the variance of its noise."""
     ascent = Ascent(centers=ascent_centers(len(x)))
-    return _learn(x, y, counts, Prior(), ascent, key, layout=layout)
+    return _learn(ascent, (x, y, counts), Prior(), key, layout=layout)
 
 
-@partial(compiled, static_argnames=["layout"])
+@with_serial_lapack
+@partial(compiled, static_argnames=["layout"], work=ascent_work)
 def _learn(
-    x: Points,
-    y: PerRow,
-    counts: PerRow,
-    prior: Prior,
     ascent: Ascent,
+    rows: tuple[Points, PerRow, PerRow],
+    prior: Prior,
     key: RandomKey,
     *,
     layout: Layout,
 ) -> tuple[TableKernel, Scalar]:
+    x, y, counts = rows
     prior, ascent = cast((prior, ascent), x.dtype)
     keys, total = jax.random.split(as_key(key)), jnp.sum(counts)
     # A row tells about as much as four labels do, whose curvature is ¼.

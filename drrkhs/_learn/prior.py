@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Int
 
 from drrkhs._learn.ascent import Family, Theta
-from drrkhs._learn.features import Layout, RowFeatures
+from drrkhs._learn.features import Layout, RowFeatures, Values
 from drrkhs._learn.kernel import Scales, TableKernel
 from drrkhs._util import Pytree, matmul, static
 from drrkhs._util.shapes import Gram, Points, RandomKey, Scalar
@@ -87,7 +87,7 @@ class TableFamily(Family):
 
     prior: Prior
     features: RowFeatures
-    rows: Array  # their features
+    rows: Values  # their features
     means: Array  # of the log-scales
     places: Array  # of shape (kinds of effect, scales): where each effect stands in θ
     spreads: Array  # of the same shape; 0 where a scale has no such effect
@@ -109,7 +109,7 @@ class TableFamily(Family):
         means -= jnp.log(jnp.maximum(varying, 1)) * (effects["field"] >= 0)
 
         # Noise goes to the fields in order of their shift, so that their order cannot matter.
-        shifts = matmul(labels * weights, rows) ** 2
+        shifts = matmul(rows.whole, labels * weights) ** 2
         by_field = jax.ops.segment_sum(shifts, layout.owners, fields)
         parts = 1 + prior.smooth_parts + prior.rough_parts
         noise = jax.random.normal(key, (parts + DIRECTIONS, fields), x.dtype)
@@ -153,7 +153,7 @@ class TableFamily(Family):
         )
 
     def gram(self, theta: Theta, centers: Int[Array, " centers"]) -> Gram:
-        return self.scales(theta).gram(self.features.layout, self.rows, self.rows[centers])
+        return self.scales(theta).gram(self.rows, self.rows.at(centers, self.features.layout))
 
     def kernel(self, theta: Theta) -> TableKernel:
         return TableKernel(self.features, self.scales(theta))

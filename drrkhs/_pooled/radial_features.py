@@ -21,9 +21,8 @@ def fit_columns(x: np.ndarray) -> Columns:
 def views_of(columns: Columns, x: np.ndarray) -> np.ndarray:
     """`columns.views(x)`, of shape (2, rows, columns)."""
     parts = np.array_split(x, 1 + x.size // MOST_CELLS)
-    return np.hstack(
-        [np.array(_views(columns, padded(part)), float)[:, : len(part)] for part in parts]
-    )
+    views = [np.array(_views(columns, padded(part)), float)[..., : len(part)] for part in parts]
+    return np.hstack([view.swapaxes(1, 2) for view in views])
 
 
 _fit_columns = compiled(Columns.of, static_argnames=["ramps"])

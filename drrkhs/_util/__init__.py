@@ -15,7 +15,7 @@ from drrkhs._util.arrays import (
 from drrkhs._util.blocks import Blocks, map_rows
 from drrkhs._util.compilation import compiled, standard_rules
 from drrkhs._util.contrast import Contrast
-from drrkhs._util.devices import device_count, mesh_of, spread, varying
+from drrkhs._util.devices import device_count, feature_budget, mesh_of, spread, varying
 from drrkhs._util.distances import by_products, squared_distances
 from drrkhs._util.groups import group_codes
 from drrkhs._util.keys import as_key
@@ -23,5 +23,6 @@ from drrkhs._util.measurement import Measurement, Sampled, sum_of_means
 from drrkhs._util.pytree import Function, Pytree, cast, replace, same_structure, static
 from drrkhs._util.rows import Rows, check_order, index_of
 from drrkhs._util.standardizing import inverse_root, normal_scores
-from drrkhs._util.threads import one_blas_thread
+from drrkhs._util.threads import one_blas_thread, with_serial_lapack
+from drrkhs._util.triangles import lower_square, lower_times
 from drrkhs._util.weights import kish_size, normalized

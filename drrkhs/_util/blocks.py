@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from drrkhs._util.devices import device_count, varying
+from drrkhs._util.devices import block_bytes, device_count, varying
 from drrkhs._util.shapes import Points
 
-BLOCK_BYTES = 2**23  # stays in a CPU's cache
+LEAST_ROW_BYTES = 2048  # even on few centres, a row has a kernel's features and a score for each λ
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Blocks:
         if jax.export.is_symbolic_dim(rows):
             return cls(1, 1, rows + 1)  # the idle row stands in for any centres that are lacking
         own, row_bytes = -(-rows // devices), width * jnp.dtype(dtype).itemsize
-        largest = max(BLOCK_BYTES // row_bytes, min(width, 2048))
+        largest = max(block_bytes() // max(row_bytes, LEAST_ROW_BYTES), min(width, 2048))
         if memory is not None:
             largest = max(1, min(largest, memory // row_bytes))
         count = max(1, -(-own // largest))

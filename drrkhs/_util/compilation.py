@@ -6,10 +6,22 @@ from functools import wraps
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
+from jax.extend.core import get_opaque_trace_state
 from jax.sharding import AxisType, NamedSharding, PartitionSpec, reshard
 
-from drrkhs._util.devices import mesh_of, varying
+from drrkhs._util.devices import is_cpu, mesh_of, varying
+
+SMALL_WORK = 2**21
+QUICK_BUILD = {
+    "xla_backend_optimization_level": 0,
+    "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_parallel_codegen_split_count": 2,
+    **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}),
+}
+with jax.ensure_compile_time_eval():  # even if this module is imported inside a `jit`
+    _UNTRACED = get_opaque_trace_state()
 
 
 @contextmanager
@@ -26,10 +38,20 @@ def standard_rules() -> Iterator[None]:
         yield
 
 
-def compiled(function: Callable[..., Any], static_argnames: Sequence[str] = ()) -> Any:
+def _numbers_in(*args: Any) -> int:
+    return sum(map(np.size, jax.tree.leaves(args)))
+
+
+def compiled(
+    function: Callable[..., Any],
+    static_argnames: Sequence[str] = (),
+    work: Callable[..., int] = _numbers_in,
+) -> Any:
     """`jax.jit`, under which a mesh with explicit axes is partitioned like any other.
 
-    Static arguments are passed by keyword.
+    Static arguments are passed by keyword. `work` maps the others to the size of the largest array
+    that the function goes through. If that is small, a CPU gets a program that is quick to build.
+    The choice rests on shapes alone, so that the same call always gives the same bits.
     """
 
     @wraps(function)
@@ -51,4 +73,16 @@ def compiled(function: Callable[..., Any], static_argnames: Sequence[str] = ()) 
 
         return jax.tree.map(typed, result)
 
-    return standard_rules()(jax.jit(on_any_mesh, static_argnames=static_argnames))
+    optimised, quick = (
+        jax.jit(on_any_mesh, static_argnames=static_argnames, compiler_options=options)
+        for options in (None, QUICK_BUILD)
+    )
+
+    @standard_rules()
+    @wraps(function)
+    def call(*args: Any, **settings: Any) -> Any:
+        # Inside a transformation the function is a part of the caller's program.
+        is_quick = get_opaque_trace_state() == _UNTRACED and is_cpu() and work(*args) <= SMALL_WORK
+        return (quick if is_quick else optimised)(*args, **settings)
+
+    return call

@@ -7,6 +7,8 @@ from jax import Array, lax
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 T = TypeVar("T")
+HOST_BUDGET, HOST_BLOCK = 5 * 2**28, 2**23
+BLOCKS_PER_DEVICE = 64  # a kernel makes about ten arrays of a block's size on its way
 
 
 def mesh_of(tree: object) -> AbstractMesh | None:
@@ -45,3 +47,20 @@ def varying(tree: T, like: object = ()) -> T:
 
 def is_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def feature_budget() -> int:
+    """The bytes that a rows × centres matrix may take on one device."""
+    capacity = _capacity()
+    return HOST_BUDGET if capacity is None else capacity // 2
+
+
+def block_bytes() -> int:
+    """A CPU wants a block to stay in its cache; an accelerator wants few, large launches."""
+    capacity = _capacity()
+    return HOST_BLOCK if capacity is None else capacity // BLOCKS_PER_DEVICE
+
+
+def _capacity() -> int | None:
+    """The memory that JAX may use on an accelerator. A CPU shares its own, and reports none."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")

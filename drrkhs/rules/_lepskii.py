@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from drrkhs._core import Path, Survey
+from drrkhs._core import Path, comparison_of, training_of
 from drrkhs._util import checks, nan_unless
 from drrkhs._util.shapes import ScalarLike
 from drrkhs.links import Identity
@@ -32,10 +32,10 @@ class Lepskii(Rule):
         self.c = None if c is None else checks.parameter("c", c)
 
     def __call__(self, path: Path) -> Verdict:
-        survey, t = Survey(path), path.iterations
+        comparison, t = comparison_of(path), path.iterations
         tiny = jnp.finfo(path.lams.dtype).tiny
-        curvature, expected_curvature, noise = survey.diagonals()
-        dispersion = noise / (expected_curvature + tiny)
+        curvature, expected_curvature = comparison.curvature, comparison.expected_curvature
+        dispersion = comparison.noise / (expected_curvature + tiny)
 
         def threshold(i: Array, j: Array) -> Array:
             sigma, lam_i, lam_j = curvature[j], path.lams[i], path.lams[j]
@@ -50,10 +50,10 @@ class Lepskii(Rule):
         thresholds = jax.vmap(lambda i: jax.vmap(lambda j: threshold(i, j))(grid))(grid)
         c = self.c
         if c is None:
-            is_identity = isinstance(survey.risk.loss.link, Identity)
+            is_identity = isinstance(training_of(path).problem.risk.loss.link, Identity)
             c = CALIBRATED_FOR_IDENTITY_LINK if is_identity else CALIBRATED
         thresholds = nan_unless(jnp.asarray(c) > 0, thresholds * c)
-        return largest_in_agreement(survey.distances(path.lams / t), thresholds, path.valid)
+        return largest_in_agreement(comparison.distances(path.lams / t), thresholds, path.valid)
 
 
 class LepskiiTheorem(Rule):
@@ -81,9 +81,9 @@ class LepskiiTheorem(Rule):
         self.delta = checks.parameter("delta", delta)
 
     def __call__(self, path: Path) -> Verdict:
-        survey = Survey(path)
         c, alpha, delta = map(jnp.asarray, (self.c, self.alpha, self.delta))
-        rows = jnp.sum(survey.risk.weights > 0)
+        rows = jnp.sum(training_of(path).problem.risk.weights > 0)
         thresholds = c * jnp.log(2 / delta) / (path.lams ** (1 / alpha) * rows)
         thresholds = nan_unless((c > 0) & (alpha > 0) & (delta < 1), thresholds)
-        return largest_in_agreement(survey.distances(path.lams), thresholds, path.valid)
+        distances = comparison_of(path).distances(path.lams)
+        return largest_in_agreement(distances, thresholds, path.valid)

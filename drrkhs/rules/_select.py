@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from drrkhs._core import Fit, Info, Model, Path, checked_path, training_of
-from drrkhs._util import Function, Pytree, cast, checks, compiled
+from drrkhs._core import Fit, Info, Model, Path, checked_path, training_of, with_problem
+from drrkhs._util import Function, Pytree, cast, checks, compiled, replace
 from drrkhs._util.shapes import PerLam
 from drrkhs.rules._lepskii import Lepskii
 from drrkhs.rules._verdict import Rule, Verdict
@@ -61,10 +61,11 @@ def select(path: Path, *, rule: Rule | Callable[[Path], Array] | None = None) ->
         >>> path = dr.fit_path(*dr.datasets.gaussians(1.0).sample(200), centers=30)
         >>> lam = dr.select(path).lam
     """
-    chosen = _select(checked_path(path), as_rule(rule))
+    problem = training_of(checked_path(path)).problem
+    chosen = _select(path, as_rule(rule))
     if not checks.is_traced(chosen.index) and int(chosen.index) < 0:
         checks.warn("The rule found no valid fit, so the model predicts NaN. See path.info.")
-    return chosen
+    return replace(chosen, fit=with_problem(chosen.fit, problem))
 
 
 def as_rule(rule: object) -> Rule | Function:
@@ -76,12 +77,11 @@ def as_rule(rule: object) -> Rule | Function:
 
 @compiled
 def _select(path: Path, rule: Rule | Function) -> Selection:
-    training_of(path)  # a loaded path is refused whatever the rule
     verdict = lax.stop_gradient(cast(rule, path.lams.dtype)(lax.stop_gradient(path)))
     if not isinstance(verdict, Verdict):
         verdict = Verdict(jnp.asarray(verdict))
     index, grid = verdict.index, jnp.arange(len(path))
     inside = jnp.any(path.valid & (grid < index)) & jnp.any(path.valid & (grid > index))
-    fit = path[jnp.where(index < 0, len(path), index)]
+    fit = with_problem(path[jnp.where(index < 0, len(path), index)], None)
     index = jnp.where(fit.info.converged, index, -1)
     return Selection(fit, index, ~inside, verdict.distances, verdict.thresholds, verdict.criterion)

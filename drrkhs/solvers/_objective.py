@@ -1,14 +1,14 @@
 """What a solver minimises: R̂(offset + Φθ) + (λ/2)‖θ − anchor‖²."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from drrkhs._util import Blocks, Pytree, kish_size, matmul, replace, static
+from drrkhs._util import Blocks, Pytree, kish_size, lower_square, matmul, replace, static
 from drrkhs._util.shapes import Gram, Matrix, PerCenter, PerRow, Scalar, ScalarLike
 from drrkhs.losses import Loss
 
@@ -55,20 +55,17 @@ class Risk(Pytree):
         """The Hessian of R̂ in the scores, which is diagonal."""
         return self.weights * self.loss.curvature(self.labels, scores)
 
-    def total_curvature(
-        self, scores: PerRow, factors: PerRow | int = 1, *, signed: bool = False
-    ) -> Scalar:
-        """Σ w |ℓ″| · factors. As a product it is three times as fast on a CPU as a sum."""
-        curvatures = self.loss.curvature(self.labels, scores)
-        return matmul(factors * (curvatures if signed else jnp.abs(curvatures)), self.weights)
-
     def curvatures(self, scores: PerRow) -> PerRow:
-        """The same, or its expectation over the labels if it has negative entries."""
+        """The same, or its expectation over the labels if either label would make it negative.
+
+        Both labels are tried, so that a block with rows of one sample decides as the others do.
+        """
         observed = self.signed_curvatures(scores)
         if self.loss.convex:
             return observed
-        rounding = jnp.sqrt(jnp.finfo(scores.dtype).eps) * jnp.mean(jnp.abs(observed))
-        is_convex = jnp.all(observed >= -rounding)
+        as_p, as_q = (self.loss.curvature(label, scores) for label in (1, -1))
+        rounding = jnp.sqrt(jnp.finfo(scores.dtype).eps) * jnp.mean(jnp.abs(as_p) + jnp.abs(as_q))
+        is_convex = jnp.all(jnp.minimum(as_p, as_q) >= -rounding)
         return jnp.maximum(jnp.where(is_convex, observed, self.expected_curvatures(scores)), 0)
 
     def expected_curvatures(self, scores: PerRow) -> PerRow:
@@ -109,22 +106,28 @@ class Features(Pytree):
         """Φθ."""
         return self.rowwise(lambda phi: matmul(theta, phi.T))
 
-    def pull(self, values: Array) -> PerCenter:
-        """Φᵀv."""
-        return self.total(lambda phi, part: matmul(phi.T, part), values)
+    def gram(self, weigh: Callable[..., PerRow], *rows: Array) -> tuple[Matrix, Scalar]:
+        """Φᵀ diag(w) Φ and Σw, for weights w = `weigh(Φ, *rows)` that are not negative."""
 
-    def gram(self, weights: PerRow) -> Matrix:
-        """Φᵀ diag(w) Φ, for weights that are not negative."""
+        def of_block(phi: Gram, *parts: Array) -> tuple[Matrix, Scalar]:
+            weights = jnp.maximum(weigh(phi, *parts), 0)
+            return lower_square(phi.T * jnp.sqrt(weights)), jnp.sum(weights)
 
-        def of_block(phi: Array, roots: Array) -> Array:
-            scaled = phi.T * roots
-            return matmul(scaled, scaled.T)
+        lower, total = self.total(of_block, *rows)
+        return jnp.where(jnp.tri(len(lower), dtype=bool), lower, lower.T), total
 
-        return self.total(of_block, jnp.sqrt(jnp.maximum(weights, 0)))
+
+class Probe(NamedTuple):
+    """What one pass over Φ tells about a θ."""
+
+    value: Scalar
+    gradient: PerCenter
+    mass: Scalar  # the sum of the rows' curvatures
+    size: Scalar  # of the fit, squared and in the Hessian norm. Residuals are relative to it
 
 
 class Objective(Pytree):
-    """One penalised risk. Methods take θ with its scores, which solvers update without Φ."""
+    """One penalised risk. Each method is one pass over Φ, and keeps nothing for each row."""
 
     risk: Risk
     features: Features
@@ -132,19 +135,31 @@ class Objective(Pytree):
     lam: Scalar
     anchor: PerCenter
 
-    def scores(self, theta: PerCenter) -> PerRow:
-        return self.offset + self.features.push(theta)
+    def probe(self, theta: PerCenter) -> Probe:
+        def of_block(phi: Gram, labels: PerRow, weights: PerRow) -> Probe:
+            loss, scores = self.risk.loss, self.offset + matmul(theta, phi.T)
+            curvatures = jnp.abs(loss.curvature(labels, scores))
+            # On a CPU a product is three times as fast as a sum.
+            value, mass, moment = (
+                matmul(terms, weights)
+                for terms in (loss(labels, scores), curvatures, curvatures * scores**2)
+            )
+            gradient = matmul(phi.T, weights * loss.slope(labels, scores))
+            return Probe(value, gradient, mass, mass + moment)
 
-    def value(self, theta: PerCenter, scores: PerRow) -> Scalar:
-        return self.risk(scores) + self.lam / 2 * jnp.sum((theta - self.anchor) ** 2)
+        rows = self.features.total(of_block, self.risk.labels, self.risk.weights)
+        pull = theta - self.anchor
+        return Probe(
+            rows.value + self.lam / 2 * jnp.sum(pull**2),
+            rows.gradient + self.lam * pull,
+            rows.mass,
+            rows.size + self.lam * jnp.sum(theta**2),
+        )
 
-    def gradient(self, theta: PerCenter, scores: PerRow) -> PerCenter:
-        return self.features.pull(self.risk.slopes(scores)) + self.lam * (theta - self.anchor)
+    def hessian(self, theta: PerCenter) -> tuple[Matrix, Scalar]:
+        """That of R̂ alone, and the sum of the rows' curvatures."""
 
-    def residual(self, decrement: Scalar, theta: PerCenter, scores: PerRow) -> Scalar:
-        """The distance left to the minimum, relative to the fit's size, in the Hessian norm.
+        def curvatures(phi: Gram, labels: PerRow, weights: PerRow) -> PerRow:
+            return self.risk.part(labels, weights).curvatures(self.offset + matmul(theta, phi.T))
 
-        `decrement` is gᵀH⁻¹g for the gradient g.
-        """
-        size = self.lam * jnp.sum(theta**2) + self.risk.total_curvature(scores, 1 + scores**2)
-        return jnp.sqrt(jnp.abs(decrement) / size)
+        return self.features.gram(curvatures, self.risk.labels, self.risk.weights)

@@ -18,9 +18,13 @@ class Preconditioner(Pytree):
     mass: Scalar  # the sum of the reference fit's curvatures
 
     @classmethod
+    def of(cls, hessian: Matrix, mass: Scalar) -> Self:
+        spectrum, basis = eigh(lax.stop_gradient(hessian))
+        return cls(basis, jnp.abs(spectrum), mass)
+
+    @classmethod
     def at(cls, features: Features, curvatures: PerRow) -> Self:
-        spectrum, basis = eigh(lax.stop_gradient(features.gram(curvatures)))
-        return cls(basis, jnp.abs(spectrum), jnp.sum(curvatures))
+        return cls.of(*features.gram(lambda _, part: part, curvatures))
 
     def matched(self, mass: Scalar) -> Self:
         """Rescaled for a fit with another total curvature: a sharper fit has a flatter risk."""

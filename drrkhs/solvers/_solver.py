@@ -1,19 +1,27 @@
 """What solvers share. Each takes a few steps on one objective; `sweep` runs them to convergence."""
 
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from drrkhs._util import Pytree, checks, static, varying
-from drrkhs._util.shapes import PerCenter, PerRow, Scalar
-from drrkhs.solvers._line_search import step_length
-from drrkhs.solvers._objective import Objective
+from drrkhs._util import Pytree, checks, nan_unless, static, varying
+from drrkhs._util.shapes import PerCenter, Scalar
+from drrkhs.solvers._line_search import judge, probe_after, stretch_for
+from drrkhs.solvers._objective import Objective, Probe
 from drrkhs.solvers._preconditioner import Preconditioner
 
-State = TypeVar("State")  # what one step leaves for the next
-ROUNDING_ALLOWANCE = 1e-4  # the gradient's own residual may be 100 times the tolerance
+
+class Search(NamedTuple):
+    """What one step leaves for the next."""
+
+    here: Probe  # at θ. Until that is probed its mass is −1, and its value a ceiling
+    move: PerCenter  # to try next
+    length: Scalar  # of that move, as a multiple of the solver's direction
+    stretch: Scalar
+    history: Any  # what the solver remembers of earlier moves
 
 
 class Progress(NamedTuple):
@@ -22,9 +30,10 @@ class Progress(NamedTuple):
     theta: PerCenter
     residual: Scalar
     steps: Array
+    memory: Search
 
 
-class Solver(Pytree, Generic[State]):
+class Solver(Pytree):
     """Options shared by the solvers.
 
     Args:
@@ -60,35 +69,70 @@ class Solver(Pytree, Generic[State]):
         """One round of steps."""
         last_step = progress.steps + self.steps_per_round
 
-        def step(pair: tuple[Progress, State]) -> tuple[Progress, State]:
-            (theta, _, steps), state = pair
-            theta, residual, state = self.step(objective, preconditioner, theta, state)
-            return Progress(theta, residual, steps + 1), state
+        def step(progress: Progress) -> Progress:
+            theta, _, steps, memory = progress
+            theta, residual, memory = self.step(objective, preconditioner, theta, memory)
+            return Progress(theta, residual, steps + 1, memory)
 
         return lax.while_loop(
-            lambda pair: self.unfinished(pair[0]) & (pair[0].steps < last_step),
+            lambda progress: self.unfinished(progress) & (progress.steps < last_step),
             step,
-            varying((progress, self.start(objective, progress.theta))),
-        )[0]
+            varying(progress),
+        )
 
-    def start(self, objective: Objective, theta: PerCenter) -> State:
-        raise NotImplementedError
+    def start(self, objective: Objective, theta: PerCenter) -> Search:
+        """The first step stays at θ and probes it, so that a pass is compiled only once."""
+        zeros, one = jnp.zeros_like(theta), jnp.ones((), theta.dtype)
+        risk, flat = objective.risk, jnp.full_like(objective.risk.weights, objective.offset)
+        at_zero = risk(flat) + objective.lam / 2 * jnp.sum(objective.anchor**2)
+        unknown = Probe(at_zero + jnp.sum(risk.curvatures(flat)), zeros, -one, one)
+        return Search(unknown, zeros, one, one, self._no_history(theta))
 
     def step(
-        self, objective: Objective, preconditioner: Preconditioner, theta: PerCenter, memory: State
-    ) -> tuple[PerCenter, Scalar, State]:
-        """The next θ, the residual of this one, and the next state."""
+        self, objective: Objective, preconditioner: Preconditioner, theta: PerCenter, memory: Search
+    ) -> tuple[PerCenter, Scalar, Search]:
+        """One pass over Φ: the next θ, its residual, and the next state."""
+        here, move, length, stretch, history = memory
+        there, is_first = probe_after(objective, theta, here, move, stretch), here.mass < 0
+        is_taken, length = judge(here, there, move, length)
+        # A guess can be far worse than θ = 0, and even overflow. Then the search starts from there.
+        is_wild = is_first & ~(there.value <= here.value) & jnp.any(theta != 0)
+        theta, here, history = jax.tree.map(
+            lambda new, old: jnp.where(jnp.where(is_first, ~is_wild, is_taken), new, old),
+            (theta + move, there, self._remember(history, move, there.gradient - here.gradient)),
+            (jnp.where(is_wild, 0, theta), here, history),
+        )
+        preconditioner = preconditioner.matched(here.mass)
+        direction, decrement = self._direction(
+            objective, preconditioner, theta, here.gradient, history
+        )
+        residual = nan_unless(jnp.isfinite(here.value), jnp.sqrt(decrement / here.size))
+        residual, direction = (
+            jnp.where(is_wild, jnp.inf, residual),
+            jnp.where(is_wild, 0, direction),
+        )
+        stretch = stretch_for(residual, objective.lam, preconditioner)
+        residual = jnp.maximum(residual, jnp.finfo(theta.dtype).eps)
+        length = jnp.where(is_first, 1, length)
+        move = length * direction
+        # The last move is shorter than the tolerance, so it needs no probe.
+        theta = jnp.where(residual <= self.target(theta.dtype), theta + move, theta)
+        return theta, residual, Search(here, move, length, stretch, history)
+
+    def _no_history(self, theta: PerCenter) -> Any:
+        return None
+
+    def _remember(self, history: Any, move: PerCenter, change: PerCenter) -> Any:
+        """`change` is that of the gradient over `move`."""
+        return history
+
+    def _direction(
+        self,
+        objective: Objective,
+        preconditioner: Preconditioner,
+        theta: PerCenter,
+        gradient: PerCenter,
+        history: Any,
+    ) -> tuple[PerCenter, Scalar]:
+        """Estimates of −H⁻¹g and of gᵀH⁻¹g, for the gradient g and the Hessian H."""
         raise NotImplementedError
-
-
-def descend(
-    objective: Objective, theta: PerCenter, scores: PerRow, direction: PerCenter, decrement: Scalar
-) -> tuple[PerCenter, PerRow, Scalar]:
-    """Move to the minimum along `direction`; return θ, its scores, and the residual before."""
-    change = objective.features.push(direction)
-    length, slope = step_length(objective, theta, scores, direction, change)
-    # The slope is the decrement, without the rounding of the gradient's long sums. A step longer
-    # than 1 shows that the preconditioner understated it.
-    decrement = jnp.maximum(-slope * jnp.maximum(length, 1), ROUNDING_ALLOWANCE * decrement)
-    residual = objective.residual(decrement, theta, scores)
-    return theta + length * direction, scores + length * change, residual

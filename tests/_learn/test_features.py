@@ -25,19 +25,19 @@ describe = jax.jit(Columns.of, static_argnums=2)
 
 def test_the_views_are_the_standardised_column_and_its_normal_scores():
     columns, beyond = describe(X, EVEN, 20), X[:2] + np.array([[-4.0], [4.0]], "f4")
-    plain, normal = columns.views(X)
+    plain, normal = columns.views(X).swapaxes(1, 2)
     np.testing.assert_allclose(plain[:, 0], stats.zscore(X[:, 0]), atol=1e-3)
     assert (
         np.corrcoef(normal[:, 1], stats.norm.ppf(stats.rankdata(X[:, 1]) / (ROWS + 1)))[0, 1]
         > 0.995
     )
-    np.testing.assert_allclose(columns.views(beyond)[0][:, 0], beyond[:, 0], atol=0.15)
+    np.testing.assert_allclose(columns.views(beyond)[0, 0], beyond[:, 0], atol=0.15)
 
 
 def test_a_frequent_value_gets_a_flag_and_leaves_the_knots_to_the_others():
     columns = describe(X, EVEN, 20)
-    np.testing.assert_array_equal(columns.spikes(X)[:, 2].sum(axis=1), X[:, 2] == 0)
-    assert not columns.spikes(X)[:, :2].any()
+    np.testing.assert_array_equal(columns.spikes(X)[2].sum(axis=0), X[:, 2] == 0)
+    assert not columns.spikes(X)[:2].any()
     assert len(np.unique(columns.knots[2])) >= 17
 
 
@@ -70,7 +70,7 @@ def test_the_kernel_is_positive_definite_and_agrees_with_its_parts(family):
     np.testing.assert_allclose(
         jax.jit(TableFamily.gram)(family, theta, np.arange(80))[:80], gram, rtol=1e-3, atol=1e-3
     )
-    diagonal = kernel.scales.diagonal(kernel.features.layout, family.rows[:80])
+    diagonal = kernel.scales.diagonal(family.rows)[:80]
     np.testing.assert_allclose(diagonal, np.diag(gram), rtol=1e-3)
 
 
