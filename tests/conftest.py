@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import jax
 import jax.extend
@@ -19,6 +20,15 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or the workers' threads wa
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The workers, notebooks and subprocesses of one run share the programs that they compile."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 
 
 def pytest_collection_modifyitems(items):

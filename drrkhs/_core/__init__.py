@@ -3,7 +3,7 @@
 from drrkhs._core.fitting import warn_of_failures
 from drrkhs._core.measures import effective_dimension
 from drrkhs._core.model import Model, unclipped_log_ratio
-from drrkhs._core.pooling import assign_folds, draw_rows, pool
+from drrkhs._core.pooling import all_rows, assign_folds, draw_rows, pool
 from drrkhs._core.posterior import (
     Likelihood,
     Spread,

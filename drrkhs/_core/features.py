@@ -8,11 +8,20 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float
 
 from drrkhs._core.problem import Problem
-from drrkhs._util import Pytree, lower_times, matmul, one_by_one_on_a_cpu, standard_rules, varying
+from drrkhs._util import (
+    Pytree,
+    lower_times,
+    matmul,
+    one_by_one_on_a_cpu,
+    replace,
+    standard_rules,
+    varying,
+)
 from drrkhs._util.shapes import Gram, Matrix, PerRow, Points, Scalar
 from drrkhs.solvers._objective import Features
 
 JITTER_RETRIES = 3  # each multiplies the jitter by 4
+LEAST_KEPT = 1 / 3  # a smaller share of Φ saves too little time to be worth its memory
 
 
 class Whitening(Pytree):
@@ -72,7 +81,7 @@ class Streamed(Features):
     """Φ, computed again for every use, but for the first blocks, if the memory holds any."""
 
     problem: Problem
-    basis: Matrix  # upper-triangular
+    lower: Matrix  # Bᵀ, which is triangular
     kept: Stored | None = None
 
     def block(self, index: Array | int) -> Gram:
@@ -86,20 +95,20 @@ class Streamed(Features):
         rows = lax.dynamic_index_in_dim(grid, index, axis=1).reshape(-1, x.shape[1])
         gram = self.problem.kernel(rows, self.problem.centers)
         # Stopped here, since a kernel may close over values that are being differentiated.
-        return lax.stop_gradient(lower_times(self.basis.T, gram.T).T)
+        return lax.stop_gradient(lower_times(self.lower, gram.T).T)
 
 
 def features_of(problem: Problem, basis: Matrix) -> Features:
     """K_xc · basis, stored as far as the problem's memory allows. It carries no derivative."""
     blocks, count = problem.blocks, problem.stored_blocks
-    streamed = Streamed(blocks, problem, basis)
+    streamed = Streamed(blocks, problem, basis.T)
     if blocks.count == 1:
         return Stored(blocks, streamed.block(0).T[None])
-    if count < 2:  # the block in use takes the room of one
+    if count < max(2, LEAST_KEPT * blocks.count):  # the block in use takes the room of one
         return streamed
     kept = jnp.arange(blocks.count if count >= blocks.count else count - 1)
     stored = Stored(blocks, lax.map(lambda index: streamed.block(index).T, kept))
-    return stored if len(kept) == blocks.count else Streamed(blocks, problem, basis, stored)
+    return stored if len(kept) == blocks.count else replace(streamed, kept=stored)
 
 
 class WhitenedMatrices(NamedTuple):

@@ -36,28 +36,31 @@ def pool(
     devices = device_count((x_p, x_q))
     filler = 0 if rows is None else rows - pooled_rows(x_p, x_q)
 
-    def prepared(x: Numbers, weights: Numbers | None, label: int, filler: int) -> list[Array]:
-        x, shares = jnp.asarray(x, dtype), normalized(weights, x.shape[0], dtype)
+    def joined(on_p: Array, on_q: Array, fill: int = 0) -> Array:
+        tail = on_p.shape[1:]
 
-        def by_device(array: Array) -> Array:
-            tail = [(0, 0)] * (array.ndim - 1)
-            even = spread(jnp.pad(array, [(0, -array.shape[0] % devices), *tail]), mesh)
-            grouped = even.reshape(devices, -1, *array.shape[1:])
-            return jnp.pad(grouped, [(0, 0), (0, filler // devices), *tail])
+        def by_device(part: Array) -> Array:
+            widths = [(0, -part.shape[0] % devices), *[(0, 0)] * len(tail)]
+            even = spread(jnp.pad(part, widths, constant_values=fill), mesh)
+            return even.reshape(devices, -1, *tail)
 
-        x, shares = by_device(x), by_device(shares)
-        # Padding may hold anything, so a real row takes its place.
-        places = jnp.arange(shares.size).reshape(*shares.shape, 1)
-        last_real = jnp.max(places * (shares > 0)[..., None])
-        stand_in = jnp.sum(lax.stop_gradient(x), axis=(0, 1), where=places == last_real)
-        x = jnp.where((shares == 0)[..., None], stand_in, x)
-        shares = nan_unless(jnp.all(jnp.isfinite(x)), shares)
-        return [x, jnp.full(shares.shape, label, dtype), shares / 2]
+        rest = jnp.full((devices, filler // devices, *tail), fill, dtype)
+        whole = jnp.concatenate([by_device(on_p), by_device(on_q), rest], axis=1)
+        return spread(whole.reshape(-1, *tail), mesh)
 
-    both = prepared(x_p, weights_p, 1, 0), prepared(x_q, weights_q, -1, filler)
-    joined = (jnp.concatenate(parts, axis=1) for parts in zip(*both, strict=True))
-    x, labels, weights = (spread(array.reshape(-1, *array.shape[2:]), mesh) for array in joined)
-    return x, Risk.of(loss, labels, weights)
+    x_p, x_q = jnp.asarray(x_p, dtype), jnp.asarray(x_q, dtype)
+    # Behind the barrier the compiler cannot take equal weights for constants, and slowly fold them.
+    shares_p, shares_q = lax.optimization_barrier(
+        (normalized(weights_p, x_p.shape[0], dtype), normalized(weights_q, x_q.shape[0], dtype))
+    )
+    weights = joined(shares_p, shares_q) / 2
+    labels = joined(jnp.ones_like(shares_p), jnp.full(x_q.shape[0], -1, dtype), -1)
+    # Padding may hold anything, so a real row takes its place.
+    places = jnp.arange(x_p.shape[0])
+    is_last_real = places == jnp.max(places * (shares_p > 0))
+    stand_in = jnp.sum(lax.stop_gradient(x_p), axis=0, where=is_last_real[:, None])
+    x = jnp.where((weights == 0)[:, None], stand_in, joined(x_p, x_q))
+    return x, Risk.of(loss, labels, nan_unless(jnp.all(jnp.isfinite(x)), weights))
 
 
 def pooled_rows(x_p: Numbers, x_q: Numbers) -> int:

@@ -16,7 +16,7 @@ def comparison_of(path: Path) -> Comparison:
         return training.comparison
     assert training.axes is not None
     problem, (whitening, axes) = training.problem, training.axes
-    features = Streamed(problem.blocks, problem, whitening)
+    features = Streamed(problem.blocks, problem, whitening.T)
     return Comparison.of(problem, features, axes, training.iterates[:, -1])
 
 

@@ -18,8 +18,9 @@ from drrkhs._core import (
 from drrkhs._data import Data, Encoding, Samples, Subsample, Units
 from drrkhs._estimate.centers import FEWEST_CENTERS, choose_centers
 from drrkhs._estimate.options import Options
+from drrkhs._estimate.placement import in_problem, off_mesh, on_devices
 from drrkhs._learn import FLAT_VARIANCE, Layout, TableKernel, learn, most_rows
-from drrkhs._util import compiled, kish_size, padded, replace
+from drrkhs._util import bucket, compiled, kish_size, padded, replace
 from drrkhs._util.shapes import Numbers, Scalar
 from drrkhs.links import Exp, Link
 from drrkhs.rules._select import Selection, select
@@ -49,8 +50,7 @@ def tune(
     ):
         most *= 2
 
-    units = Units.of(*sides)
-    design_effect = units.design_effect()
+    design_effect = Units.of(*sides).design_effect()
 
     report(0)
     if options.learn_kernel:
@@ -68,22 +68,21 @@ def tune(
             level = design_effect * _noise_level([side.weights for side in sides])
             lams = _grid(kernel, level * options.iterations)
 
-    arrays = *(padded(s.x) for s in sides), *(padded(s.weights).astype(dtype) for s in sides)
-
-    solver = options.solver
+    offset = _neutral_score(options.loss.link)
+    solver, most_drawn = options.solver, sum(bucket(len(side)) for side in sides)
     if solver is None and rows >= LONG_ROWS:
         solver = LBFGS(tolerance=LONG_TOLERANCE)
 
     def fitted(count: int) -> tuple[Path, Selection]:
         report(1)
         problem = assemble(
-            arrays, kernel, options.loss, centers, _neutral_score(options.loss.link), options.key,
-            count=count if centers is not None else min(count, len(arrays[0]) + len(arrays[1])),
+            on_devices(samples), kernel, options.loss, centers, offset, options.key,
+            count=count if centers is not None else min(count, most_drawn),
             iterations=options.iterations, memory=options.memory,
             solver=solver,
         )  # fmt: skip
         if samples.p.groups is not None:
-            risk, places = problem.risk, in_problem(problem, *units.places(options.seed))
+            risk, places = problem.risk, in_problem(problem, *Units.of(*sides).places(options.seed))
             risk = Risk.of(risk.loss, risk.labels, risk.weights, design_effect)
             problem = replace(problem, risk=risk, places=places)
         path = solve_to_choose(problem, None if lams is None else lams.astype(dtype))
@@ -95,7 +94,7 @@ def tune(
                 "No fit on the grid converged, or the rule accepted none. Pass larger `lams`, and "
                 "check that the kernel is positive definite and the loss has a minimum."
             )
-        return path, chosen
+        return off_mesh((path, chosen))
 
     if count:
         return fitted(count)
@@ -110,12 +109,6 @@ def tune(
 def solve_to_choose(problem: Problem, lams: Numbers | None) -> Path:
     """An estimate and its refits all solve this way, and so share one compiled program."""
     return solve(problem, lams, differentiable=False, compared=True)
-
-
-def in_problem(problem: Problem, on_p: np.ndarray, on_q: np.ndarray) -> np.ndarray:
-    """Values at the samples' rows, where those stand in a problem that `tune` has built."""
-    values = np.concatenate([padded(on_p), padded(on_q)])
-    return np.pad(values, (0, len(problem.x) - len(values)))
 
 
 def _learnt(

@@ -4,7 +4,8 @@ import numpy as np
 
 from drrkhs._core import Fit, training_of
 from drrkhs._data import Samples, Units
-from drrkhs._estimate.tuning import in_problem, solve_to_choose
+from drrkhs._estimate.placement import in_problem
+from drrkhs._estimate.tuning import solve_to_choose
 from drrkhs._util import replace
 
 FOLDS = 5

@@ -26,12 +26,12 @@ def radial_profile(squared_distances: Any) -> Any:
 
 def _radial(metrics: Array, left: Array, left_squares: Array, right: Array) -> list[Array]:
     """`radial_profile` for each metric, as right × left, in few operations of that size."""
-    quarters = metrics / 4
-    sides = zip(quarters, matmul(quarters, left_squares), matmul(quarters, right**2), strict=True)
-    return [
-        _inverse_square(matmul(-2 * scales * right.T, left) + _outer_sum(1 + other, own))
-        for scales, own, other in sides
-    ]
+
+    def profile(scales: Array) -> Array:
+        norms = _outer_sum(1 + matmul(scales, right**2), matmul(scales, left_squares))
+        return _inverse_square(matmul(-2 * scales * right.T, left) + norms)
+
+    return [profile(scales) for scales in metrics / 4]
 
 
 def _outer_sum(first: Array, second: Array) -> Array:

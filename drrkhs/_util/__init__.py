@@ -1,6 +1,7 @@
 """What has nothing to do with density ratios: pytrees, arrays and checks of arguments."""
 
 from drrkhs._util.arrays import (
+    bucket,
     eigh,
     elementwise_grad,
     float_dtype,

@@ -7,7 +7,7 @@ from jax import Array, lax
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 T = TypeVar("T")
-HOST_BUDGET, HOST_BLOCK = 5 * 2**28, 2**23
+HOST_BUDGET, HOST_BLOCK = 2**30, 2**23
 BLOCKS_PER_DEVICE = 64  # a kernel makes about ten arrays of a block's size on its way
 
 

@@ -83,7 +83,9 @@ class Solver(Pytree):
     def start(self, objective: Objective, theta: PerCenter) -> Search:
         """The first step stays at θ and probes it, so that a pass is compiled only once."""
         zeros, one = jnp.zeros_like(theta), jnp.ones((), theta.dtype)
-        risk, flat = objective.risk, jnp.full_like(objective.risk.weights, objective.offset)
+        # At θ = 0 all rows of a sample have one score, so one row can stand for them.
+        risk = objective.risk.part(jnp.array([1, -1], theta.dtype), jnp.full(2, 0.5, theta.dtype))
+        flat = jnp.full(2, objective.offset)
         at_zero = risk(flat) + objective.lam / 2 * jnp.sum(objective.anchor**2)
         unknown = Probe(at_zero + jnp.sum(risk.curvatures(flat)), zeros, -one, one)
         return Search(unknown, zeros, one, one, self._no_history(theta))
