@@ -3,12 +3,13 @@
 import jax
 import matplotlib.pyplot as plt
 
-from benchmarks import path, scale
+from benchmarks import first_call, path, scale
 from benchmarks.report import COLORS, publish
 
 
 def main():
     scale.at_scale()  # first, while this process holds no device memory
+    first_call.main()
     scale.beside_peers()
     speedups = path.main()
     figure, ax = plt.subplots(figsize=(8, 4), layout="constrained")

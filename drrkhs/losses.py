@@ -31,7 +31,7 @@ class Loss(Pytree):
     """Base class of losses. A subclass needs only `__call__`, which acts on each entry.
 
     Its link and its generator then follow by autodiff. `convex = True` promises that the loss is
-    convex in the score, which saves the solvers a safeguard.
+    convex in the score, which saves a check of its curvature.
     """
 
     link: ClassVar[Any] = _DefaultLink()

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import tempfile
 
@@ -5,7 +6,6 @@ import jax
 import jax.extend
 import numpy as np
 import pytest
-from hypothesis import settings
 
 # The tests spend their time compiling, and these flags make that four times as fast.
 QUICK_COMPILATION = [
@@ -18,8 +18,13 @@ os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or the workers' threads wait on each other
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
-settings.load_profile("seeded")
+if importlib.util.find_spec("hypothesis"):  # .ci/gpu runs without it
+    from hypothesis import settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, max_examples=25, database=None
+    )
+    settings.load_profile("seeded")
 
 
 def pytest_configure(config):

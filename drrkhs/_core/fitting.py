@@ -55,7 +55,7 @@ def fit(
         offset: The score toward which the penalty pulls.
         init: An earlier fit to start from. It changes the cost, and not the result.
         memory: The bytes that the rows × centres features may take, on each device, by default
-            1.25 GiB. The rest are streamed in blocks.
+            1 GiB on a CPU and half of an accelerator's memory. The rest are streamed in blocks.
         key: The random key that draws the centres. By default the draw is fixed.
 
     Returns:

@@ -18,7 +18,9 @@ SPREAD_ROWS = 2000  # with fewer rows in all, the devices would only wait for ea
 def on_devices(samples: Samples) -> list[Array]:
     """The rows of P and of Q, and then their weights, padded with rows of no weight."""
     sides, devices = (samples.p, samples.q), jax.local_devices()
-    count = len(devices) if sum(map(len, sides)) >= SPREAD_ROWS else 1
+    # A user who has set a device or a mesh has decided where work runs.
+    is_chosen = jax.default_device.value or not jax.sharding.get_abstract_mesh().empty
+    count = 1 if is_chosen or sum(map(len, sides)) < SPREAD_ROWS else len(devices)
     layout = NamedSharding(Mesh(devices, "rows"), PartitionSpec("rows")) if count > 1 else None
 
     def placed(array: np.ndarray) -> Array:

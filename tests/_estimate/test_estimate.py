@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -87,6 +88,13 @@ def test_a_new_process_gives_the_same_result():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert output.stdout.strip() == str(dr.estimate(P, Q)(Q[:5]).tolist())
+
+
+def test_every_local_device_takes_its_share_of_the_rows():
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"}
+    subprocess.run(
+        [sys.executable, "-m", "tests._estimate.on_devices"], env=environment, check=True
+    )
 
 
 def test_only_long_calls_show_progress(capsys):

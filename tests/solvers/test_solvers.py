@@ -1,9 +1,16 @@
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.optimize import minimize
 
 import drrkhs as dr
+from drrkhs._core import training_of
+from drrkhs._core.features import features_of, whiten
+from drrkhs.solvers._objective import Objective
+from drrkhs.solvers._sweep import sweep
 from tests import reference
 from tests.reference import CENTERS, GRID, KERNEL, LOSSES, assert_close, name, samples, tolerance
 
@@ -12,7 +19,7 @@ from tests.reference import CENTERS, GRID, KERNEL, LOSSES, assert_close, name, s
 def test_newton_lbfgs_and_conjugate_gradients_agree(loss, dtype):
     x_p, x_q = samples(dtype)
     options = {"lams": GRID, "kernel": KERNEL, "centers": CENTERS, "loss": loss}
-    solvers = dr.solvers.Newton(), dr.solvers.LBFGS(), None
+    solvers = dr.solvers.Newton(), dr.solvers.ConjugateGradient(), None
     newton, *others = (dr.fit_path(x_p, x_q, solver=solver, **options) for solver in solvers)
     assert newton.info.steps.max() < 12
     for path in others:
@@ -54,3 +61,30 @@ def test_running_out_of_steps_warns_and_predicts_nan():
     assert not path.valid[0]
     assert np.isnan(path[0].model(x_q)).all()
     assert path.valid[dr.select(path).index]
+
+
+def test_a_start_that_overflows_is_given_up():
+    x_p, x_q = samples()
+    options = {"lam": 0.01, "kernel": KERNEL, "centers": CENTERS, "loss": dr.losses.Exponential()}
+    fit = dr.fit(x_p, x_q, **options)
+    problem = training_of(fit).problem
+    features, zeros = features_of(problem, whiten(problem).matrix), jnp.zeros((1, len(CENTERS)))
+    objective = Objective(problem.risk, features, problem.offset, jnp.array([0.01]), zeros)
+    run = jax.jit(partial(sweep, problem.solver, batch_size=None))
+    progress, _ = run(objective, zeros + 500, training_of(fit).preconditioner)
+    assert_close(progress.theta, training_of(fit).iterates, 1e-3)
+
+
+def test_a_tolerance_that_float32_cannot_reach_is_a_failure():
+    with pytest.warns(dr.FitWarning, match="did not converge"):
+        dr.fit(*samples(), lam=0.01, centers=CENTERS, solver=dr.solvers.LBFGS(tolerance=1e-10))
+
+
+def test_blocks_of_one_sample_agree_on_whether_a_loss_is_convex(float64):
+    x_p, x_q = samples(np.float64)
+    options = {"lams": GRID[4:], "kernel": KERNEL, "centers": CENTERS, "link": dr.links.Softplus()}
+    blocked, whole = (
+        dr.select(dr.fit_path(x_p, x_q, loss=dr.losses.KuLSIF(), memory=memory, **options))
+        for memory in (1500, None)
+    )
+    assert_close(blocked.distances, whole.distances, 1e-6)
