@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import sys
 import tempfile
 
 import jax
@@ -28,12 +29,17 @@ if importlib.util.find_spec("hypothesis"):  # .ci/gpu runs without it
 
 
 def pytest_configure(config):
-    """The workers, notebooks and subprocesses of one run share the programs that they compile."""
+    # The workers, notebooks and subprocesses of one run share the programs that they compile.
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    # Each worker keeps to its own cores. Otherwise XLA's threads spin on those of the others.
+    if sys.platform == "linux" and (worker := getattr(config, "workerinput", None)):
+        cores = sorted(os.sched_getaffinity(0))
+        own = cores[int(worker["workerid"].removeprefix("gw")) :: worker["workercount"]]
+        os.sched_setaffinity(0, own or cores)
 
 
 def pytest_collection_modifyitems(items):

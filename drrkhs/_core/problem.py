@@ -44,7 +44,8 @@ from drrkhs.solvers._solver import Solver
 MAX_EXACT_ROWS = 2000  # up to here, centers=None is the exact solution
 DEFAULT_CENTERS = 1000
 MAX_CENTERS = 20_000  # a fit holds several centres × centres matrices, and factors them
-LONG_ROWS, LONG_ROWS_PER_CENTER = 200_000, 400
+LONG_ROWS, LONG_ROWS_PER_CENTER = 200_000, 400  # fewer are not worth compiling a sketch for
+SKETCH_SHARE = 16  # one row in so many
 BANDWIDTH_ROWS = 100
 
 
@@ -61,6 +62,7 @@ class Problem(Pytree):
     solver: Solver
     blocks: Blocks = static()
     stored_blocks: int = static()  # how many the memory holds
+    sketch_rows: int = static()  # on each device; 0 unless a sketch is enough to start from
     places: Array | None = None  # if rows come in groups: each group's random rank in its sample
 
     @property
@@ -70,8 +72,7 @@ class Problem(Pytree):
 
     @property
     def is_long(self) -> bool:
-        """Whether a sketch of the rows is enough to start from, and worth compiling."""
-        return _rows(self.x) >= max(LONG_ROWS, LONG_ROWS_PER_CENTER * len(self.centers))
+        return self.sketch_rows > 0
 
     def model(self, coefficients: PerCenter) -> Model:
         return Model(self.kernel, self.centers, coefficients, self.offset, self.risk.loss)
@@ -164,7 +165,13 @@ def assemble(
         # The distance grows with a gap, so its derivative would pay for moving the samples apart.
         kernel = Constant() + Gaussian(median_distance(*jax.lax.stop_gradient((x, risk))))
     offset = jnp.asarray(offset, x.dtype)
-    problem = Problem(x, risk, kernel, centers, active, offset, iterations, solver, blocks, stored)
+    total = _rows(x_p) + _rows(x_q)
+    is_long = total >= max(LONG_ROWS, LONG_ROWS_PER_CENTER * count)
+    is_long &= not jax.export.is_symbolic_dim(blocks.size)
+    sketch_rows = is_long * total // (SKETCH_SHARE * devices)
+    problem = Problem(
+        x, risk, kernel, centers, active, offset, iterations, solver, blocks, stored, sketch_rows
+    )
     return cast(problem, x.dtype)
 
 

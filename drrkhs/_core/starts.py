@@ -13,22 +13,21 @@ from drrkhs._util.shapes import Matrix, PerCenter, Scalar
 from drrkhs.solvers._objective import Objective
 from drrkhs.solvers._preconditioner import Preconditioner
 
-SKETCH_SHARE = 16  # one row in so many
 SKETCH_TOLERANCE = 5e-3  # below the sketch's own error
 
 
 def sketch_of(problem: Problem) -> Problem:
     """The problem on fewer rows, which each device draws from its own in proportion to weight."""
-    whole, risk = problem.blocks, problem.risk
-    count = -(-whole.count // SKETCH_SHARE)
-    blocks = Blocks(whole.devices, count, -(-whole.count * whole.size // (SKETCH_SHARE * count)))
-    draws = blocks.count * blocks.size
+    whole, risk, draws = problem.blocks, problem.risk, problem.sketch_rows
+    count = -(-draws // whole.size)
+    blocks = Blocks(whole.devices, count, -(-draws // count))
+    turns = jnp.arange(blocks.count * blocks.size, dtype=risk.weights.dtype)
 
     def draw(x: Array, labels: Array, weights: Array) -> tuple[Array, Array, Array]:
         totals = jnp.cumsum(weights)
         share = totals[-1] / draws
-        rows = jnp.searchsorted(totals, share * (jnp.arange(draws, dtype=share.dtype) + 0.5))
-        return x[rows], labels[rows], jnp.full(draws, share)
+        rows = jnp.minimum(jnp.searchsorted(totals, share * (turns + 0.5)), len(x) - 1)
+        return x[rows], labels[rows], jnp.where(turns < draws, share, 0)
 
     rows = problem.x, risk.labels, risk.weights
     drawn = jax.vmap(draw)(*(each.reshape(whole.devices, -1, *each.shape[1:]) for each in rows))

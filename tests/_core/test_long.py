@@ -39,7 +39,7 @@ def test_streaming_changes_neither_the_choice_nor_its_reasons(path):
     ours, theirs = dr.select(streamed), dr.select(path)
     assert ours.index == theirs.index
     assert_close(ours.model.score(CENTERS), theirs.model.score(CENTERS), 1e-3)
-    np.testing.assert_allclose(ours.thresholds, theirs.thresholds, rtol=0.02)
+    np.testing.assert_allclose(ours.thresholds, theirs.thresholds, rtol=5e-3)
 
 
 def test_the_rule_needs_no_further_pass(path):
@@ -47,7 +47,7 @@ def test_the_rule_needs_no_further_pass(path):
     bare = replace(path, _training=replace(training_of(path), comparison=None))
     np.testing.assert_allclose(dr.select(path).distances, dr.select(bare).distances, rtol=1e-3)
     assert dr.select(path).distances[3, 1] == pytest.approx(
-        dr.hessian_norm(path[1], path[3]) ** 2, rel=1e-2
+        float(dr.hessian_norm(path[1], path[3])) ** 2, rel=1e-2
     )
 
 
