@@ -83,12 +83,8 @@ def _solve(
     starts = None
     if fixed.is_long:
         if init is None:
-            sketched = _iterate(pilot, objective, first, batch_size)[0]
-            starts = jnp.nan_to_num(sketched.theta)
-            # The small λ are the slow ones, so they get the Hessian that fits them.
-            first = Preconditioner.of(*objective.hessian(starts[-1, len(lams) // 4]))
-        # The barrier frees the sketch's features before those of all rows are built.
-        features = features_of(fixed, lax.optimization_barrier((basis, first.basis))[0])
+            starts, first = _sketched(pilot, objective, first, batch_size)
+        features = features_of(fixed, basis)
         objective = replace(objective, risk=fixed.risk, features=features)
     guesses = None if init is None else guesses_from(fixed, basis, init)
     progress, last = _iterate(fixed, objective, first, batch_size, starts, guesses, history)
@@ -112,6 +108,16 @@ def _solve(
     training = Training(problem, iterates, last, history, (basis, axes), comparison)
     path = Path(lams, info, problem.iterations, problem.model(coefficients), training)
     return with_problem(path, None)
+
+
+def _sketched(
+    sketch: Problem, objective: Objective, flat: Preconditioner, batch_size: int | None
+) -> tuple[Array, Preconditioner]:
+    """Starts for each iteration and λ, and a preconditioner for the small λ, which are slow."""
+    progress = _iterate(sketch, objective, flat, batch_size)[0]
+    converged = progress.residual <= sketch.solver.target(sketch.x.dtype)
+    starts = jnp.where(converged[..., None], progress.theta, 0)
+    return starts, Preconditioner.of(*objective.hessian(starts[-1, len(objective.lam) // 4]))
 
 
 def _iterate(

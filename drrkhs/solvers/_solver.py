@@ -109,14 +109,11 @@ class Solver(Pytree):
             objective, preconditioner, theta, here.gradient, history
         )
         residual = nan_unless(jnp.isfinite(here.value), jnp.sqrt(decrement / here.size))
-        residual, direction = (
-            jnp.where(is_wild, jnp.inf, residual),
-            jnp.where(is_wild, 0, direction),
-        )
+        residual = jnp.where(is_wild, jnp.inf, residual)
         stretch = stretch_for(residual, objective.lam, preconditioner)
         residual = jnp.maximum(residual, jnp.finfo(theta.dtype).eps)
         length = jnp.where(is_first, 1, length)
-        move = length * direction
+        move = jnp.where(is_wild, 0, length * direction)
         # The last move is shorter than the tolerance, so it needs no probe.
         theta = jnp.where(residual <= self.target(theta.dtype), theta + move, theta)
         return theta, residual, Search(here, move, length, stretch, history)

@@ -1,6 +1,7 @@
 """Problems with so many rows that they start from a sketch."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -54,3 +55,12 @@ def test_the_rule_needs_no_further_pass(path):
 def test_a_path_shares_its_rows_with_its_fits(path):
     rows = training_of(path).problem.x
     assert training_of(path[1]).problem.x is training_of(dr.select(path).fit).problem.x is rows
+
+
+def test_a_sketch_that_diverges_at_a_small_lam_spoils_no_other():
+    options = {**OPTIONS, "lams": [1e-12, 1e-11, 1e-2, 1e-1], "centers": [[0, 0], [9, 9]]}
+    x_p = np.r_[X_P, np.full((200, 2), 9, np.float32)]  # where Q has no rows
+    kliep = dr.losses.Bregman(lambda h: h * jnp.log(h) - h, dr.links.Exp())
+    with pytest.warns(dr.FitWarning, match="did not converge"):
+        path = dr.fit_path(x_p, X_Q, loss=kliep, **options)
+    assert path.valid.tolist() == [False, False, True, True]
