@@ -102,7 +102,7 @@ def compare(dtype, shift, lams):
 
 
 def main():
-    """Print the table, and return each speed-up by its name."""
+    """Print the table, and return each speed-up at the default tolerance by its name."""
     row = table(
         "work", "dtype", "scikit-learn, s", "its fastest solver", "drrkhs, s", "its tolerance",
         "at the default, s", "compiling, s", "speed-up", "at the default",
@@ -112,7 +112,7 @@ def main():
         for dtype in SAME_OBJECTIVE:
             with jax.enable_x64(dtype == np.float64):
                 theirs, _, ours, _, default, _ = figures = compare(dtype, shift, lams)
-            speedups[f"{work}, {dtype.__name__}"] = theirs / ours
+            speedups[f"{work}, {dtype.__name__}"] = theirs / default
             row(work, dtype.__name__, *figures, theirs / ours, theirs / default)
     return speedups
 

@@ -17,20 +17,13 @@ STREAMED = 2**21  # bytes: one block, so that nothing is kept
 
 
 def beside_peers():
-    row = table("rows", "method", "seconds", "error × 1000", "drrkhs is faster by")
-    for rows in (1000, 4000):
-        samples, seconds = PAIR.sample(rows), {}
-        for method in peers.drrkhs, peers.ulsif, peers.nystroem:
-            name, run = method.__name__, partial(method, *samples)
-            with warnings.catch_warnings(action="ignore"):
-                error, seconds[name] = PAIR.error(run()), best_time(run, 3)
-            row(
-                f"{rows} + {rows}",
-                name,
-                seconds[name],
-                1000 * error,
-                seconds[name] / seconds["drrkhs"],
-            )
+    row = table("method", "seconds", "error × 1000", "drrkhs is faster by")
+    samples, seconds = PAIR.sample(1000), {}
+    for method in peers.drrkhs, peers.ulsif, peers.nystroem:
+        name, run = method.__name__, partial(method, *samples)
+        with warnings.catch_warnings(action="ignore"):
+            error, seconds[name] = PAIR.error(run()), best_time(run, 3)
+        row(name, seconds[name], 1000 * error, seconds[name] / seconds["drrkhs"])
 
 
 def measure(rows, memory):

@@ -11,7 +11,10 @@ def main():
     scale.at_scale()  # first, while this process holds no device memory
     first_call.main()
     scale.beside_peers()
-    speedups = path.main()
+    plot(path.main())
+
+
+def plot(speedups):
     figure, ax = plt.subplots(figsize=(8, 4), layout="constrained")
     bars = ax.barh(list(speedups), list(speedups.values()), color=COLORS[0])
     ax.bar_label(bars, fmt="%.1f×", padding=3)
