@@ -58,9 +58,9 @@ def test_a_path_shares_its_rows_with_its_fits(path):
 
 
 def test_a_sketch_that_diverges_at_a_small_lam_spoils_no_other():
-    options = {**OPTIONS, "lams": [1e-12, 1e-11, 1e-2, 1e-1], "centers": [[0, 0], [9, 9]]}
+    options = {"lams": [1e-12, 1e-11, 1e-2, 1e-1], "centers": [[0, 0], [9, 9]]}
     x_p = np.r_[X_P, np.full((200, 2), 9, np.float32)]  # where Q has no rows
     kliep = dr.losses.Bregman(lambda h: h * jnp.log(h) - h, dr.links.Exp())
     with pytest.warns(dr.FitWarning, match="did not converge"):
-        path = dr.fit_path(x_p, X_Q, loss=kliep, **options)
+        path = dr.fit_path(x_p, X_Q, loss=kliep, kernel=dr.kernels.Gaussian(), **options)
     assert path.valid.tolist() == [False, False, True, True]
