@@ -69,7 +69,7 @@ class LearntKernel(Kernel):
         explicit = matmul(features[: len(xs)], (self.feature_variance * features[len(xs) :]).T)
         # The views are centred and fenced, so distances by products are accurate.
         points = jnp.hstack([plain, warped]) * self.inverse_scales
-        squares, _ = by_products(points[: len(xs)], points[len(xs) :], jnp.ones_like(points[:1]))[0]
+        squares, _ = by_products(points[: len(xs)], points[len(xs) :])
         return explicit + self.amplitude * 16 / (4 + squares) ** 2
 
     def __repr__(self) -> str:

@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float
 
 from drrkhs._util.arrays import matmul
 from drrkhs._util.compilation import standard_rules
@@ -19,17 +18,15 @@ def squared_distances(xs: Points, ys: Points) -> Gram:
     if xs.shape[1] <= MAX_UNROLLED_COLUMNS:
         terms = ((x[:, None] - y) ** 2 for x, y in zip(xs.T, ys.T, strict=True))
         return sum(terms, start=jnp.zeros((), xs.dtype))
-    squares, norms = by_products(*_centred(xs, ys), jnp.ones_like(xs, shape=(1, xs.shape[1])))[0]
+    squares, norms = by_products(*_centred(xs, ys))
     return jnp.where(squares < 8 * jnp.finfo(xs.dtype).eps * norms, 0, squares)
 
 
-def by_products(
-    xs: Points, ys: Points, metrics: Float[Array, "metrics columns"]
-) -> list[tuple[Gram, Gram]]:
-    """For each metric s: Σ_j s_j (x_j − y_j)², and the sum of norms to which its error is due."""
-    norms = zip(*(matmul(metrics, (side**2).T) for side in (xs, ys)), strict=True)
-    sums = [norm_x[:, None] + norm_y for norm_x, norm_y in norms]
-    return [(n - 2 * matmul(xs, (s * ys).T), n) for s, n in zip(metrics, sums, strict=True)]
+def by_products(xs: Points, ys: Points) -> tuple[Gram, Gram]:
+    """‖x − y‖² by a matrix product, and the sum of norms to which its error is due."""
+    ones = jnp.ones_like(xs, shape=(1, xs.shape[1]))
+    norms = matmul(ones, (xs**2).T).T + matmul(ones, (ys**2).T)
+    return norms - 2 * matmul(xs, ys.T), norms
 
 
 @squared_distances.defjvp

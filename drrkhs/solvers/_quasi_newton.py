@@ -73,6 +73,6 @@ class LBFGS(QuasiNewton):
 
 
 class ConjugateGradient(QuasiNewton):
-    """Preconditioned conjugate gradients, in Shanno's (1978) form, which needs no exact search."""
+    """Preconditioned conjugate gradients, as BFGS on two moves, which needs no exact search."""
 
     _pairs = 2
