@@ -152,6 +152,7 @@ def _unscaled(columns: Columns, whitening: Array, x: Points, layout: Layout) -> 
     numbers, flags = (x[:, np.array(part, int)] for part in (layout.numbers, layout.flags))
     plain, normal = views = columns.views(numbers)
     bumps = {kind: _bumps(normal, at) for kind, at in BUMPS.items()}
+    ones = jnp.ones(len(plain), x.dtype)  # a product is faster than a sum
     values = {
         "slope": plain,
         "rank slope": normal,
@@ -163,7 +164,7 @@ def _unscaled(columns: Columns, whitening: Array, x: Points, layout: Layout) -> 
         **bumps,
         "common slope": jnp.sum(views, axis=1),
         "common square": jnp.sum(views**2, axis=1),
-        "common curve": jnp.sum(bumps["curve"], axis=0),
+        "common curve": jnp.tensordot(ones, bumps["curve"], 1, precision=lax.Precision.HIGHEST),
         "contrast": matmul(whitening.T, plain),
     }
     kept = {kind: len(owners) for kind, owners in layout.blocks.items() if len(owners)}

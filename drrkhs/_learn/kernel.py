@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float
 
 from drrkhs._learn.features import RowFeatures, Values
@@ -24,32 +24,34 @@ def radial_profile(squared_distances: Any) -> Any:
     return 16 / (4 + squared_distances) ** 2
 
 
-def _radial(metrics: Array, left: Array, left_squares: Array, right: Array) -> list[Array]:
-    """`radial_profile` for each metric, as right × left, in few operations of that size."""
+def _radial(
+    metrics: Array, amplitudes: Array, left: Array, left_squares: Array, right: Array
+) -> list[Array]:
+    """`radial_profile` for each metric, times its amplitude, as right × left.
 
-    def profile(scales: Array) -> Array:
-        norms = _outer_sum(1 + matmul(scales, right**2), matmul(scales, left_squares))
-        return _inverse_square(matmul(-2 * scales * right.T, left) + norms)
+    Every factor goes into the small operands, so that only a power is left for each entry.
+    """
 
-    return [profile(scales) for scales in metrics / 4]
+    def profile(metric: Array, amplitude: Scalar) -> Array:
+        unit = lax.rsqrt(amplitude)
+        scales = unit * metric / 4
+        norms = _outer_sum(unit + matmul(scales, right**2), matmul(scales, left_squares))
+        return (matmul(-2 * scales * right.T, left) + norms) ** -2
 
-
-def _outer_sum(first: Array, second: Array) -> Array:
-    """As a product, since the gradient of a broadcast is a sum, which is slow on a CPU."""
-    ones = jnp.ones_like(first), jnp.ones_like(second)
-    return matmul(jnp.stack([first, ones[0]], axis=1), jnp.stack([ones[1], second]))
+    return list(map(profile, metrics, amplitudes))
 
 
 @jax.custom_jvp
-def _inverse_square(base: Array) -> Array:
-    """Of a number that only rounding takes below 1."""
-    return (1 / jnp.maximum(base, 1)) ** 2
+def _outer_sum(first: Array, second: Array) -> Array:
+    return first[:, None] + second
 
 
-@_inverse_square.defjvp
-def _(bases: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
-    inverse = 1 / jnp.maximum(bases[0], 1)
-    return inverse**2, -2 * inverse**3 * changes[0]
+@_outer_sum.defjvp
+def _(values: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array, Array]:
+    """As products, since the gradient of a broadcast is a sum, which is slow on a CPU."""
+    down = matmul(changes[0][:, None], jnp.ones_like(values[1])[None])
+    across = matmul(jnp.ones_like(values[0])[:, None], changes[1][None])
+    return _outer_sum(*values), down + across
 
 
 class Scales(Pytree):
@@ -75,14 +77,17 @@ class Scales(Pytree):
         """Between two sets of features. The scales multiply `right`, which has fewer rows."""
         first, second = (matmul(self.rotation.T, side.plain) for side in (left, right))
         unit = jnp.ones_like(self.rotation, shape=(1, self.rotation.shape[1]))
-        radial = [
-            *_radial(self.smooth, left.smooth, left.smooth_squares, right.smooth),
-            *_radial(self.rough, left.rough, left.rough_squares, right.rough),
-            *_radial(unit, first, first**2, second),
+        product, smooth, rough, oblique = jnp.split(
+            self.amplitudes, np.cumsum([1, len(self.smooth), len(self.rough)])
+        )
+        terms = [
+            matmul(self.additive * right.whole.T, left.whole),
+            matmul(jnp.sqrt(product) * self.products * right.smooth.T, left.smooth) ** 2,
+            *_radial(self.smooth, smooth, left.smooth, left.smooth_squares, right.smooth),
+            *_radial(self.rough, rough, left.rough, left.rough_squares, right.rough),
+            *_radial(unit, oblique, first, first**2, second),
         ]
-        terms = matmul(self.products * right.smooth.T, left.smooth) ** 2, *radial
-        interactions = sum(a * term for a, term in zip(self.amplitudes, terms, strict=True))
-        return (self.constant + matmul(self.additive * right.whole.T, left.whole) + interactions).T
+        return (self.constant + sum(terms)).T
 
     def diagonal(self, features: Values) -> PerRow:
         """The variance at each row."""
