@@ -1,4 +1,4 @@
-"""The sums over the rows by which the fits of a path are compared. They take one pass over Φ."""
+"""The sums over the rows, or over a long problem's sketch, by which fits are compared."""
 
 from typing import NamedTuple, Self
 
@@ -34,20 +34,25 @@ class Comparison(NamedTuple):
     noise: PerFit
 
     @classmethod
-    def of(cls, problem: Problem, features: Features, axes: Matrix, thetas: PerFit) -> Self:
-        def of_block(phi: Gram, labels: PerRow, weights: PerRow) -> tuple[Array, Array]:
-            part, scores = (
-                problem.risk.part(labels, weights),
-                problem.offset + matmul(thetas, phi.T),
-            )
-            kinds = part.curvatures, part.expected_curvatures, part.expected_squared_slopes
+    def of(
+        cls, problem: Problem, features: Features, axes: Matrix, thetas: PerFit, own: PerRow
+    ) -> Self:
+        """`problem` may be a sketch, whose rows have the weights `own` in the whole."""
+
+        def of_block(phi: Gram, labels: PerRow, weights: PerRow, own: PerRow) -> tuple:
+            scores = problem.offset + matmul(thetas, phi.T)
+            part = problem.risk.part(labels, weights)
+            # Noise goes with a squared weight, and a drawn row stands for weights/own like it.
+            noisy = problem.risk.part(labels, jnp.sqrt(weights) * jnp.sqrt(own))
+            kinds = part.curvatures, part.expected_curvatures, noisy.expected_squared_slopes
             terms = [jax.vmap(kind)(scores) for kind in kinds]
             on_rows = lax.map(
                 lambda fit: matmul((scores - fit[0]) ** 2, fit[1]), (scores, terms[0])
             )
             return on_rows.T, matmul(matmul(axes.T, phi.T) ** 2, jnp.vstack(terms).T)
 
-        on_rows, diagonals = features.total(of_block, problem.risk.labels, problem.risk.weights)
+        rows = problem.risk.labels, problem.risk.weights, own
+        on_rows, diagonals = features.total(of_block, *rows)
         in_rkhs = jnp.sum((thetas[:, None] - thetas) ** 2, axis=2)
         return cls(on_rows, in_rkhs, *jnp.split(jnp.abs(diagonals.T), 3))
 

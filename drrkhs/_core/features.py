@@ -95,7 +95,7 @@ class Streamed(Features):
         rows = lax.dynamic_index_in_dim(grid, index, axis=1).reshape(-1, x.shape[1])
         gram = self.problem.kernel(rows, self.problem.centers)
         # Stopped here, since a kernel may close over values that are being differentiated.
-        return lax.stop_gradient(lower_times(self.lower, gram.T).T)
+        return lax.stop_gradient(lower_times(self.lower, gram).T)
 
 
 def features_of(problem: Problem, basis: Matrix) -> Features:

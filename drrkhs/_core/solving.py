@@ -64,9 +64,9 @@ def _solve(
 ) -> Path:
     fixed, init = lax.stop_gradient((problem, cast(init, problem.x.dtype)))
     whitening = whiten(fixed)
-    basis, pilot = whitening.matrix, sketch_of(fixed) if fixed.is_long else fixed
-    features = features_of(pilot, basis)
-    flat = pilot.risk.curvatures(jnp.full(pilot.x.shape[0], pilot.offset))
+    basis, (sketch, own_weights) = whitening.matrix, sketch_of(fixed)
+    features = sketched = features_of(sketch, basis)
+    flat = sketch.risk.curvatures(jnp.full(sketch.x.shape[0], sketch.offset))
     # Rules measure a path in this basis, so it cannot depend on the start. With one λ there is no
     # choice to make, and the compiler drops it.
     first = at_flat = lax.stop_gradient(Preconditioner.at(features, flat))
@@ -79,11 +79,13 @@ def _solve(
     usable_lams = jnp.where(usable, lams, 1)
 
     zeros = jnp.zeros((len(lams), len(fixed.centers)), fixed.x.dtype)
-    objective = Objective(pilot.risk, features, fixed.offset, lax.stop_gradient(usable_lams), zeros)
+    objective = Objective(
+        sketch.risk, features, fixed.offset, lax.stop_gradient(usable_lams), zeros
+    )
     starts = None
     if fixed.is_long:
         if init is None:
-            starts, first = _sketched(pilot, objective, first, batch_size)
+            starts, first = _sketched(sketch, objective, first, batch_size)
         features = features_of(fixed, basis)
         objective = replace(objective, risk=fixed.risk, features=features)
     guesses = None if init is None else guesses_from(fixed, basis, init)
@@ -103,7 +105,9 @@ def _solve(
         coefficients = attach(usable_lams[0], iterates[0])[None]
     else:
         coefficients = jax.vmap(attach)(usable_lams, iterates)
-    comparison = Comparison.of(fixed, features, axes, iterates[:, -1]) if compared else None
+    comparison = None
+    if compared:
+        comparison = Comparison.of(sketch, sketched, axes, iterates[:, -1], own_weights)
     history = jax.tree.map(lambda each: each[-1], progress.memory.history)
     training = Training(problem, iterates, last, history, (basis, axes), comparison)
     path = Path(lams, info, problem.iterations, problem.model(coefficients), training)

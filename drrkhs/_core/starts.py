@@ -9,31 +9,37 @@ from jax import Array, lax
 from drrkhs._core.problem import Problem
 from drrkhs._core.results import Fit, Training
 from drrkhs._util import Blocks, matmul, replace
-from drrkhs._util.shapes import Matrix, PerCenter, Scalar
+from drrkhs._util.shapes import Matrix, PerCenter, PerRow, Scalar
 from drrkhs.solvers._objective import Objective
 from drrkhs.solvers._preconditioner import Preconditioner
 
 SKETCH_TOLERANCE = 5e-3  # below the sketch's own error
 
 
-def sketch_of(problem: Problem) -> Problem:
-    """The problem on fewer rows, which each device draws from its own in proportion to weight."""
+def sketch_of(problem: Problem) -> tuple[Problem, PerRow]:
+    """The problem on fewer rows, and the weight that each of them has in the whole.
+
+    Each device draws from its own rows, in proportion to weight. A short problem is its own sketch.
+    """
+    if not problem.is_long:
+        return problem, problem.risk.weights
     whole, risk, draws = problem.blocks, problem.risk, problem.sketch_rows
     count = -(-draws // whole.size)
     blocks = Blocks(whole.devices, count, -(-draws // count))
     turns = jnp.arange(blocks.count * blocks.size, dtype=risk.weights.dtype)
 
-    def draw(x: Array, labels: Array, weights: Array) -> tuple[Array, Array, Array]:
+    def draw(x: Array, labels: Array, weights: Array) -> tuple[Array, ...]:
         totals = jnp.cumsum(weights)
         share = totals[-1] / draws
         rows = jnp.minimum(jnp.searchsorted(totals, share * (turns + 0.5)), len(x) - 1)
-        return x[rows], labels[rows], jnp.where(turns < draws, share, 0)
+        return x[rows], labels[rows], jnp.where(turns < draws, share, 0), weights[rows]
 
     rows = problem.x, risk.labels, risk.weights
     drawn = jax.vmap(draw)(*(each.reshape(whole.devices, -1, *each.shape[1:]) for each in rows))
-    x, labels, weights = (each.reshape(-1, *each.shape[2:]) for each in drawn)
+    x, labels, shares, weights = (each.reshape(-1, *each.shape[2:]) for each in drawn)
     solver = replace(problem.solver, tolerance=SKETCH_TOLERANCE)
-    return replace(problem, x=x, risk=risk.part(labels, weights), blocks=blocks, solver=solver)
+    risk = risk.part(labels, shares)
+    return replace(problem, x=x, risk=risk, blocks=blocks, solver=solver), weights
 
 
 def inherited(problem: Problem, earlier: Training) -> tuple[Preconditioner, Any]:

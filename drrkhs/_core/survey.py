@@ -5,6 +5,7 @@ import jax
 from drrkhs._core.comparison import Comparison
 from drrkhs._core.features import Streamed, features_of
 from drrkhs._core.results import Path, training_of
+from drrkhs._core.starts import sketch_of
 from drrkhs._util.shapes import PerRow
 from drrkhs.solvers._preconditioner import Preconditioner
 
@@ -15,9 +16,9 @@ def comparison_of(path: Path) -> Comparison:
     if training.comparison is not None:
         return training.comparison
     assert training.axes is not None
-    problem, (whitening, axes) = training.problem, training.axes
-    features = Streamed(problem.blocks, problem, whitening.T)
-    return Comparison.of(problem, features, axes, training.iterates[:, -1])
+    (sketch, own), (whitening, axes) = sketch_of(training.problem), training.axes
+    features = Streamed(sketch.blocks, sketch, whitening.T)
+    return Comparison.of(sketch, features, axes, training.iterates[:, -1], own)
 
 
 class Survey:

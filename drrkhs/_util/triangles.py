@@ -13,8 +13,8 @@ MOST_PANELS = 4  # they save 3/8 of the work, and each is compiled on its own
 
 
 def lower_times(lower: Array, right: Array) -> Array:
-    """`lower` · `right`, for a lower-triangular matrix."""
-    return jnp.vstack([matmul(lower[a:b, :b], right[:b]) for a, b in _panels(len(lower))])
+    """`lower` · `right`ᵀ, for a lower-triangular matrix."""
+    return jnp.vstack([matmul(lower[a:b, :b], right[:, :b].T) for a, b in _panels(len(lower))])
 
 
 def lower_square(rows: Array) -> Array:

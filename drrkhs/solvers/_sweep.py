@@ -57,11 +57,15 @@ def sweep(
         return jnp.any(solver.unfinished(state[0]))
 
     def one_round(state: State) -> State:
-        state = advance(*state), state[1]
-        # Three quarters of the way there, a few more steps are cheaper than a new Hessian.
-        is_far = state[0].residual > solver.target(starts.dtype) ** 0.75
-        is_slow = solver.unfinished(state[0]) & (is_far | (state[0].steps > solver.steps_per_round))
-        return state[0], lax.cond(jnp.any(is_slow), refreshed, lambda _, same: same, *state)
+        before, preconditioner = state
+        progress = advance(before, preconditioner)
+        # A Hessian costs about half a round, so it is built for fits that need longer at this pace.
+        pace = jnp.minimum(progress.residual / jnp.minimum(before.residual, 1), 1)
+        is_far = progress.residual * jnp.sqrt(pace) > solver.target(starts.dtype)
+        is_slow = jnp.any(solver.unfinished(progress) & is_far)
+        return progress, lax.cond(
+            is_slow, refreshed, lambda _, same: same, progress, preconditioner
+        )
 
     residuals = jnp.full(len(starts), jnp.inf, starts.dtype)
     memories = jax.vmap(start)(objective.lam, objective.anchor, starts)

@@ -47,7 +47,18 @@ def test_the_rule_needs_no_further_pass(path):
     assert "exponential" not in jax.jit(lambda p: dr.select(p).distances).lower(path).as_text()
     bare = replace(path, _training=replace(training_of(path), comparison=None))
     np.testing.assert_allclose(dr.select(path).distances, dr.select(bare).distances, rtol=1e-3)
-    assert dr.select(path).distances[3, 1] == pytest.approx(
+
+
+def test_the_sketch_gives_the_rule_what_all_rows_would():
+    weights = WEIGHTS * np.exp(X_Q[:, 0])  # so that the noise is not where the mass is
+    path = dr.fit_path(X_P, X_Q, weights_q=weights, **OPTIONS)
+    training = training_of(path)
+    whole = replace(training, problem=replace(training.problem, sketch_rows=0), comparison=None)
+    ours, exact = dr.select(path), dr.select(replace(path, _training=whole))
+    np.testing.assert_allclose(ours.thresholds, exact.thresholds, rtol=0.1)
+    np.testing.assert_allclose(ours.distances, exact.distances, rtol=0.1)
+    assert ours.index == exact.index
+    assert exact.distances[3, 1] == pytest.approx(
         float(dr.hessian_norm(path[1], path[3])) ** 2, rel=1e-2
     )
 
