@@ -33,7 +33,6 @@ CENTERS_PER_DIMENSION = 4
 INTRICATE_CENTERS = 512  # a fit that needs so many was learnt on too few, and is learnt again
 THOROUGH_CELLS = 2**22  # rows × features, past which that would take minutes
 CANDIDATE_ROWS = 4000  # for the centres
-LONG_TOLERANCE = 3e-4  # saves passes, and is under a tenth of a million rows' own error
 STAGES = "learning the kernel", "fitting the path", "choosing λ", "done"
 
 
@@ -71,7 +70,7 @@ def tune(
     offset = _neutral_score(options.loss.link)
     solver, most_drawn = options.solver, sum(bucket(len(side)) for side in sides)
     if solver is None and rows >= LONG_ROWS:
-        solver = LBFGS(tolerance=LONG_TOLERANCE)
+        solver = LBFGS(tolerance=most_drawn**-0.5)  # within the noise of a single coefficient
 
     def fitted(count: int) -> tuple[Path, Selection]:
         report(1)

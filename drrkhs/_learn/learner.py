@@ -35,6 +35,7 @@ FEWEST_ROWS = 2000
 PILOT_LOG_CLIP = 5.0
 DECISIVENESS = 2.0  # a fit shrinks less than its prior variance does, so the odds count twice
 CENTERS = (400, 64), (2500, 128), (9000, 256), (np.inf, 160)  # up to so many rows, so many centres
+NARROW_CENTERS = {1: 64, 2: 128}  # on so few columns, more leave the table's kernel as it is
 THOROUGH_CENTERS, THOROUGH_STEPS, THOROUGH_PARTS = 384, 60, 4
 
 Pooled = tuple[Numbers, Numbers, Numbers]  # both samples as one array, the labels, and the weights
@@ -118,6 +119,8 @@ def learn(
     """`learn_kernel`, on pooled rows with their labels and weights."""
     count = len(rows[0])
     ascent, centers = ascent or Ascent(), ascent_centers(count)
+    if kernel is None:
+        centers = min(centers, NARROW_CENTERS.get(len(layout.fields), centers))
     if thorough:
         ascent, centers = replace(ascent, steps=THOROUGH_STEPS), THOROUGH_CENTERS
         prior = replace(prior, rough_parts=THOROUGH_PARTS)
