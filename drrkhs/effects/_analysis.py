@@ -90,7 +90,7 @@ class Analysis:
         log_ratios -= logsumexp(log_ratios[own], b=survey[own] / survey[own].sum())
         members, weights = (survey * population.members)[is_member], np.zeros(len(own))
         ratios, residuals = np.exp(log_ratios[own]), self.y - self._predicted(arm)
-        weights[own] = truncated(ratios, survey[own], len(members))
+        weights[own] = truncated(ratios, survey[own])
         overlap = Overlap.of(members, log_ratios[is_member], log_ratios[own])
         unseen = float(
             unseen_variance(self.y[own], residuals[own], members, survey[own], overlap.uncovered)

@@ -90,7 +90,7 @@ def mean(
     fits = [predictions(samples.encoding, q, y, p.x, log_ratios, settings) for y in outcomes.T]
     on_q, on_p = map(np.column_stack, zip(*fits, strict=True))
     codes = (None, None) if p.groups is None else np.split(Units.of(p, q).of_row, [len(p)])
-    residuals, weights = outcomes - on_q, truncated(np.exp(log_ratios_q), q.weights, len(p))
+    residuals, weights = outcomes - on_q, truncated(np.exp(log_ratios_q), q.weights)
     terms = (on_p, p.weights, codes[0]), (residuals, weights, codes[1])
     sampled = sum_of_means(*jax.tree.map(padded, terms))
     # Where Q has few rows, the regression can be wrong unseen. What the weights did correct is

@@ -11,13 +11,12 @@ FEWEST_OUTCOMES = 15
 FEWEST_EVENTS = 5
 
 
-def truncated(ratios: np.ndarray, weights: np.ndarray, rows_p: int) -> np.ndarray:
+def truncated(ratios: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The rows' weights, with ratios of at most √rows times their mean (Ionides, 2008).
 
     A fit that has not seen an outlying row can give it any ratio, and the regression any residual.
     """
-    most = float(np.sqrt(min(rows_p, len(ratios))))
-    shaped = from_ratios(padded(ratios), weights=padded(weights), clip=most)
+    shaped = from_ratios(padded(ratios), weights=padded(weights), clip=len(ratios) ** 0.5)
     kept = np.asarray(shaped, float)[: len(ratios)]
     return kept / kept.mean()
 

@@ -6,8 +6,12 @@ from scipy import stats
 from scipy.special import expit
 
 import drrkhs as dr
+from drrkhs._estimate import Options
+from drrkhs.effects._analysis import Analysis
+from drrkhs.effects._study import Study
 
 ROWS = 1000
+FOLDS = dr.effects.estimate.__kwdefaults__["folds"]
 
 
 def study(seed, noise=0.3):
@@ -28,10 +32,19 @@ TILTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def analyses():
+    """The fits, which do not depend on the target."""
+    options = Options({})
+    studies = (Study.of(*study(seed), None, None, None, options) for seed in range(1, 8))
+    return [Analysis(each, options, FOLDS) for each in studies]
+
+
 @pytest.mark.parametrize("target", TILTS)
-def test_each_target_has_its_own_effect_and_an_error_that_matches_its_spread(target):
+def test_each_target_has_its_own_effect_and_an_error_that_matches_its_spread(target, analyses):
     true = np.average(1 + 2 * GRID, weights=TILTS[target](expit(GRID - 0.3)))
-    effects = [dr.effects.estimate(*study(seed), target=target) for seed in range(8)]
+    effects = [analysis.effect(1, target, 0.95) for analysis in analyses]
+    effects.append(dr.effects.estimate(X, TREATED, Y, target=target))
     scores = [(effect.value - true) / effect.stderr for effect in effects]
     assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.6
     assert max(effect.stderr for effect in effects) < 0.13
@@ -57,6 +70,14 @@ def test_a_trial_without_confounding_gets_the_difference_of_means():
     effect = dr.effects.estimate(X, treated, recovered)
     expected = stats.ttest_ind(1.0 * recovered[treated], 1.0 * recovered[~treated], equal_var=False)
     np.testing.assert_allclose(effect.interval, expected.confidence_interval(), atol=0.005)
+
+
+def test_a_few_treated_rows_are_matched_by_the_few_controls_that_are_like_them():
+    is_rare = np.arange(ROWS) < 70
+    treated = is_rare & (np.arange(ROWS) % 7 < 3)  # their like are 4 % of the controls
+    treated[-2:] = True
+    effect = dr.effects.estimate(X + 9 * is_rare, treated, X + treated, target="treated")
+    assert abs(effect.balance["smd"][0]) < 0.25 < 3 < effect.balance_before["smd"][0]
 
 
 def test_labels_units_and_the_order_of_the_arms_do_not_matter():

@@ -181,7 +181,8 @@ def test_quitting_smoking_adds_the_known_weight():
     ]
     x = pd.DataFrame(data[names])
     quit, kept = (
-        dr.weights.mean(x, x[arm], data.wt82_71[arm]) for arm in (data.qsmk == 1, data.qsmk == 0)
+        dr.weights.mean(x, x[arm], data.wt82_71[arm], folds=2)
+        for arm in (data.qsmk == 1, data.qsmk == 0)
     )
     assert 3.0 < quit.value - kept.value < 3.9
 
@@ -195,8 +196,8 @@ def test_a_mean_from_ten_rows_on_each_side_still_covers():
 
 
 def test_one_wild_ratio_cannot_carry_a_mean():
-    weights = truncated(np.r_[1e6, np.ones(399)], np.ones(400), rows_p=100)
-    assert (weights[0], weights.mean()) == pytest.approx((10, 1), 1e-4)
+    weights = truncated(np.r_[1e6, np.ones(399)], np.ones(400))
+    assert (weights[0], weights.mean()) == pytest.approx((20, 1), 1e-4)
 
 
 @pytest.mark.parametrize(("rows", "events"), [(10, 5), (200, 0), (200, 3)])
