@@ -45,7 +45,7 @@ def sweep():
 
     first, seconds, (path, _) = twice(run)
     assert path.valid.all()
-    work = cost.path_operations(path, ROWS, x_p.shape[1]) + cost.choice_operations(path, ROWS)
+    work = cost.path_operations(path, ROWS, x_p.shape[1]) + cost.choice_operations(path)
     yield f"{len(LAMS)} λ, {ROWS:,} rows, {CENTERS} centres", first, seconds, work
     _, seconds, scores = twice(partial(peer.sweep, *theirs, LAMS, SHOWN))
     gap = np.abs(scores - np.array([fit.model.score(x_p[:SHOWN]) for fit in path])).max()

@@ -10,6 +10,7 @@ import numpy as np
 
 import drrkhs as dr
 from benchmarks.report import best_time
+from drrkhs._core import training_of
 from drrkhs._learn.ascent import Ascent
 from drrkhs._learn.learner import ascent_centers, most_rows
 from drrkhs._util import matmul
@@ -31,8 +32,11 @@ def path_operations(path, rows, products):
     return rows * centers * (2 * products + centers + 4 * steps)
 
 
-def choice_operations(path, rows):
-    centers = len(path[0].model.centers)
+def choice_operations(path):
+    """The comparison of the fits, which a long path makes on its sketch."""
+    problem = training_of(path).problem
+    rows = problem.sketch_rows * problem.blocks.devices or len(problem.x)
+    centers = len(problem.centers)
     return rows * centers * (2 * centers + 8 * len(path))
 
 
@@ -46,4 +50,4 @@ def estimate_operations(estimate, rows):
     centers = ascent_centers(learnt)
     learning = Ascent().steps * learnt * centers * (4 * products + 4 * centers)
     path = estimate.path
-    return learning + path_operations(path, rows, products) + choice_operations(path, rows)
+    return learning + path_operations(path, rows, products) + choice_operations(path)
