@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import sys
@@ -18,6 +19,12 @@ QUICK_COMPILATION = [
 os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or the workers' threads wait on each other
+jax.config.update("jax_traceback_in_locations_limit", 0)  # a tenth of a compilation's time
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # and so in subprocesses
+gc.set_threshold(50_000, 20, 100)  # tracing makes millions of objects, and few cycles
+
+# test_hosts clears JAX's caches, so it comes before the files that fill them.
+LONGEST = "notebooks", "hosts", "docs", "shapes", "sharding", "derivatives", "weights", "sklearn"
 
 if importlib.util.find_spec("hypothesis"):  # .ci/gpu runs without it
     from hypothesis import settings
@@ -44,7 +51,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no worker is left alone with one at the end."""
-    items.sort(key=lambda item: item.path.stem not in ("test_notebooks", "test_docs"))
+    ranks = {f"test_{name}": rank for rank, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 
 
 @pytest.fixture

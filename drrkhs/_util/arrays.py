@@ -51,7 +51,7 @@ def bucket(rows: int) -> int:
 
     The steps avoid round numbers, and get finer where padding would cost more than compiling.
     """
-    size = 35
+    size = 280
     while size < rows:
         size += size if size < 2000 else size // 4 if size < 30_000 else size // 12
     return size

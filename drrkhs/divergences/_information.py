@@ -46,7 +46,7 @@ def mutual_information(
             lower bound.
 
     Examples:
-        >>> x, noise = dr.datasets.gaussians(0.0).sample(800)
+        >>> x, noise = dr.datasets.gaussians(0.0).sample(500)
         >>> nats = dr.divergences.mutual_information(x, x + noise)
     """
     settings, confidence = pair_options(options), checks.probability("confidence", confidence)

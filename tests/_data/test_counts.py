@@ -13,11 +13,12 @@ OUTCOME = np.arange(6.0)
 
 
 def answers(x_p, x_q, y_q, **counts):
-    estimate, mean = dr.estimate(x_p, x_q, **counts), dr.weights.mean(x_p, x_q, y_q, **counts)
+    estimate = dr.estimate(x_p, x_q, **counts)
+    mean = dr.weights.mean(x_p, x_q, y_q, folds=2, **counts)
     test = dr.two_sample_test(x_p, x_q, **counts)
     return [
         *estimate(CELLS), *estimate.band(CELLS)[0], mean.value, mean.stderr, test.statistic,
-        *dr.divergences.estimate(x_p, x_q, **counts).interval,
+        *dr.divergences.estimate(x_p, x_q, folds=2, **counts).interval,
         dr.neyman_pearson(x_p, x_q, level=0.3, **counts).power,
     ]  # fmt: skip
 

@@ -75,6 +75,6 @@ def test_whatever_rests_on_a_gap_in_the_support_says_so(outside):
     with pytest.warns(dr.FitWarning, match="overlap"):
         assert dr.estimate(x_p, x_q).diagnostics.uncovered == pytest.approx(outside, abs=0.04)
     with pytest.warns(dr.FitWarning, match="overlap"):
-        assert "overlap" in dr.weights.mean(x_p, x_q, x_q).note
+        assert "overlap" in dr.weights.mean(x_p, x_q, x_q, folds=2).note
     with pytest.warns(dr.FitWarning, match="overlap"):
-        assert "overlap" in dr.divergences.estimate(x_p, x_q, phi="js").note
+        assert "overlap" in dr.divergences.estimate(x_p, x_q, phi="js", folds=2).note

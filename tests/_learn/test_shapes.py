@@ -27,7 +27,7 @@ def test_the_centres_grow_with_the_detail_of_the_ratio():
         TABLE, lambda x: 3 * np.sin(2.5 * x[:, 0] + x[:, 2]) * np.cos(2 * x[:, 1])
     )
     plain = PAIRS["variance among noise"]
-    many, few = (len(dr.estimate(*pair.sample(4000)).model.centers) for pair in (rough, plain))
+    many, few = (len(dr.estimate(*pair.sample(1000)).model.centers) for pair in (rough, plain))
     assert many > few
 
 

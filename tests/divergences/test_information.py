@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import drrkhs as dr
 from drrkhs._dependence import Paired
 from drrkhs._dependence.canonical import Canonical
 
-information = dr.divergences.mutual_information
+information = partial(dr.divergences.mutual_information, folds=2)
 X, NOISE = np.random.default_rng(0).normal(size=(2, 800))
 
 
@@ -37,7 +39,7 @@ def test_a_rotation_changes_little():
     x, noise = np.random.default_rng(1).normal(size=(2, 800, 5))
     y = noise + np.array([2, 0, 0, 0, 0]) * x
     turn = stats.ortho_group.rvs(5, random_state=0)
-    plain, turned = information(x, y), information(x @ turn, y @ turn.T)
+    plain, turned = information(x, y, folds=None), information(x @ turn, y @ turn.T, folds=None)
     assert turned.value == pytest.approx(plain.value, abs=0.06)
     assert plain.value == pytest.approx(np.log(5) / 2, abs=0.12)
 
