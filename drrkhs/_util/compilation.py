@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import wraps
+from functools import lru_cache, partial, wraps
 from typing import Any
 
 import jax
@@ -14,6 +14,9 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec, reshard
 from drrkhs._util.devices import is_cpu, mesh_of, varying
 
 SMALL_WORK = 2**21
+# Of each function. Linux allows a process 65,530 memory maps, and one table's programs take up to
+# 2000 of them, or 5000 with the newer compiler.
+KEPT_PROGRAMS = 24 if jax.__version_info__ < (0, 11) else 10
 QUICK_BUILD = {
     "xla_backend_optimization_level": 0,
     "xla_llvm_disable_expensive_passes": True,
@@ -73,16 +76,23 @@ def compiled(
 
         return jax.tree.map(typed, result)
 
-    optimised, quick = (
-        jax.jit(on_any_mesh, static_argnames=static_argnames, compiler_options=options)
-        for options in (None, QUICK_BUILD)
-    )
+    def jitted(is_quick: bool) -> Any:
+        own = wraps(function)(partial(on_any_mesh))  # JAX keeps a program while its function lives
+        options = QUICK_BUILD if is_quick else None
+        return jax.jit(own, static_argnames=static_argnames, compiler_options=options)
+
+    inlined = jitted(False)
+    program_for = lru_cache(KEPT_PROGRAMS)(lambda is_quick, *_: jitted(is_quick))
 
     @standard_rules()
     @wraps(function)
     def call(*args: Any, **settings: Any) -> Any:
         # Inside a transformation the function is a part of the caller's program.
-        is_quick = get_opaque_trace_state() == _UNTRACED and is_cpu() and work(*args) <= SMALL_WORK
-        return (quick if is_quick else optimised)(*args, **settings)
+        if get_opaque_trace_state() != _UNTRACED:
+            return inlined(*args, **settings)
+        leaves, structure = jax.tree.flatten(args)
+        is_quick = is_cpu() and work(*args) <= SMALL_WORK
+        program = program_for(is_quick, structure, *map(np.shape, leaves), *settings.items())
+        return program(*args, **settings)
 
     return call
