@@ -69,7 +69,7 @@ def test_without_a_shift_nothing_is_named():
 def test_a_dependence_that_no_column_shows_is_named():
     x_p, x_q = people(5), people(6)
     mixed = stats.zscore(x_p["age"]) + 1.5 * np.random.default_rng(0).normal(size=1500)
-    x_p["income"] = np.sort(x_p["income"])[stats.rankdata(mixed, "ordinal") - 1]
+    x_p["income"] = np.sort(x_p["income"])[np.argsort(np.argsort(mixed))]
     report = dr.drift.report(x_p, x_q, **QUICK)
     (pair,) = report.pairs
     assert not drifted(report)
