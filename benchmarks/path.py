@@ -57,9 +57,9 @@ def objectives(features, weights, lams):
 
 
 def fastest_peer(x, centers, lams, allowed):
-    """The seconds and the name of the fastest solver, and the lowest objectives."""
+    """The fastest solver with its tolerance, and the lowest objectives."""
     exact = partial(peer_path, x, centers, lams, "newton-cg", 1e-12, np.inf, np.float64)
-    lowest, best = objectives(*exact(), lams), (np.inf, "none")
+    lowest, best = objectives(*exact(), lams), (np.inf, None, None)
     for solver in ("newton-cg", "newton-cholesky", "lbfgs"):
         for tolerance in 10.0 ** -np.arange(4, 11):
             run = partial(peer_path, x, centers, lams, solver, tolerance, 1.3 * min(best[0], 40))
@@ -67,9 +67,9 @@ def fastest_peer(x, centers, lams, allowed):
             if result is None:
                 break
             if np.max(objectives(*result, lams) / lowest - 1) <= allowed:
-                best = min(best, (min(seconds, best_time(run, 2)), f"{solver}, tol {tolerance:g}"))
+                best = min(best, (min(seconds, timed(run)[0]), solver, tolerance))
                 break
-    return *best, lowest
+    return best[1:], lowest
 
 
 def compare(dtype, shift, lams):
@@ -77,8 +77,7 @@ def compare(dtype, shift, lams):
         dtype
     )
     centers = x[:: ROWS // CENTERS]
-    with warnings.catch_warnings(action="ignore"):  # the objective says whether a peer converged
-        peer_seconds, peer, lowest = fastest_peer(x, centers, lams, SAME_OBJECTIVE[dtype])
+    peer, lowest = fastest_peer(x, centers, lams, SAME_OBJECTIVE[dtype])
 
     gram = rbf_kernel(x.astype(float), centers.astype(float), gamma=0.5 / SCALE**2)
     penalty = gram[:: ROWS // CENTERS] + (CENTERS + 30) * np.finfo(dtype).eps * np.eye(CENTERS)
@@ -93,12 +92,19 @@ def compare(dtype, shift, lams):
     kernel = dr.kernels.Gaussian(SCALE)
     default = partial(dr.fit_path, *np.split(x, 2), kernel=kernel, centers=centers, lams=lams)
     jax.clear_caches()
-    compiling = timed(default)[0] - (default_seconds := best_time(default, 8))
+    compiling = timed(default)[0] - timed(default)[0]
     for tolerance in 10.0 ** -np.arange(2, 10):
         matched = partial(default, solver=dr.solvers.LBFGS(tolerance=tolerance))
         if excess(matched()) <= SAME_OBJECTIVE[dtype]:
-            return peer_seconds, peer, best_time(matched, 8), tolerance, default_seconds, compiling
-    raise RuntimeError("drrkhs did not reach the peer's objective.")
+            break
+    else:
+        raise RuntimeError("drrkhs did not reach the peer's objective.")
+
+    # In turns, so that a busy spell of the machine cannot fall on one side alone.
+    theirs = partial(peer_path, x, centers, lams, *peer, np.inf)
+    turns = [(timed(theirs)[0], best_time(matched, 3), best_time(default, 3)) for _ in range(3)]
+    seconds = np.min(turns, axis=0)
+    return seconds[0], "{}, tol {:g}".format(*peer), seconds[1], tolerance, seconds[2], compiling
 
 
 def main():
@@ -110,7 +116,8 @@ def main():
     speedups = {}
     for work, (shift, lams) in WORKS.items():
         for dtype in SAME_OBJECTIVE:
-            with jax.enable_x64(dtype == np.float64):
+            # The objective says whether a peer converged.
+            with jax.enable_x64(dtype == np.float64), warnings.catch_warnings(action="ignore"):
                 theirs, _, ours, _, default, _ = figures = compare(dtype, shift, lams)
             speedups[f"{work}, {dtype.__name__}"] = theirs / default
             row(work, dtype.__name__, *figures, theirs / ours, theirs / default)
