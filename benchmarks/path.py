@@ -43,9 +43,9 @@ def peer_path(x, centers, lams, solver, tolerance, patience, dtype=None):
         solver=solver, tol=tolerance, fit_intercept=False, warm_start=True, max_iter=2000
     )
     for lam in lams[::-1]:
-        weights.insert(
-            0, model.set_params(C=1 / (lam * ROWS)).fit(features, LABELS).coef_[0].copy()
-        )
+        with warnings.catch_warnings(action="ignore"):  # the objective says whether it converged
+            model.set_params(C=1 / (lam * ROWS)).fit(features, LABELS)
+        weights.insert(0, model.coef_[0].copy())
         if time.perf_counter() > deadline:
             return None
     return features, np.array(weights, float)
@@ -69,6 +69,8 @@ def fastest_peer(x, centers, lams, allowed):
             if np.max(objectives(*result, lams) / lowest - 1) <= allowed:
                 best = min(best, (min(seconds, timed(run)[0]), solver, tolerance))
                 break
+    if best[1] is None:
+        raise RuntimeError("No solver of scikit-learn reached the lowest objective in time.")
     return best[1:], lowest
 
 
@@ -116,8 +118,7 @@ def main():
     speedups = {}
     for work, (shift, lams) in WORKS.items():
         for dtype in SAME_OBJECTIVE:
-            # The objective says whether a peer converged.
-            with jax.enable_x64(dtype == np.float64), warnings.catch_warnings(action="ignore"):
+            with jax.enable_x64(dtype == np.float64):
                 theirs, _, ours, _, default, _ = figures = compare(dtype, shift, lams)
             speedups[f"{work}, {dtype.__name__}"] = theirs / default
             row(work, dtype.__name__, *figures, theirs / ours, theirs / default)

@@ -159,7 +159,12 @@ def _given_centers(samples: Samples, centers: int | Data | None) -> tuple[int, N
 
 def _neutral_score(link: Link) -> Scalar | float:
     """The score of the ratio 1, toward which the penalty pulls."""
-    return 0.0 if isinstance(link, Exp) else compiled(type(link).inverse)(link, 1.0)
+    return 0.0 if isinstance(link, Exp) else _score_of(link, 1.0)
+
+
+@compiled
+def _score_of(link: Link, ratio: Scalar) -> Scalar:
+    return link.inverse(ratio)
 
 
 def _grid(kernel: TableKernel, level: float) -> np.ndarray:
