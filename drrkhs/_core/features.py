@@ -94,6 +94,7 @@ class Streamed(Features):
         grid = x.reshape(blocks.devices, blocks.count, blocks.size, -1)
         rows = lax.dynamic_index_in_dim(grid, index, axis=1).reshape(-1, x.shape[1])
         gram = self.problem.kernel(rows, self.problem.centers)
+        # Whitened row by row: whitening the gradient's sum would magnify its rounding.
         # Stopped here, since a kernel may close over values that are being differentiated.
         return lax.stop_gradient(lower_times(self.lower, gram).T)
 
