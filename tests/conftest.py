@@ -3,9 +3,9 @@ import importlib.util
 import os
 import sys
 import tempfile
+from pathlib import Path
 
 import jax
-import jax.extend
 import numpy as np
 import pytest
 
@@ -67,9 +67,9 @@ def dtype(request):
         yield request.param
 
 
-@pytest.fixture(autouse=True, scope="module")
+@pytest.fixture(autouse=True)
 def _release_compiled_programs():
-    """Thousands of them would exhaust the process's memory maps."""
+    """Only near Linux's limit of 65,530 memory maps, since later tests must trace them again."""
     yield
-    if len(jax.extend.backend.get_backend().live_executables()) > 600:
+    if sys.platform == "linux" and Path("/proc/self/maps").read_bytes().count(b"\n") > 45_000:
         jax.clear_caches()
