@@ -47,14 +47,14 @@ def measure(rows, memory):
 
 def at_scale():
     row = table(
-        "rows in all", "Φ", "first call, s", "later, s", "peak memory, GB", "error × 1000",
+        "rows in all", "`memory`", "first call, s", "later, s", "peak memory, GB", "error × 1000",
         "share of the machine's GFLOP/s", "time over LightGBM's",
     )  # fmt: skip
     sizes = [(100_000, None), (1_000_000, None), (1_000_000, STREAMED), (10_000_000, None)]
     for rows, memory in sizes:
         with multiprocessing.get_context("spawn").Pool(1) as process:
             figures = process.apply(measure, (rows, memory))
-        row(f"{rows:,}", "streamed" if memory else "by default", *figures)
+        row(f"{rows:,}", "one block" if memory else "default", *figures)
 
 
 if __name__ == "__main__":
