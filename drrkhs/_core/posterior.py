@@ -23,6 +23,10 @@ class Likelihood(Pytree):
     risk: Risk
     offset: Scalar
 
+    def under(self, variance: Scalar) -> Self:
+        """As it is weighed against a prior that gives a score about this variance."""
+        return self
+
     def after(self, scores: PerRow, freedom: Scalar) -> Self:
         """With any parameters of its own suited to a fit that has so many degrees of freedom."""
         return self

@@ -33,6 +33,11 @@ def choose_centers(
     """
     rng, (features, variances) = np.random.default_rng(0), _features(kernel, x)
     diagonal = np.asarray(variances, float) * (precisions > 0)
+    if not np.isfinite(diagonal @ precisions):  # the loop below would never end
+        raise ValueError(
+            "kernel could not be learnt: its variances came out not finite. Check the data for "
+            "extreme values, or try another `seed`."
+        )
     residual, attention = diagonal.copy(), precisions + 0.1 * precisions.mean()
     factor = np.zeros((max(most, FEWEST_CENTERS), len(x)), np.float32)
     chosen, count = np.zeros(0, int), FEWEST_CENTERS

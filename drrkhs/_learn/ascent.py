@@ -70,11 +70,12 @@ class Ascent(Pytree):
 
         def step(index: Array, state: tuple) -> tuple:
             (theta, scores, _, _, likelihood), moments = state
-            # At the fitted scores it would vanish for a term that overfits, and so excuse it.
-            information = jnp.sum(likelihood.risk.signed_curvatures(likelihood.offset + flat))
             centers = self.draw(likelihood, scores, jax.random.fold_in(key, index))
             gram, pull_back = jax.vjp(lambda theta: family.gram(theta, centers), theta)
+            likelihood = likelihood.under(jnp.mean(gram[centers, jnp.arange(self.centers)]))
             posterior = laplace(gram, centers, likelihood, scores)
+            # At the fitted scores it would vanish for a term that overfits, and so excuse it.
+            information = jnp.sum(likelihood.risk.signed_curvatures(likelihood.offset + flat))
             log_prior, prior_slope = jax.value_and_grad(family.log_prior)(theta, information)
 
             # A term gets time to find its columns before the prior can switch it off.

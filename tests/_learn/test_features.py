@@ -91,3 +91,9 @@ def test_the_centres_include_a_rare_flag(family):
     centers = choose_centers(kernel, X, np.full(ROWS, 0.25), most=128)
     assert len(np.unique(centers, axis=0)) == 128
     assert centers[:, 3].any()  # a uniform draw misses it two times in three
+
+
+def test_a_kernel_that_is_not_finite_gets_no_centres(family):
+    kernel = jax.jit(TableFamily.kernel)(family[0], np.nan * family[1])
+    with pytest.raises(ValueError, match="kernel could not be learnt"):
+        choose_centers(kernel, X, np.full(ROWS, 0.25), most=128)
