@@ -1,7 +1,7 @@
-"""How often 95 % intervals and bands hold the truth, how wide they are, and how often we warn.
+"""How often 95 % intervals and bands hold the truth, how often they are open, and how wide.
 
 A width is the interval's over 3.92 times the estimate's root mean square error: 1 is the least
-that a normal interval could have.
+that a normal interval could have. It leaves out the open intervals.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 import drrkhs as dr
 from benchmarks.family import tasks
 from benchmarks.report import repetitions, table
-from benchmarks.situations import SHIFTS, SITUATIONS, heard
+from benchmarks.situations import SHIFTS, SITUATIONS
 
 
 def outcomes(x, rng):
@@ -18,33 +18,36 @@ def outcomes(x, rng):
 
 
 def judged(true, results):
-    """From (value, low, high, warned) for each draw: covered, that or warned, and the width."""
-    values, lows, highs, warned = map(np.array, zip(*results, strict=True))
-    covered = ((lows - 1e-9 <= true) & (true <= highs + 1e-9)).reshape(len(warned), -1).mean(axis=1)
-    with np.errstate(invalid="ignore"):
-        width = np.median(
-            np.mean(highs - lows, axis=0) / np.sqrt(np.mean((values - true) ** 2, axis=0))
-        )
-    return covered.mean(), np.maximum(covered, warned).mean(), width / 3.92, warned.mean()
+    """From (value, low, high) for each draw: the shares covered and open, and the width."""
+    values, lows, highs = map(np.array, zip(*results, strict=True))
+    covered = (lows - 1e-9 <= true) & (true <= highs + 1e-9)
+    is_open = np.isinf(highs - lows)
+    widths = np.nanmean(np.where(is_open, np.nan, highs - lows), axis=0)
+    errors = np.sqrt(np.nanmean(np.where(is_open, np.nan, values - true) ** 2, axis=0))
+    return covered.mean(), np.nanmedian(widths / errors) / 3.92, is_open.mean()
 
 
-def cell(covered, or_warned, width, _):
-    return f"{covered:.2f}{f' ({or_warned:.2f})' * bool(covered < 0.92)}; {width:.1f}"
+def cell(covered, width, opened):
+    return (
+        f"{covered:.2f}"
+        + f"; {width:.1f}" * bool(opened < 1)
+        + f"; {opened:.0%} open" * bool(opened)
+    )
 
 
 def banded(x_p, x_q, options, x):
-    estimate, warned = heard(dr.estimate, x_p, x_q, **options)
-    return estimate.log_ratio(x), *estimate.band(x), warned
+    estimate = dr.estimate(x_p, x_q, **options)
+    return estimate.log_ratio(x), *estimate.band(x)
 
 
 def measured(work, *arguments, **options):
-    result, warned = heard(work, *arguments, **options)
-    return result.value, *result.interval, warned
+    result = work(*arguments, **options)
+    return result.value, *result.interval
 
 
 def in_situations(situations, draws):
-    print("\nEach cell: coverage (if under 0.92, the share that covers or warns); width.")
-    row = table("situation", "band", "`weights.mean`", "Jensen–Shannon", "calls that warn")
+    print("\nEach cell: coverage; width; the share that is open, if any.")
+    row = table("situation", "band", "`weights.mean`", "Jensen–Shannon", "KL")
     for name, situation in situations.items():
         rng = np.random.default_rng(list(name.encode()))
         all_p, all_q = situation.truth(rng, 500_000)
@@ -53,14 +56,16 @@ def in_situations(situations, draws):
             x_p, x_q, options = situation.draw(rng)
             bands.append(banded(x_p, x_q, options, x))
             means.append(measured(dr.weights.mean, x_p, x_q, outcomes(x_q, rng), **options))
-            divergences.append(measured(dr.divergences.estimate, x_p, x_q, phi="js", **options))
+            both = dr.divergences.estimate(x_p, x_q, phi=["js", "kl"], **options)
+            divergences.append([(each.value, *each.interval) for each in both.values()])
         losses = np.logaddexp(0, [-situation.log_ratio(all_p), situation.log_ratio(all_q)])
         figures = [
-            judged(np.minimum(situation.log_ratio(x), 100), bands),
+            judged(situation.log_ratio(x), bands),
             judged(outcomes(all_p, rng).mean(axis=0), means),
-            judged(max(np.log(2) - losses.mean(), 0), divergences),
+            judged(max(np.log(2) - losses.mean(), 0), [js for js, _ in divergences]),
+            judged(max(situation.log_ratio(all_p).mean(), 0), [kl for _, kl in divergences]),
         ]
-        row(name, *(cell(*each) for each in figures), np.mean(figures, axis=0)[-1])
+        row(name, *(cell(*each) for each in figures))
 
 
 def bands_on_the_family(draws, rows=1000):
@@ -69,9 +74,9 @@ def bands_on_the_family(draws, rows=1000):
         x = np.concatenate(pair.sample(500, seed=999))
         results = [banded(*pair.sample(rows, seed=seed), {}, x) for seed in range(draws)]
         figures[name] = judged(pair.log_ratio(x), results)
-    row = table(f"bands, {rows} + {rows} rows", "coverage; width", "calls that warn")
+    row = table(f"bands, {rows} + {rows} rows", "coverage; width")
     for name, each in figures.items():
-        row(name, cell(*each), each[-1])
+        row(name, cell(*each))
 
 
 def main():

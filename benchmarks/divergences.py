@@ -33,10 +33,8 @@ def oracle_coverage(pair, true, draws):
 
 def main():
     draws = repetitions(__doc__, 50)
-    print("Each cell: the share of intervals that cover / of estimates within 10 % or 2 s.e.")
-    row = table(
-        "KL", "columns", "mean KL estimate", *PHIS, "χ² warns", "kl with the true ratio covers"
-    )
+    print("Each cell: the share of intervals that cover / that are open.")
+    row = table("KL", "columns", "mean KL estimate", *PHIS, "kl with the true ratio covers")
     for kl, variance, columns in CASES:
         shift, direction = np.sqrt(2 * kl), np.full(columns, columns**-0.5)
         cov = np.eye(columns) + (variance - 1) * np.outer(direction, direction)
@@ -49,12 +47,11 @@ def main():
         for name, phi in PHIS.items():
             true, own = truth(phi, shift, variance), [result[name] for result in results]
             covers = np.mean([m.interval[0] - 1e-9 <= true <= m.interval[1] for m in own])
-            close = np.mean([abs(m.value - true) <= max(0.1 * true, 2 * m.stderr) for m in own])
-            cells.append(f"{covers:.2f} / {close:.2f}")
-        warns = np.mean(["heavy tail" in result["chi2"].note for result in results])
+            opened = np.mean([m.interval[1] == np.inf for m in own])
+            cells.append(f"{covers:.2f} / {opened:.2f}")
         average = np.mean([result["kl"].value for result in results])
         true = truth(PHIS["kl"], shift, variance)
-        row(round(true, 3), columns, average, *cells, warns, oracle_coverage(pair, true, draws))
+        row(round(true, 3), columns, average, *cells, oracle_coverage(pair, true, draws))
 
 
 if __name__ == "__main__":

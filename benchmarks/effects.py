@@ -6,7 +6,6 @@ from causallib.datasets import load_acic16
 import drrkhs as dr
 from benchmarks import studies
 from benchmarks.report import repetitions, table
-from benchmarks.situations import heard
 from drrkhs._estimate import Options
 from drrkhs.effects._analysis import Analysis
 from drrkhs.effects._study import Study
@@ -16,6 +15,10 @@ PEERS = "logistic weights", "entropy balancing", "boosted, doubly robust"
 
 def root_mean_square(errors):
     return np.sqrt(np.mean(np.square(errors), axis=0))
+
+
+def is_open(result):
+    return np.isinf(result.interval).any()
 
 
 def peers_means(x, is_p, y, is_target):
@@ -31,35 +34,35 @@ def peers_means(x, is_p, y, is_target):
 
 
 def acic_2016():
-    row, errors = table("ACIC 2016: error ÷ s.d. of y", "drrkhs", *PEERS, "covers", "warns"), []
+    row, errors = table("ACIC 2016: error ÷ s.d. of y", "drrkhs", *PEERS, "covers", "open"), []
     for instance in range(1, 11):
         data = load_acic16(instance)
         y, treated = data.y.to_numpy(), data.a.to_numpy() == 1
         true = (data.po["1"] - data.po["0"])[treated].mean()
-        effect, warned = heard(dr.effects.estimate, data.X, treated, y, target="treated")
+        effect = dr.effects.estimate(data.X, treated, y, target="treated")
         peers = y[treated].mean() - peers_means(data.X.to_numpy(float), treated, y, treated)
         errors.append((np.r_[effect.value, peers] - true) / y.std())
         covers = effect.interval[0] <= true <= effect.interval[1]
-        row(instance, *(f"{error:+.3f}" for error in errors[-1]), covers, warned)
+        row(instance, *(f"{error:+.3f}" for error in errors[-1]), covers, is_open(effect))
     row("**root mean square**", *root_mean_square(errors), "", "")
 
 
 def kang_schafer(draws):
-    errors, covered, warnings = [], [], []
+    errors, covered, opened = [], [], []
     for seed in range(draws):
         x, y, responded = studies.kang_schafer(np.random.default_rng([1, seed]))
         x_q, y_q, estimate = x[responded], y[responded], dr.estimate(x, x[responded])
-        mean, warned = heard(dr.weights.mean, x, x_q, y_q)
+        mean = dr.weights.mean(x, x_q, y_q)
         weights = (dr.weights.importance(estimate, x_q, exact=exact) for exact in (False, True))
         ours = mean.value, *(np.average(y_q, weights=each) for each in weights)
         errors.append(np.r_[ours, peers_means(x, ~responded, y, np.ones(len(y), bool))] - 210)
         covered.append(mean.interval[0] <= 210 <= mean.interval[1])
-        warnings.append(warned)
+        opened.append(is_open(mean))
     row = table("Kang and Schafer", "`weights.mean`", "`importance`", "with `exact`", *PEERS)
     row("root mean square error", *root_mean_square(errors))
     row("largest error", *np.max(np.abs(errors), axis=0))
     print(
-        f"\n`weights.mean` covers in {np.mean(covered):.3f} and warns in {np.mean(warnings):.3f}."
+        f"\n`weights.mean` covers in {np.mean(covered):.3f} and is open in {np.mean(opened):.3f}."
     )
 
 
@@ -68,31 +71,31 @@ def all_targets(x, arms, y, options, targets):
     settings = Options({})
     study = Study.of(x, arms, y, None, options.get("weights"), options.get("groups"), settings)
     analysis = Analysis(study, settings, folds=5)
-    return [heard(analysis.effect, arms.max(), target, 0.95) for target in targets]
+    return [analysis.effect(arms.max(), target, 0.95) for target in targets]
 
 
 def coverage(designs, draws):
     print("\nEach cell: coverage; mean width over 3.92 standard deviations of the estimates.")
-    row, figures = table("design", "all", "treated", "controls", "overlap", "calls that warn"), []
+    row, figures = table("design", "all", "treated", "controls", "overlap", "open"), []
 
-    def show(name, covered, widths, warned):
+    def show(name, covered, widths, opened):
         cells = (f"{c:.3f}; {w:.2f}" for c, w in zip(covered, widths, strict=True))
-        row(name, *cells, warned.mean())
+        row(name, *cells, opened.mean())
 
     for name, design in designs.items():
         rng = np.random.default_rng(list(name.encode()))
         truths = design.effects(rng)
         results = [all_targets(*design.draw(rng), truths) for _ in range(draws)]
-        values, lows, highs, warned = np.moveaxis(
-            [[(e.value, *e.interval, warned) for e, warned in draw] for draw in results], 2, 0
+        values, lows, highs, opened = np.moveaxis(
+            [[(e.value, *e.interval, is_open(e)) for e in draw] for draw in results], 2, 0
         )
         true = np.array(list(truths.values()))
         covered = np.mean((lows <= true) & (true <= highs), axis=0)
         figures.append(
             [
                 covered,
-                np.mean(highs - lows, axis=0) / 3.92 / values.std(axis=0),
-                warned.mean(axis=0),
+                np.mean(highs - lows, axis=0, where=opened == 0) / 3.92 / values.std(axis=0),
+                opened.mean(axis=0),
             ]
         )
         show(name, *figures[-1])

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import drrkhs as dr
-from benchmarks.report import repetitions, table, timed
+from benchmarks.report import repetitions, table
 
 ROWS = 5000
 
@@ -37,19 +37,12 @@ TASKS = {
 
 def main():
     repetitions(__doc__, 1)
-    row = table("task", "true KL", "estimate", "interval", "says that it extrapolates", "seconds")
+    row = table("task", "true KL", "by default", "with `bridges=2`")
     for name, task in TASKS.items():
         x_p, x_q, kl = task(np.random.default_rng(1))
-        seconds, result = timed(partial(dr.divergences.estimate, x_p, x_q))
-        interval = "{:.4g} to {:.4g}".format(*result.interval)
-        row(
-            name,
-            f"{kl:.4g}",
-            f"{result.value:.4g}",
-            interval,
-            "extrapolation" in result.note,
-            seconds,
-        )
+        results = (dr.divergences.estimate(x_p, x_q, bridges=steps) for steps in (None, 2))
+        cells = ("{:.4g} ({:.4g} to {:.4g})".format(m.value, *m.interval) for m in results)
+        row(name, f"{kl:.4g}", *cells)
 
 
 if __name__ == "__main__":

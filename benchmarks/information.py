@@ -123,14 +123,14 @@ TASKS = {
 
 def main():
     repetitions(__doc__, 1)
-    row, results = table("task", "true", "estimate", "covers", "warns", "seconds"), []
+    row, results = table("task", "true", "estimate", "covers", "open", "seconds"), []
     for seed, (name, task) in enumerate(TASKS.items()):
         x, y, nats = task(np.random.default_rng(seed))
         seconds, result = timed(partial(dr.divergences.mutual_information, x, y))
-        covers, warns = result.interval[0] <= nats <= result.interval[1], bool(result.note)
-        row(name, nats, result.value, covers, warns, seconds)
-        results.append([abs(result.value - nats) <= 0.1, covers, warns, not (covers or warns)])
-    table("within 0.1 nat", "covered", "warned", "missed unwarned")(*np.sum(results, axis=0))
+        low, high = result.interval
+        row(name, nats, result.value, low <= nats <= high, high == np.inf, seconds)
+        results.append([abs(result.value - nats) <= 0.1, low <= nats <= high, high == np.inf])
+    table("within 0.1 nat", "covered", "open above")(*np.sum(results, axis=0))
 
 
 if __name__ == "__main__":

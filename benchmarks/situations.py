@@ -53,10 +53,8 @@ def dominant_weight(rng):
 
 
 def copies(rng):
-    """Two records were entered twenty times each."""
-    x = plain(rng)[0]
-    x[:40] = np.repeat(x[:2], 20, axis=0)
-    return x, {}
+    """A join has repeated each record, three times on average."""
+    return np.repeat(plain(rng)[0], rng.geometric(1 / 3, ROWS), axis=0)[:ROWS], {}
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,6 @@ class Normal:
     p: object = plain
     q: object = plain
     shift: float = 0.7
-    is_sound: bool = True  # whether a warning would be a false one
 
     def sides(self, rng):
         return self.p(rng), self.q(rng)
@@ -114,7 +111,6 @@ class Real:
 
     source: str
     columns: str
-    is_sound: bool = True
 
     @cache  # noqa: B019
     def population(self):
@@ -139,7 +135,7 @@ class Real:
 
 SITUATIONS = {
     "480 + 480 rows": Normal(),
-    "10 + 10 rows": Normal(partial(plain, rows=10), partial(plain, rows=10), is_sound=False),
+    "10 + 10 rows": Normal(partial(plain, rows=10), partial(plain, rows=10)),
     "30 + 480 rows": Normal(partial(plain, rows=30)),
     "30 + 30 clinics": Normal(clinics, clinics),
     "12 uneven clinics + 480 rows": Normal(partial(clinics, count=12, uneven=True)),
@@ -149,14 +145,14 @@ SITUATIONS = {
     "a biased survey": Normal(q=biased_survey, shift=0.3),
     "diamonds": Real("ggplot2/diamonds", "carat depth table price x"),
     "flights": Real("nycflights13/flights", "air_time dep_delay distance dep_time month"),
-    "one dominant weight": Normal(q=dominant_weight, is_sound=False),
-    "copied rows": Normal(copies, is_sound=False),
+    "one dominant weight": Normal(q=dominant_weight),
+    "copied rows": Normal(copies),
 }
 SHIFTS = {
     "no shift": Normal(shift=0),
     "a faint shift": Normal(shift=0.15),
-    "means 3 apart": Normal(shift=3, is_sound=False),
-    "a fifth of P outside Q": Truncated(is_sound=False),
+    "means 3 apart": Normal(shift=3),
+    "a fifth of P outside Q": Truncated(),
 }
 
 

@@ -1,6 +1,8 @@
 """`python -m drrkhs`: estimate a density ratio on the Youth Risk Behavior Survey."""
 
 import argparse
+import io
+import sys
 
 import numpy as np
 
@@ -9,6 +11,8 @@ import drrkhs as dr
 
 def main() -> None:
     argparse.ArgumentParser(prog="python -m drrkhs", description=__doc__).parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no λ
+        sys.stdout.reconfigure(errors="backslashreplace")
     table = dr.datasets.yrbss()
     days = table.pop("strength_training_7d")
     del table["physically_active_7d"]  # nearly the same question

@@ -102,7 +102,7 @@ def define(
         checks.instance("solver", solver, Solver, "solvers.Newton()")
     return assemble(
         samples, None if kernel is None else as_kernel(kernel), as_loss(loss, link), points, offset,
-        key, count=count, iterations=checks.count("iterations", iterations), solver=solver,
+        key, solver, count=count, iterations=checks.count("iterations", iterations),
         memory=None if memory is None else checks.count("memory", memory),
     )  # fmt: skip
 
@@ -140,10 +140,10 @@ def assemble(
     centers: Points | None,
     offset: Scalar,
     key: RandomKey | None,
+    solver: Solver | None,
     *,
     count: int,
     iterations: int,
-    solver: Solver | None,
     memory: int | None,
 ) -> Problem:
     """A problem from checked arguments. Without `centers`, `count` of them are drawn."""

@@ -9,12 +9,13 @@ from typing import Any, Literal, Self
 import narwhals as nw
 import numpy as np
 
-from drrkhs._util import checks
+from drrkhs._util import checks, clean_label
 from drrkhs._util.shapes import Numbers
 
 Kind = Literal["number", "time", "duration", "category"]
 
-BLANK_WORDS = {"na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "?", "-", "."}
+MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null"}  # which all say the same
+BLANK_WORDS = MISSING_WORDS | {"none", "?", "-", "."}  # each of these may have its own meaning
 NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.I)
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
@@ -56,17 +57,22 @@ def blank_column(kind: Kind, rows: int) -> Column:
 
 
 def from_series(label: str, series: nw.Series) -> Column:
-    dtype, present = series.dtype, series.drop_nulls()
+    dtype = series.dtype
     if dtype.is_nested():
         raise TypeError(f"{label} has dtype {dtype}. Give each of its parts a column, or drop it.")
-    if dtype in (nw.Categorical, nw.Enum):
-        column = _categories(present.to_list())
-    elif dtype == nw.Datetime and dtype.time_zone is not None:  # type: ignore[attr-defined]
+    missing = series.is_null().to_numpy().astype(bool)
+    if dtype in (nw.String, nw.Categorical, nw.Enum, nw.Int128, nw.UInt128):  # NumPy has none
+        cells = np.fromiter(series.to_list(), object, len(series))[~missing]
+        is_labelled = dtype in (nw.Categorical, nw.Enum)
+        column = _categories(cells.tolist()) if is_labelled else from_array(label, cells)
+        return column.spread(missing)
+    present = series.drop_nulls()
+    if dtype == nw.Datetime and dtype.time_zone is not None:  # type: ignore[attr-defined]
         in_utc = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         column = replace(from_array(label, in_utc.to_numpy()), zoned=True)
     else:
         column = from_array(label, present.to_numpy())
-    return column.spread(series.is_null().to_numpy().astype(bool))
+    return column.spread(missing)
 
 
 def from_array(label: str, values: np.ndarray) -> Column:
@@ -85,14 +91,24 @@ def from_array(label: str, values: np.ndarray) -> Column:
             return _numbers(since_epoch / np.timedelta64(1, "s"), "time")
         case "m":
             return _numbers(values / np.timedelta64(1, "s"), "duration")
-    return _numbers(checks.real_array(label, values))
+    return _exact_numbers(label, values)
 
 
 def read_cell(label: str, cell: object, kind: Kind | None = None) -> Column:
     """One value, with which a user names cells of a column of this kind."""
     if kind == "category" and not _is_blank(cell):
-        return _categories([cell])
+        return cleaned(_categories([cell]))
     return parsed(from_array(label, np.fromiter([cell], object)))
+
+
+def cleaned(column: Column) -> Column:
+    """Categories under their clean labels. Any other column is returned as it is."""
+    if column.kind != "category":
+        return column
+    labels = {text: clean_label(text) for text in set(column.values)}
+    if all(text == label for text, label in labels.items()):
+        return column
+    return replace(column, values=np.array([labels[text] for text in column.values], object))
 
 
 def parsed(column: Column) -> Column:
@@ -133,7 +149,7 @@ def _from_objects(label: str, cells: list[Any]) -> Column:
         return all(issubclass(each, kind) for each in kinds)
 
     if all_are(numbers.Number | np.bool_) and not any(issubclass(k, np.timedelta64) for k in kinds):
-        return _numbers(checks.real_array(label, np.array(cells)))
+        return _exact_numbers(label, np.array(cells))
     if all_are(str | bytes):
         return replace(_categories(cells), is_text=True)
     if all_are(datetime.date | np.datetime64):
@@ -168,6 +184,18 @@ def _times(cells: list[Any]) -> Column:
     if True in zoned:
         return replace(_numbers(np.array([cell.timestamp() for cell in cells]), "time"), zoned=True)
     return from_array("", np.array(cells, "datetime64[us]"))
+
+
+def _exact_numbers(label: str, values: np.ndarray) -> Column:
+    real = np.asarray(checks.real_array(label, values))
+    is_long = values.dtype.kind in "iuO" and np.abs(real.astype(float)).max(initial=0) > 2**53
+    # Times in nanoseconds lose their last digits too, but stay apart.
+    if is_long and len(np.unique(real.astype(float))) < 0.9 * len(set(values.tolist())):
+        raise ValueError(
+            f"{label} holds whole numbers too long for float64 to tell apart. If they are "
+            "codes, convert them to text; otherwise subtract their minimum."
+        )
+    return _numbers(real)
 
 
 def _numbers(values: Numbers, kind: Kind = "number") -> Column:

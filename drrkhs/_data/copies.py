@@ -1,63 +1,159 @@
-"""Tell copies of a record from ties. Ties turn up in the other sample too, and copies do not."""
+"""Tell copies of a record, as a join makes them, from the ties of discrete data.
+
+The evidence is the sample's own. Ties come with near misses: other records that differ in one
+column, or the next value of a rounded one. Copies have none. The other sample can only speak for
+ties, by holding the same records.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage, special
 
-from drrkhs._data.encoding import Encoding
-from drrkhs._data.samples import Sample
+from drrkhs._data.multiplicity import row_keys
 
-FEWEST_COPIES = 10
-COMMON = 0.1  # of a sample
+FEWEST_RECORDS = 24  # fewer are point masses, however often they repeat
+POINT_MASS = 5.0  # times as often as nine copied records in ten: a mass among them
+NEIGHBOURS = 10  # values on either side, which show a column's grain and density
+SURPRISE = 0.1  # the chance under which a value's count is suspect
+ECHO = 0.25  # of the suspect repeats, which the other sample must show for them to be ties
+FILLED = 0.8  # of a column's grid, for its values to be codes
 
 
-def originals(
-    sample: Sample, keys: np.ndarray, other_keys: np.ndarray, encoding: Encoding
-) -> np.ndarray | None:
-    """For each row, the row that it copies, or itself. None if there are no copies."""
+@dataclass(frozen=True)
+class Repeats:
+    """How many `records` repeat, in how many `rows`. `copies` is None if they may be ties.
+
+    Otherwise it has a key for each row that is one of several copies, and 0 for any other row.
+    """
+
+    records: int
+    rows: int
+    copies: np.ndarray | None
+
+    def note(self, argument: str, option: str) -> str:
+        found = f"{argument} has repeated rows: {self.records:,} records fill {self.rows:,} rows"
+        if self.copies is None:
+            return (
+                f"{found}, more than chance explains. They may be ties, and count as given. If "
+                f"they are copies, as from a join, give each record's rows one label in {option}."
+            )
+        return (
+            f"{found}, far more than its columns explain. Each record's copies count as one group. "
+            f"If every row is an observation of its own, pass range(rows) as {option}."
+        )
+
+
+def repeats_in(
+    cells: np.ndarray, keys: np.ndarray | None = None, other_keys: np.ndarray | None = None
+) -> Repeats | None:
+    """What is to be said of these rows, which have a number for each variable.
+
+    `keys` are the rows' in the variables that the other sample has too, and `other_keys` its own.
+    """
+    keys = row_keys(cells) if keys is None else keys
     ordered = np.sort(keys)
-    if np.count_nonzero(ordered[1:] == ordered[:-1]) < 2:
+    if np.count_nonzero(ordered[1:] == ordered[:-1]) < FEWEST_RECORDS:
         return None
-    distinct, first, which, counts = np.unique(
-        keys, return_index=True, return_inverse=True, return_counts=True
-    )
-    if sample.groups is not None:  # repeats within a group are already allowed for
-        pairs = np.unique(sample.groups * len(keys) + which)
-        counts = np.bincount(pairs % len(keys))
-    shared = np.isin(distinct, other_keys)
-    expected = (counts - 1) * len(other_keys) / len(keys)  # in the other sample, if they are ties
-    is_copy = _stand_out(counts, shared) & (expected >= 1.5)
-    if is_copy.any():
-        arbitrary = _arbitrary_numbers(sample.x, first[is_copy], encoding)
-        is_copy[is_copy] = arbitrary > (counts[is_copy] > COMMON * len(keys))
-    if _are_widespread(counts, shared, expected):
-        # A value that is very common in this sample alone is a point mass, and no copy.
-        is_copy |= ~shared & (counts > 1) & (counts <= 5 * np.median(counts[counts > 1]))
-    return np.where(is_copy[which], first[which], np.arange(len(keys))) if is_copy.any() else None
+    first, _, counts = _records(cells)
+    if np.count_nonzero(counts > 1) < FEWEST_RECORDS:
+        return None
+    # Independent draws never give dozens of counts a common factor. A balanced design does.
+    is_stacked = np.gcd.reduce(counts) > 1
+    doubtful = None
+    if is_stacked and np.ptp(counts) > 0:
+        doubtful = Repeats(len(counts), len(cells), None)
+    if is_stacked or len(np.unique(ordered)) < len(counts):
+        other_keys = None
+
+    measured = cells[:, [not _is_code(column) for column in cells[first].T]]
+    first, which, counts = _records(measured)
+    if len(counts) < FEWEST_RECORDS:
+        return doubtful
+    records = measured[first]
+    if _is_one_curve(records):
+        suspects, expected, by_chance = _beyond_their_neighbours(records[:, 0], counts)
+        is_clear = False
+    else:
+        near_misses = _near_misses(records)
+        suspects, expected = (counts > 1) & (near_misses == 0), np.zeros(len(counts))
+        # A tie with no near miss is rarer than a near miss with no tie.
+        by_chance = 0 if is_stacked else int(np.count_nonzero(near_misses == 1))
+        is_clear = suspects.sum() > 2 * by_chance
+    if suspects.sum() < max(FEWEST_RECORDS, by_chance):
+        return doubtful
+    if other_keys is not None:
+        echoes = np.isin(other_keys, keys[suspects[which]]).mean() * len(keys)
+        if echoes - expected[suspects].sum() > ECHO * np.sum((counts - 1 - expected)[suspects]):
+            return None
+    if not is_clear:
+        return Repeats(int(np.sum(counts > 1)), int(counts[counts > 1].sum()), None)
+
+    first, which, all_counts = _records(cells)
+    is_copied = (all_counts > 1) & (all_counts <= POINT_MASS * np.quantile(counts[suspects], 0.9))
+    copies = np.where(is_copied[which], row_keys(cells[first])[which] | np.uint64(1), 0)
+    return Repeats(int(is_copied.sum()), int(all_counts[is_copied].sum()), copies)
 
 
-def _are_widespread(counts: np.ndarray, shared: np.ndarray, expected: np.ndarray) -> bool:
-    """Whether many rows repeat, and the other sample has far fewer of them than of ties."""
-    if np.sum(counts - 1) < max(FEWEST_COPIES, COMMON * counts.sum()):
-        return False
-    matches = np.sum(-np.expm1(-expected))
-    return matches >= FEWEST_COPIES / 2 and np.sum(shared & (counts > 1)) <= 0.25 * matches
+def with_copies(codes: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """The rows' `codes` of groups, with each record's `copies` moved to one of their own."""
+    own = codes.max() + np.unique(np.r_[np.uint64(0), copies], return_inverse=True)[1][1:]
+    return np.unique(np.where(copies > 0, own, codes), return_inverse=True)[1]
 
 
-def _stand_out(counts: np.ndarray, shared: np.ndarray) -> np.ndarray:
-    """Which rows repeat far more often than the ties of a sample whose rows mostly differ."""
-    singles, doubles = np.sum(counts == 1), np.sum(counts == 2)
-    if singles < counts.sum() / 2:
-        return np.zeros(len(counts), bool)
-    as_common_by_chance = singles * min(2 * (doubles + 1) / singles, 1) ** (counts - 1.0)
-    third_largest_tie = np.sort(np.r_[0, 0, 0, counts[shared]])[-3]
-    return ~shared & (counts > 2 * third_largest_tie) & (as_common_by_chance < 0.02)
+def _records(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each different record's first row, each row's record, and each record's count."""
+    found = np.unique_all(row_keys(cells))
+    return found.indices, found.inverse_indices, found.counts
 
 
-def _arbitrary_numbers(x: np.ndarray, rows: np.ndarray, encoding: Encoding) -> np.ndarray:
-    """How many of each row's numbers are no 0, blank, floor or cap, where point masses lie."""
-    totals, values = np.zeros(len(rows), int), encoding.restore(x[rows])
-    for field, place in zip(encoding.fields, encoding.slices, strict=True):
-        if field.kind != "category" and not field.is_binary:
-            column, is_blank = x[:, place.start], field.has_blanks & (x[rows, place.stop - 1] > 0)
-            is_inside = (column.min() < column[rows]) & (column[rows] < column.max())
-            totals += is_inside & ~is_blank & (np.abs(values[:, place.start]) > 1e-5 * field.scale)
-    return totals
+def _is_code(column: np.ndarray) -> bool:
+    """Whether it is constant, or numbers most of the records, and so would explain any tie."""
+    values = np.unique(column[np.isfinite(column)]).astype(float)
+    if len(values) < 2:
+        return True
+    places = 1 + np.ptp(values) / np.diff(values).min()
+    return len(values) >= max(len(column) / 2, FILLED * places)
+
+
+def _is_one_curve(records: np.ndarray) -> bool:
+    """Whether every column is a monotone function of the first, and so adds nothing to it."""
+    filled = records[np.isfinite(records).all(axis=1)]
+    steps = np.diff(filled[np.argsort(filled[:, 0])], axis=0)
+    is_monotone = np.all(steps > 0, axis=0) | np.all(steps < 0, axis=0)
+    return len(filled) >= len(records) - 1 and bool(is_monotone.all())
+
+
+def _near_misses(records: np.ndarray) -> np.ndarray:
+    """For each record, how many others differ from it in exactly one column."""
+
+    def term(j: int) -> np.ndarray:
+        return row_keys(np.c_[np.full(len(records), 1.0 + j), records[:, j]])
+
+    total = sum(map(term, range(1, records.shape[1])), start=term(0))
+    misses = np.zeros(len(records), int)
+    for j in range(records.shape[1]):
+        _, which, counts = np.unique(total - term(j), return_inverse=True, return_counts=True)
+        misses += counts[which] - 1
+    return misses
+
+
+def _beyond_their_neighbours(
+    values: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Which values are too frequent for a Poisson count at the density of those beside them.
+
+    Also each one's expected count, and a generous limit to how many would be suspect by chance.
+    """
+    order = np.argsort(values)[: np.count_nonzero(np.isfinite(values))]
+    gaps, own = np.gradient(values[order].astype(float)), counts[order].astype(float)
+    steps = np.diff(values[order].astype(float), append=np.inf)
+    width = 2 * NEIGHBOURS + 1
+    grain = ndimage.minimum_filter1d(steps, width)
+    rows, span = (ndimage.uniform_filter1d(each, width) * width - each for each in (own, gaps))
+    expected = counts.astype(float)  # a blank is no surprise
+    expected[order] = np.maximum(rows * grain / np.maximum(span, grain), 1e-9)
+    is_seen = special.pdtrc(0, expected)
+    suspects = special.pdtrc(counts - 1, expected) < SURPRISE * is_seen
+    by_chance = np.minimum(special.pdtrc(1, expected) / is_seen, SURPRISE).sum()
+    return suspects, expected, 3 * float(by_chance)

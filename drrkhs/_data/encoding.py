@@ -1,16 +1,19 @@
 """Turn a table into the array on which a model acts."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from drrkhs._data.cells import Column
-from drrkhs._data.fields import Apart, Field, category_field, common_kind, number_field
+from drrkhs._data.fields import Apart, Field, Warn, category_field, common_kind, number_field
 from drrkhs._data.tables import Data, Table, read
+from drrkhs._util import checks
 
 MAX_COLUMNS = 20_000
+BLANK_CHANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -54,15 +57,27 @@ class Encoding:
             return np.zeros((0, self.slices[-1].stop), self.dtype)
         return self.encode(table, np.ones(len(table), bool))
 
-    def encode(self, table: Table, used: np.ndarray) -> np.ndarray:
+    def encode(self, table: Table, used: np.ndarray, warn: Warn = checks.warn) -> np.ndarray:
         """The rows that are `used`. The others may hold anything."""
         columns = table.matched([field.name for field in self.fields], self.named, "the fit")
         encoded = np.zeros((np.count_nonzero(used), self.slices[-1].stop), self.dtype)
         for field, column, place in zip(self.fields, columns, self.slices, strict=True):
             column = field.conformed(column.take(used), table.argument)
             check_finite(table.argument, field.name, column, used)
-            field.encode(column, table.argument, encoded[:, place])
+            field.encode(column, table.argument, encoded[:, place], warn)
         return encoded
+
+    def cells(self, encoded: np.ndarray) -> np.ndarray:
+        """One number for each field: a category's place, or else the value; infinity if blank."""
+        if len(self.fields) == encoded.shape[1]:
+            return encoded
+        cells = encoded[:, [place.start for place in self.slices]]
+        for j, (field, place) in enumerate(zip(self.fields, self.slices, strict=True)):
+            if field.kind == "category":
+                cells[:, j] = encoded[:, place].argmax(axis=1)
+            elif field.has_blanks:
+                cells[encoded[:, place.stop - 1] > 0, j] = np.inf
+        return cells
 
     def unrounded(self) -> "Encoding":
         """The same, in float64."""
@@ -124,6 +139,12 @@ def fit_encoding(
     return Encoding(tuple(fields), p.named, np.dtype(dtype).name, p.library or q.library), notes
 
 
+def encoding_of(table: Table, dtype: np.dtype) -> tuple[Encoding, list[str]]:
+    """The same for one table."""
+    rows = np.arange(len(table))
+    return fit_encoding(table, table, [rows, rows], center=True, scale=True, dtype=dtype)
+
+
 def paired_columns(
     p: Table, q: Table, rows: list[np.ndarray]
 ) -> Iterator[tuple[Hashable, list[Column]]]:
@@ -137,6 +158,25 @@ def paired_columns(
         for table, side, taken in zip((p, q), sides, rows, strict=True):
             check_finite(table.argument, name, side, taken)
         yield name, sides
+
+
+def blank_rows(argument: str, columns: Iterable[Column], rows: np.ndarray) -> list[str]:
+    """A warning if more of these `rows` are wholly blank than their columns' blanks explain."""
+    is_blank, expected = np.ones(len(rows), bool), float(len(rows))
+    for column in columns:
+        missing = column.missing[rows]
+        is_blank &= missing
+        expected *= missing.mean()
+        if not is_blank.any():
+            return []
+    count = int(np.count_nonzero(is_blank))
+    if special.pdtrc(count - 1, expected) > BLANK_CHANCE:
+        return []
+    return [
+        f"{argument} has {count:,} row{'s' * (count > 1)} in which every cell is blank (first at "
+        f"row {rows[is_blank.argmax()]}), as a file's lines of bare separators give. Each counts "
+        'as an observation. If it is none, drop it, as with .dropna(how="all").'
+    ]
 
 
 def _refuse_width(columns: int) -> None:

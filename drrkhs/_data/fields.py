@@ -1,15 +1,16 @@
 """How one column becomes numbers, on the host and in float64."""
 
-import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from drrkhs._data.cells import NUMBER, Column, Kind, blank_column, parsed
+from drrkhs._data.cells import Column, Kind, blank_column, cleaned, parsed
+from drrkhs._data.spelling import merged_texts, not_numbers, text_notes
 from drrkhs._data.tables import listed
-from drrkhs._util import checks
+
+Warn = Callable[[str], object]
 
 MAX_FLAGS = 500  # of one column. Its other values share one
 FEW_VALUES = 32  # up to here, even a rare value has its own flag
@@ -17,18 +18,6 @@ FEWEST_ROWS = 4  # of any other value with its own flag
 MAX_FLAG_CELLS = 2**27  # rows × flags of one column
 SUMMARY_ROWS = 20_000  # of each sample, for the centre and the scale
 LARGEST = 1e15  # so that a stray value's square is finite in float32
-SPELLINGS = {
-    "dates": re.compile(
-        r"\d{1,4}([/.-])\d\d?\1\d{1,4}\b.*|\d{4}[/-]\d\d?|\d\d?:\d\d.*"
-        r"|(?=.*\d).*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*",
-        re.I,
-    ),
-    "numbers": re.compile(r"(?!0\d+$)[$€£¥(<>+−\s-]*\d[\d.,'’\s]*(\s[a-z]{1,3}|[%$€£)-])?", re.I),
-}
-CURES = {
-    "dates": "Convert it, as with pandas.to_datetime(column, format=...)",
-    "numbers": "Convert it, as with pandas.to_numeric, or read_csv's decimal= and thousands=",
-}
 
 
 class Apart(str):
@@ -48,7 +37,9 @@ class Field:
     """One column as (value − center)/scale or as a flag for each category; then its other flags.
 
     Attributes:
-        rare: The categories that share one flag.
+        has_rare: Whether all other categories share one flag.
+        rare: Those that the fit saw, which only spares them a warning. A saved file keeps none.
+        verbatim: Whether labels are matched with their spaces, as files before format 3 hold them.
         has_blanks: Whether blank cells have a flag, which comes last.
         fill: The number that stands in a blank cell.
         single: Whether numbers are rounded to float32 first, so that both types give equal values.
@@ -61,7 +52,9 @@ class Field:
     center: float = 0.0
     scale: float = 1.0
     categories: tuple[str, ...] = ()
+    has_rare: bool = False
     rare: tuple[str, ...] = ()
+    verbatim: bool = False
     has_blanks: bool = False
     fill: float = 0.0
     single: bool = False
@@ -72,7 +65,7 @@ class Field:
     def suffixes(self) -> list[str]:
         """What follows the name in the label of each encoded column."""
         own = [f" = {value}" for value in self.categories] if self.kind == "category" else [""]
-        return own + [" is rare"] * bool(self.rare) + [" is blank"] * self.has_blanks
+        return own + [" is rare"] * self.has_rare + [" is blank"] * self.has_blanks
 
     @property
     def width(self) -> int:
@@ -82,11 +75,13 @@ class Field:
         """`column` as this field's kind, if it can be read as that."""
         if self.kind != "category":
             column = parsed(column)
+        elif not self.verbatim:
+            column = cleaned(column)
         if column.missing.all():
             is_same = column.kind == self.kind
             return column if is_same else blank_column(self.kind, len(column.values))
         if column.kind != self.kind:
-            odd = _not_numbers(column.present) if column.kind == "category" else []
+            odd = not_numbers(column.present) if column.kind == "category" else []
             raise TypeError(
                 f"Column {self.name!r} is a {column.kind} in {argument} but a {self.kind} in "
                 f"{other}{f', and holds {odd[0]!r}' if odd else ''}. Convert it to the same type "
@@ -100,11 +95,11 @@ class Field:
             )
         return column
 
-    def encode(self, column: Column, argument: str, out: np.ndarray) -> None:
+    def encode(self, column: Column, argument: str, out: np.ndarray, warn: Warn) -> None:
         """Write a conformed column into `out`, which holds zeros."""
         missing = column.missing
         if self.kind == "category":
-            missing = self._flag(column, argument, out)
+            missing = self._flag(column, argument, out, warn)
         else:
             values = np.where(missing, self.fill, column.values.astype(float))
             reach = LARGEST * self.scale
@@ -115,30 +110,34 @@ class Field:
             out[:, -1] = missing
         elif missing.any():
             reading = "none of the known categories" if self.kind == "category" else "the median"
-            checks.warn(
+            warn(
                 f"Column {self.name!r} of {argument} has {missing.sum():,} missing cells, and the "
                 f"fit has seen none. They count as {reading}."
             )
 
-    def _flag(self, column: Column, argument: str, out: np.ndarray) -> np.ndarray:
+    def _flag(self, column: Column, argument: str, out: np.ndarray, warn: Warn) -> np.ndarray:
         """Set each row's flag, and return the rows that are blank."""
         index = dict.fromkeys(self.rare, len(self.categories))
         index |= {category: place for place, category in enumerate(self.categories)}
         codes = np.array([index.get(value, -1) for value in column.values], int)
         missing = column.missing & (codes < 0)
-        if (unseen := (codes < 0) & ~missing).any():
-            checks.warn(
+        unseen = (codes < 0) & ~missing
+        if unseen.any() and self.has_rare == bool(self.rare):  # or else they may have been seen
+            warn(
                 f"Column {self.name!r} of {argument} has categories that the fit has not seen: "
                 f"{listed(set(column.values[unseen]))}. They count as "
                 + ("rare ones." if self.rare else "none of the known ones.")
             )
-            codes[unseen] = len(self.categories) if self.rare else -1
+        codes[unseen] = len(self.categories) if self.has_rare else -1
         out[codes >= 0, codes[codes >= 0]] = 1
         return missing
 
 
 def common_kind(name: Hashable, p: Column, q: Column) -> tuple[Column, Column]:
-    """Both samples' columns as one kind. Text counts as numbers or dates if all of it is."""
+    """Both samples' columns as one kind.
+
+    Text counts as numbers or dates if all of it is, and no two different texts would be one value.
+    """
     known = [side for side in (p, q) if not side.missing.all()] or [p]
     spelt = [parsed(side) if side.is_text else side for side in known]
     spelt = [side for side in spelt if not side.missing.all()]
@@ -146,6 +145,14 @@ def common_kind(name: Hashable, p: Column, q: Column) -> tuple[Column, Column]:
         first = spelt[0] if len({side.kind for side in spelt}) == 1 else known[0]
     else:
         first = next(side for side in known if side.kind != "category")
+    if first.kind != "category" and (merged := merged_texts(known)):
+        if any(side.kind != "category" for side in known):
+            raise TypeError(
+                f"Column {name!r} is a {first.kind} in one sample, and text in the other, where "
+                f"{merged[0]!r} and {merged[1]!r} would be one value. Convert it to the same type "
+                "in both."
+            )
+        first = known[0]
     field = Field(name, first.kind, zoned=first.zoned)
     return field.conformed(p, "x_p", "x_q"), field.conformed(q, "x_q", "x_p")
 
@@ -185,14 +192,7 @@ def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tupl
     """The field of categories, and warnings about it. If `pooled`, rare values share a flag."""
     tallies, rows = [Counter(side.present) for side in sides], [len(side.values) for side in sides]
     total = tallies[0] + tallies[1]
-    misread = _misread(name, list(total)) if any(side.is_text for side in sides) else []
-    if all(len(tally) > max(0.9 * size, 8) for tally, size in zip(tallies, rows, strict=True)):
-        raise ValueError(
-            misread[0]
-            if misread
-            else f"Column {name!r} is text with {len(total):,} different values in {sum(rows):,} "
-            "rows, like an identifier. Drop it, or convert it to numbers or times."
-        )
+    notes = text_notes(name, sides, tallies)
     own = set(total)
     if is_many := len(total) > (FEW_VALUES if pooled else MAX_FLAGS):
         most = np.clip(MAX_FLAG_CELLS // sum(rows), FEW_VALUES, MAX_FLAGS)
@@ -200,7 +200,6 @@ def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tupl
         fewest = max(FEWEST_ROWS, counts[most] + 1 if len(counts) > most else 0)
         own = {value for value, count in total.items() if count >= fewest}
 
-    notes = misread
     for argument, here, there in (("x_p", 0, 1), ("x_q", 1, 0)):
         # A value with fewer rows may well be on one side by chance.
         chance = np.log(20 * (len(total) if is_many else 2)) / np.log(sum(rows) / rows[here])
@@ -215,26 +214,11 @@ def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tupl
         name,
         "category",
         categories=tuple(sorted(own)),
+        has_rare=len(own) < len(total),
         rare=tuple(sorted(set(total) - own)),
         has_blanks=any(side.missing.any() for side in sides),
     )
     return field, notes
-
-
-def _misread(name: Hashable, values: list[str]) -> list[str]:
-    """A warning if text looks like numbers or dates, in a spelling that is ambiguous."""
-    for kind, spelling in SPELLINGS.items():
-        alike = [value for value in values if len(value) < 50 and spelling.fullmatch(value.strip())]
-        if len(alike) > max(0.9 * len(values), 10) and (odd := _not_numbers(values)):
-            return [
-                f"Column {name!r} looks like {kind}, but holds text such as {odd[0]!r}, so its "
-                f"values would be unrelated categories. {CURES[kind]}; or make it categorical."
-            ]
-    return []
-
-
-def _not_numbers(texts: Iterable[str]) -> list[str]:
-    return sorted(text for text in set(texts) if not NUMBER.fullmatch(text.strip()))
 
 
 def _middle_and_spread(sides: list[np.ndarray]) -> tuple[float, float]:

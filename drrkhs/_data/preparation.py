@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
-from drrkhs._data.copies import originals
-from drrkhs._data.encoding import fit_encoding
+from drrkhs._data.copies import repeats_in, with_copies
+from drrkhs._data.encoding import blank_rows, fit_encoding
 from drrkhs._data.multiplicity import are_cells, repeats, row_keys
 from drrkhs._data.nesting import nested
 from drrkhs._data.samples import Sample, Samples
 from drrkhs._data.tables import Data, Table, read
 from drrkhs._data.units import Units
-from drrkhs._util import check_order, group_codes
+from drrkhs._util import group_codes, same_order
 
 Both = tuple[npt.ArrayLike | None, npt.ArrayLike | None]  # for the rows of P, and of Q
 FEW_UNITS = 10
@@ -29,9 +29,16 @@ def prepare(
     center: bool,
     scale: bool,
     fewest: int,
+    y_q: np.ndarray | None = None,
 ) -> Samples:
-    """Read, check and encode two samples of at least `fewest` rows, and as many groups."""
+    """Read, check and encode two samples of at least `fewest` rows, and as many groups.
+
+    `y_q` has columns of outcomes at the rows of `x_q`, which help to tell copies from ties.
+    """
     tables = read("x_p", x_p), read("x_q", x_q)
+    for side, table, *given in zip("pq", tables, weights, counts, groups, strict=True):
+        names = f"weights_{side}", f"counts_{side}", f"groups_{side}"
+        same_order(**{table.argument: table}, **dict(zip(names, given, strict=True)))
     heads, totals = [], []
     for side, table, weight, count in zip("pq", tables, weights, counts, strict=True):
         survey = table.weights(f"weights_{side}", weight)
@@ -51,11 +58,13 @@ def prepare(
     )
     samples = []
     for own, table in enumerate(tables):
+        notes += blank_rows(table.argument, table.columns.values(), rows_of[own])
         sample = _repeated(encoding.encode(table, times[own] > 0), totals[own], times[own])
         head_count = None if counts[own] is None else heads[own].sum()
         samples.append(replace(sample, head_count=head_count, groups=codes[own]))
     mean_p = encoding.means(tables[0], samples[0].given_rows, totals[0] * (times[0] > 0))
     keys = [row_keys(sample.x) for sample in samples]
+    copies: list[np.ndarray | None] = [None, None]
     for own, side in enumerate("pq"):
         sample, given = samples[own], totals[own][totals[own] > 0]
         if counts[own] is not None:
@@ -66,18 +75,17 @@ def prepare(
                 f"weights_{side}. Weights add no evidence, so it counts as {len(sample):,} "
                 f"observations. Pass them as counts_{side}."
             )
-        elif (copied := originals(sample, keys[own], keys[1 - own], encoding)) is not None:
-            samples[own] = _merged(sample, copied)
-            notes.append(
-                f"x_{side} has repeated rows ({len(sample):,} rows, {len(samples[own]):,} "
-                "different), which would overstate the evidence. Copies of a row count as one "
-                "observation with their total weight. If each is an observation of its own, pass "
-                f"ones as counts_{side}."
-            )
+        elif groups[own] is None:
+            cells = encoding.cells(sample.x)
+            found = repeats_in(cells, keys[own], keys[1 - own])
+            if side == "q" and y_q is not None and (found is None or found.copies is None):
+                found = repeats_in(np.c_[cells, y_q[rows_of[1]]], keys[1], keys[0]) or found
+            if found:
+                notes.append(found.note(f"x_{side}", f"groups_{side}"))
+                copies[own] = found.copies
+    if any(each is not None for each in copies):
+        samples = _grouped(samples, copies)
     if counts[0] is None and counts[1] is None:
-        keys = [
-            k if len(k) == len(s) else row_keys(s.x) for k, s in zip(keys, samples, strict=True)
-        ]
         samples = nested(samples, keys) or samples
     notes += _few_units(samples, fewest)
     return Samples(samples[0], samples[1], encoding, tuple(notes), mean_p)
@@ -89,7 +97,6 @@ def _groups(
     """Codes for the rows that are kept. Repeats of a row without a label stay independent."""
     given = []
     for side, table, labels, total in zip("pq", tables, groups, totals, strict=True):
-        check_order(f"groups_{side}", labels, table.argument, table.index)
         given.append((f"groups_{side}", labels, len(table), total))
     if (codes := group_codes(*given))[0] is None:
         return codes
@@ -128,11 +135,13 @@ def _repeated(x: np.ndarray, totals: np.ndarray, times: np.ndarray) -> Sample:
     return Sample(x, weights / weights.max(), source, totals)
 
 
-def _merged(sample: Sample, copied: np.ndarray) -> Sample:
-    kept, row = np.unique(copied, return_inverse=True)
-    return replace(
-        sample.take(kept),
-        weights=np.bincount(row, sample.weights),
-        source=np.where(sample.source < 0, -1, row[sample.source]),
-        given_weights=sample.given_weights,
-    )
+def _grouped(samples: list[Sample], copies: list[np.ndarray | None]) -> list[Sample]:
+    """Each record's copies become one group, which both samples may share."""
+    p, q = samples
+    codes = np.arange(len(p) + len(q)) if p.groups is None else np.r_[p.groups, q.groups]
+    keys = [
+        np.zeros(len(sample), np.uint64) if each is None else each
+        for sample, each in zip(samples, copies, strict=True)
+    ]
+    groups_p, groups_q = np.split(with_copies(codes, np.concatenate(keys)), [len(p)])
+    return [replace(p, groups=groups_p), replace(q, groups=groups_q)]

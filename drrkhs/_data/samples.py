@@ -38,13 +38,9 @@ class Sample:
         return replace(Sample.of(self.x[rows], self.weights[rows], groups), shared=shared)
 
     def per_row(self, values: np.ndarray) -> np.ndarray:
-        """Columns of values at the user's rows, at the rows here. Merged copies get their mean."""
+        """Values at the user's rows, at the rows here, where a counted row is repeated."""
         used = self.source >= 0
-        rows, weights = self.source[used], self.given_weights[used]
-        firsts = np.unique(rows)
-        totals = np.array([np.bincount(rows, weights * column) for column in values[used].T])
-        means = totals[:, firsts] / np.bincount(rows, weights)[firsts]
-        return np.repeat(means.T, np.diff(firsts, append=len(self)), axis=0)
+        return np.repeat(values[used], np.diff(self.source[used], append=len(self)), axis=0)
 
     @property
     def given_rows(self) -> np.ndarray:
@@ -80,6 +76,11 @@ class Samples:
 
     def take(self, rows_p: np.ndarray, rows_q: np.ndarray) -> "Samples":
         return replace(self, p=self.p.take(rows_p), q=self.q.take(rows_q), notes=(), mean_p=None)
+
+    def grouped(self, codes: np.ndarray) -> "Samples":
+        """With these codes of groups, for the rows of P and then of Q."""
+        groups_p, groups_q = np.split(codes, [len(self.p)])
+        return replace(self, p=replace(self.p, groups=groups_p), q=replace(self.q, groups=groups_q))
 
     @property
     def shared_shares(self) -> np.ndarray:

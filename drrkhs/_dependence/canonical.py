@@ -129,6 +129,8 @@ class _Design:
 
 def _curved_pair(designs: list[_Design], is_held: np.ndarray) -> list[np.ndarray] | None:
     """The next pair's slopes, or None if held-out rows do not bear it out."""
+    if any(np.ptp(design.left[~is_held], axis=0).max() < 1e-5 for design in designs):
+        return None  # a constant side has no function to correlate
     owners = [design.blocks for design in designs]
     gram = _gram(designs, ~is_held)
     slopes = _alternate(gram, owners, int(np.sum(~is_held)), None)

@@ -7,9 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
-from drrkhs._data import Data, Encoding, Table, fit_encoding, read
+from drrkhs._data import (
+    Data,
+    Encoding,
+    Table,
+    blank_rows,
+    encoding_of,
+    read,
+    repeats_in,
+    with_copies,
+)
 from drrkhs._estimate import Given, Options, layout_of
-from drrkhs._util import check_order, group_codes, normal_scores
+from drrkhs._util import checks, group_codes, normal_scores, same_order
 
 FEWEST_UNITS = 20
 MOST_COLUMNS = 1000
@@ -22,13 +31,14 @@ class Paired:
     sides: tuple[np.ndarray, ...]
     encodings: tuple[Encoding, ...]
     units: np.ndarray
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, named: dict[str, Data], groups: npt.ArrayLike | None, *, ranked: bool) -> Self:
         """If `ranked`, each number is replaced by its normal score."""
         first, second = tables = aligned({name: read(name, data) for name, data in named.items()})
         rows = np.arange(len(first))
-        check_order("groups", groups, first.argument, first.index)
+        same_order(**{first.argument: first, second.argument: second}, groups=groups)
         (codes,) = group_codes(("groups", groups, len(rows), None))
         if (count := len(rows) if codes is None else codes.max() + 1) < FEWEST_UNITS:
             raise ValueError(
@@ -36,23 +46,29 @@ class Paired:
                 f"{'rows' if codes is None else 'groups'}. Pass at least {FEWEST_UNITS}."
             )
         dtype = jnp.result_type(float)
-        encodings = tuple(
-            fit_encoding(t, t, [rows, rows], center=True, scale=True, dtype=dtype)[0]
-            for t in tables
-        )
+        encodings, said = zip(*(encoding_of(table, dtype) for table in tables), strict=True)
+        both = f"{first.argument} with {second.argument}"
+        columns = [*first.columns.values(), *second.columns.values()]
+        notes = [*said[0], *said[1], *blank_rows(both, columns, rows)]
         for table, encoding in zip(tables, encodings, strict=True):
             if (width := len(encoding.labels)) > MOST_COLUMNS:
                 raise ValueError(
                     f"{table.argument} has {width:,} encoded columns, and the limit is "
                     f"{MOST_COLUMNS:,}. Reduce its dimension first."
                 )
-        sides = []
+        sides, cells = [], []
         for table, encoding in zip(tables, encodings, strict=True):
             x = (encoding.unrounded() if ranked else encoding).encode(table, rows >= 0)
+            cells.append(encoding.cells(x).copy())
             for j in layout_of(encoding).numbers if ranked else ():
                 x[:, j] = normal_scores(x[:, j])
             sides.append(x.astype(dtype))
-        return cls(tuple(sides), encodings, rows if codes is None else codes)
+        if codes is None and (found := repeats_in(np.hstack(cells))):
+            notes.append(found.note(both, "groups"))
+            codes = None if found.copies is None else with_copies(rows, found.copies)
+        for note in notes:
+            checks.warn(note)
+        return cls(tuple(sides), encodings, rows if codes is None else codes, tuple(notes))
 
     def __len__(self) -> int:
         return len(self.units)
@@ -74,8 +90,7 @@ def aligned(tables: dict[str, Table]) -> tuple[Table, Table]:
             f"{first.argument} has {len(first):,} rows and {second.argument} has {len(second):,}. "
             "Pass them in pairs, one in each row."
         )
-    if second.index is not None:
-        check_order(second.argument, second.index.to_series(), first.argument, first.index)
+    same_order(**tables)
     return first, second
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from drrkhs._core import Model, unclipped_log_ratio
 from drrkhs._estimate.band import Band
 from drrkhs._estimate.gaussians import Gaussians
-from drrkhs._util import padded
+from drrkhs._estimate.strays import Strays
+from drrkhs._util import padded, replace
 from drrkhs._util.shapes import PerRow, Points
 from drrkhs.links import Exp, Link
 
@@ -24,6 +25,7 @@ class Bridged(Model):
 
     later: tuple[Model, ...]
     gaussians: Gaussians
+    strays: Strays | None = None
 
     @classmethod
     def of(cls, first: Model, later: tuple[Model, ...], gaussians: Gaussians) -> Self:
@@ -41,6 +43,7 @@ class Bridged(Model):
 
     def _values(self, x: Points, method: str | None) -> PerRow:
         total = self.gaussians.log_ratio(x) + sum(unclipped_log_ratio(s, x) for s in self.steps)
+        total = total if self.strays is None else self.strays(total)
         return self.link.ratio(total) if method == "ratio" else jnp.asarray(total)
 
     def __repr__(self) -> str:
@@ -67,5 +70,7 @@ def _added(model: Bridged, x: np.ndarray, z: float, limits: list[np.ndarray]) ->
     squares = z**2 * np.asarray(model.gaussians.variance(padded(x)))[: len(x)]
     for step, ends in zip(model.steps, limits, strict=True):
         squares = squares + (ends - np.asarray(step.log_ratio(x))) ** 2
-    middle = np.asarray(model.log_ratio(x))
-    return (middle + np.array([[-1], [1]]) * np.sqrt(squares)).astype(middle.dtype)
+    middle = np.asarray(replace(model, strays=None).log_ratio(x))
+    ends = middle + np.array([[-1], [1]]) * np.sqrt(squares)
+    ends = ends if model.strays is None else model.strays.limits(ends[0], ends[1], z)
+    return ends.astype(middle.dtype)

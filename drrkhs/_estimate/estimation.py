@@ -7,10 +7,10 @@ from tqdm import tqdm
 from drrkhs._core import LONG_ROWS, relinked
 from drrkhs._data import Data, Samples
 from drrkhs._estimate.bridged import Bridged
-from drrkhs._estimate.bridges import chain, settled
+from drrkhs._estimate.bridges import chain
 from drrkhs._estimate.options import Given, Options
-from drrkhs._estimate.overlap import Overlap
 from drrkhs._estimate.result import Estimate, bridge, encoded
+from drrkhs._estimate.strays import Strays
 from drrkhs._estimate.tuning import STAGES, tune
 from drrkhs._util import replace
 from drrkhs.kernels import Kernel
@@ -18,8 +18,6 @@ from drrkhs.links import Link, Nested
 from drrkhs.losses import Loss
 from drrkhs.rules import Rule
 from drrkhs.solvers._solver import Solver
-
-OVERLAP_ROWS = 20_000
 
 
 def estimate(
@@ -71,9 +69,9 @@ def estimate(
         learn_kernel: True also learns the parameters of your `kernel`. False, with no `kernel`,
             takes a constant plus a Gaussian at the median distance, on scaled columns.
         solver: By default `solvers.LBFGS()`.
-        bridges: The number of ratios to fit, in a chain of distributions from P to Q. 1 fits the
-            ratio directly. By default 2 are taken if the samples barely overlap and held-out rows
-            favour that, unless another option shapes the fit.
+        bridges: The number of ratios to fit, in a chain of distributions from P to Q. By default 1,
+            which fits the ratio directly. More extrapolate across a gap between the samples, and
+            assume that their tails are Gaussian.
         memory: The bytes that the features may take before they are streamed, as in `fit`.
         seed: Seeds the subsample and the centres. The same call gives the same answer.
         progress: Whether to show a progress bar. By default it is shown from 200,000 rows.
@@ -94,29 +92,20 @@ def estimate(
     samples = options.prepare(
         x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
     )
-    result = estimate_prepared(samples, with_bridges(samples, options))
-    inside = encoded(result)
-    p, q = (s.take(slice(None, None, 1 + len(s) // OVERLAP_ROWS)) for s in (samples.p, samples.q))
-    # A fit parts its own rows better than new ones, so only a bad sign needs the costly check.
-    if Overlap.of(
-        p.weights, *np.split(inside.log_ratio(np.concatenate([p.x, q.x])), [len(p)])
-    ).is_poor:
-        Overlap.of(samples.p.weights, *inside.unseen_log_ratios).warn()
+    result = estimate_prepared(samples, options)
+    encoded(result).overlap(0).warn()
     return result
-
-
-def with_bridges(samples: Samples, options: Options) -> Options:
-    """`options`, with an automatic `bridges` decided. Left undecided, it counts as 1."""
-    return settled(samples, options, lambda *inputs: encoded(estimate_prepared(*inputs)).log_ratio)
 
 
 def estimate_prepared(samples: Samples, options: Options) -> Estimate:
     """`estimate`, on samples that are already checked and encoded."""
-    if options.bridges is None or options.bridges == 1:
+    if options.bridges == 1:
         return _direct(samples, options)
     pairs, gaussians = chain(samples, options.bridges, options.seed)
     steps = [_direct(pair, options) for pair in pairs]
     model = Bridged.of(steps[0].model, tuple(step.model for step in steps[1:]), gaussians)
+    on_p, on_q = (np.asarray(model.log_ratio(side.x)) for side in (samples.p, samples.q))
+    model = replace(model, strays=Strays.of(samples, on_p, on_q))
     return bridge(steps[0], model, list(map(encoded, steps)), (samples, options))
 
 

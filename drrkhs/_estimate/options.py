@@ -13,6 +13,7 @@ from drrkhs.links import Link
 from drrkhs.losses import Loss, as_loss
 from drrkhs.rules import Rule
 from drrkhs.rules._select import as_rule
+from drrkhs.solvers import LBFGS
 from drrkhs.solvers._solver import Solver
 
 ITERATIONS = 1  # benchmarks/rules.py finds no gain from more, once the kernel is learnt
@@ -66,10 +67,11 @@ class Options:
         self.iterations = ITERATIONS if t is None else checks.count("iterations", t)
         self.centers, self.progress = given.get("centers"), given.get("progress")
         self.learn_kernel = kernel is None if learn_kernel is None else bool(learn_kernel)
-        self.solver, steps = given.get("solver"), given.get("bridges")
-        if self.solver is not None:
-            checks.instance("solver", self.solver, Solver, "solvers.Newton()")
-        self.bridges = None if steps is None else checks.count("bridges", steps)
+        solver, steps = given.get("solver"), given.get("bridges")
+        self.solver = checks.instance(
+            "solver", LBFGS() if solver is None else solver, Solver, "solvers.Newton()"
+        )
+        self.bridges = 1 if steps is None else checks.count("bridges", steps)
         self.memory = None if memory is None else checks.count("memory", memory)
         self.seed = checks.count("seed", given.get("seed", 0), minimum=0)
         self.key = np.array([0, self.seed % 2**32], np.uint32)
@@ -89,11 +91,12 @@ class Options:
         groups: Both,
         fewest: int = 2,
         warn: bool = True,
+        y_q: np.ndarray | None = None,
     ) -> Samples:
         """A user's kernel keeps the columns' units, and their origin unless it is stationary."""
         scale, center = self.kernel is None, self.kernel is None or is_stationary(self.kernel)
         samples = prepare(
-            x_p, x_q, weights, counts, groups, center=center, scale=scale, fewest=fewest
+            x_p, x_q, weights, counts, groups, center=center, scale=scale, fewest=fewest, y_q=y_q
         )
         for note in samples.notes if warn else ():
             checks.warn(note)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from drrkhs._data import Samples
 from drrkhs._util import checks
 
 # Set with benchmarks/coverage.py.
@@ -12,6 +13,7 @@ LARGE_SHARE = 0.1
 SMALL_SHARE = 0.02  # a gap in Q's support that holds less of P goes unnamed
 EDGE_ROWS = 20
 MISSING_ROWS = 15.0
+OUTERMOST_ROWS = 5  # of Q, or one in a hundred: so few bound no ratio beside them
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,14 @@ class Overlap:
 
     Even under full support a tail of P lies there, as between any two rows of Q. `missing` is how
     many rows Q would have had there, at the ratio that it has among its highest rows. It is a few
-    for a tail, and many where Q's support ends.
+    for a tail, and many where Q's support ends. `end` is the log-ratio at which Q's rows give out.
+    With the samples swapped and the log-ratios negated, it all describes P's cover of Q.
     """
 
     uncovered: float
     missing: float
     rows_q: int
+    end: float
 
     @classmethod
     def of(cls, weights_p: np.ndarray, log_ratios_p: np.ndarray, log_ratios_q: np.ndarray) -> Self:
@@ -36,9 +40,16 @@ class Overlap:
             for rows in (is_beyond, ~is_beyond & (log_ratios_p >= edge[0] - 1e-3))
         )
         rows_beside = np.count_nonzero(log_ratios_q >= edge[0] - 1e-3)
-        return cls(
-            uncovered, rows_beside * uncovered / (beside + 1 / len(weights_p)), len(log_ratios_q)
-        )
+        missing = rows_beside * uncovered / (beside + 1 / len(weights_p))
+        end = edge[-min(OUTERMOST_ROWS, 1 + len(log_ratios_q) // 100)] + 1e-3
+        return cls(uncovered, missing, len(log_ratios_q), float(end))
+
+    @classmethod
+    def of_side(cls, samples: Samples, on_p: np.ndarray, on_q: np.ndarray, side: int) -> Self:
+        """How far the other sample covers P (side 0) or Q (side 1)."""
+        if side == 0:
+            return cls.of(samples.p.weights, on_p, on_q)
+        return cls.of(samples.q.weights, -on_q, -on_p)
 
     @property
     def is_poor(self) -> bool:

@@ -33,8 +33,9 @@ def predictions(
     log_ratios: np.ndarray,
     options: Options,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The regression at each row of `seen`, fitted without that row or its group; and at `others`.
+    """The regression at each row of `seen`, and at `others`.
 
+    A row's coefficients are fitted without it or its group. The kernel is learnt once, on all rows.
     `log_ratios` has a value for each row of both, and is one more column: what the regression
     misses along it is what would bias a mean.
     """

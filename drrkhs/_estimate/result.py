@@ -72,10 +72,12 @@ class Estimate:
         """Pointwise lower and upper limits for the log-ratio.
 
         They count the noise, the penalty's pull toward the ratio 1, and shifts too faint for the
-        tuning to keep. A `kernel` of your own, with one λ, is taken to be right.
+        tuning to keep. A `kernel` of your own, with one λ, is taken to be right. Where the
+        samples overlap too little, a limit that no rows can set is infinite: the upper one where Q
+        has no rows, and the lower one where P has none.
         """
         z = ndtri((1 + checks.probability("confidence", confidence)) / 2)
-        return self._encoded.band(self.model, self.transform(x), z)
+        return self._encoded.limits(self.transform(x), z)
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -121,6 +123,7 @@ def bridge(
 ) -> Estimate:
     """Make the estimate of a chain's first step into that of the whole chain."""
     own = first._encoded
-    first._encoded = EncodedChain(own.fit, own.grid_size, own.rule, own.encoding, inputs, steps)
-    first._encoded.model = model
+    first._encoded = EncodedChain(
+        own.fit, own.grid_size, own.rule, own.encoding, inputs, steps, model
+    )
     return first

@@ -24,7 +24,6 @@ from drrkhs._util import bucket, compiled, kish_size, padded, replace
 from drrkhs._util.shapes import Numbers, Scalar
 from drrkhs.links import Exp, Link
 from drrkhs.rules._select import Selection, select
-from drrkhs.solvers import LBFGS
 from drrkhs.solvers._objective import Risk, noise_level
 
 MOST_CENTERS = 2048
@@ -69,16 +68,15 @@ def tune(
 
     offset = _neutral_score(options.loss.link)
     solver, most_drawn = options.solver, sum(bucket(len(side)) for side in sides)
-    if solver is None and rows >= LONG_ROWS:
-        solver = LBFGS(tolerance=most_drawn**-0.5)  # within the noise of a single coefficient
+    if solver.tolerance is None and rows >= LONG_ROWS:
+        solver = replace(solver, tolerance=most_drawn**-0.5)  # within a coefficient's own noise
 
     def fitted(count: int) -> tuple[Path, Selection]:
         report(1)
         problem = assemble(
-            on_devices(samples), kernel, options.loss, centers, offset, options.key,
+            on_devices(samples), kernel, options.loss, centers, offset, options.key, solver,
             count=count if centers is not None else min(count, most_drawn),
             iterations=options.iterations, memory=options.memory,
-            solver=solver,
         )  # fmt: skip
         if samples.p.groups is not None:
             risk, places = problem.risk, in_problem(problem, *Units.of(*sides).places(options.seed))

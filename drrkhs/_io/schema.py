@@ -11,7 +11,7 @@ import numpy as np
 
 from drrkhs import kernels, links, losses
 from drrkhs._core import Model
-from drrkhs._estimate import Gaussians
+from drrkhs._estimate import Gaussians, Strays
 from drrkhs._io.format1_kernel import Dictionary, LearntKernel, Views
 from drrkhs._learn import Columns, Layout, RowFeatures, Scales, TableKernel
 from drrkhs._util import replace
@@ -49,18 +49,23 @@ TYPES: dict[str, tuple[type, str]] = {
     "Columns": (Columns, "knots rises origins masses has_mass"),
     "Model": (Model, "kernel centers coefficients offset loss"),
     "Gaussians": (Gaussians, "numbers knots warped means whitenings sizes"),
+    # From format 3:
+    "Strays": (Strays, "log_shares sizes"),
 }
 # The plain records of a file. An attribute that is not listed here is not saved.
 RECORDS = {
-    "field": "name kind center scale categories",
+    "field": "name kind center scale categories has_rare verbatim has_blanks fill single zoned "
+    "is_binary",
     "info": "converged steps residual",
     "selection": "index at_boundary distances thresholds criterion",
-    "band": "root",
+    "band": "root prior_scale hidden center scale outward",
+    "reach": "ends log_sizes is_assumed",
     "fingerprint": "digest weights",
     "diagnostics": "rows_p rows_q effective_size mean_ratio largest_share tail_index uncovered "
-    "columns mean_p mean_q mean_weighted imbalance_before imbalance_after drivers warnings",
+    "columns mean_p mean_q mean_weighted imbalance_before imbalance_after drivers warnings blanks "
+    "head_counts imbalance_unseen floored pvalue groups design_effect is_nested",
 }
-# What format 2 added to them, with the value that it has in a file of format 1.
+# What format 1 lacks, with the value that it has there.
 ADDED: dict[str, dict[str, Any]] = {
     "field": {
         "rare": (), "has_blanks": False, "fill": 0.0, "single": False, "zoned": None,
@@ -77,9 +82,7 @@ _NAMES = {kind: name for name, (kind, _) in TYPES.items()}
 
 def record(name: str, value: Any) -> dict[str, Any]:
     """The attributes of `value` that the format keeps."""
-    return {
-        field: getattr(value, field) for field in [*RECORDS[name].split(), *ADDED.get(name, ())]
-    }
+    return {field: getattr(value, field) for field in RECORDS[name].split()}
 
 
 def from_format_1(contents: dict[str, Any]) -> dict[str, Any]:
@@ -91,6 +94,15 @@ def from_format_1(contents: dict[str, Any]) -> dict[str, Any]:
         "diagnostics": ADDED["diagnostics"] | contents["diagnostics"],
         "library": None,
     }
+
+
+def from_format_2(contents: dict[str, Any]) -> dict[str, Any]:
+    """The same for format 2, whose labels were not cleaned, and whose bands were never open."""
+    fields = [f | {"has_rare": bool(f["rare"]), "verbatim": True} for f in contents["fields"]]
+    return contents | {"fields": fields, "reach": {}}
+
+
+MIGRATIONS = from_format_1, from_format_2
 
 
 def to_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from drrkhs._util.order import same_order
 from drrkhs._util.shapes import CheckedSamples, Numbers
 
 T = TypeVar("T")
@@ -124,11 +125,27 @@ def weights(name: str, value: object, rows: int) -> Numbers | None:
             )
         if not array.any():
             raise ValueError(f"{name} is 0 everywhere. Give some rows a positive weight.")
-    return array
+    return rescaled(array)
+
+
+def rescaled(values: Numbers) -> Numbers:
+    """Values whose scale does not matter, on one that float32 can hold."""
+    scale = scale_of(values)
+    return values if scale == 1 else values / scale
+
+
+def scale_of(values: object) -> float:
+    """What to divide values on the host by, if their own scale would be lost in float32; or 1."""
+    if not isinstance(values, np.ndarray):
+        return 1.0
+    largest = float(np.max(values, initial=0, where=np.isfinite(values)))
+    return 1.0 if largest == 0 or 1e-9 < largest < 1e15 else largest
 
 
 def samples(x_p: object, x_q: object, weights_p: object, weights_q: object) -> CheckedSamples:
     """Two finite, non-empty samples with the same columns, and their weights."""
+    same_order(x_p=x_p, weights_p=weights_p)
+    same_order(x_q=x_q, weights_q=weights_q)
     x_p, x_q = matrix("x_p", x_p), matrix("x_q", x_q)
     for name, x in (("x_p", x_p), ("x_q", x_q)):
         if x.shape[0] == 0:
@@ -196,6 +213,7 @@ def weighted(
     name: str, value: object, weights_name: str, given: object, *, max_ndim: int = 1
 ) -> tuple[Numbers, Numbers | None]:
     """Finite values of the rows of one sample, and their weights."""
+    same_order(**{name: value, weights_name: given})
     array = vector(name, value, max_ndim=max_ndim)
     checked = weights(weights_name, given, len(array))
     if not is_traced((array, checked)):

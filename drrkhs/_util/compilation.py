@@ -1,6 +1,7 @@
 """Run this package's arithmetic the same way, whatever its caller's settings and mesh."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache, partial, wraps
 from typing import Any
@@ -23,8 +24,8 @@ QUICK_BUILD = {
     "xla_cpu_parallel_codegen_split_count": 2,
     **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}),
 }
-with jax.ensure_compile_time_eval():  # even if this module is imported inside a `jit`
-    _UNTRACED = get_opaque_trace_state()
+with ThreadPoolExecutor(1) as _fresh:  # this thread may be importing inside a `jit`
+    _UNTRACED = _fresh.submit(get_opaque_trace_state).result()
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from drrkhs._util import checks
+from drrkhs._util.labels import clean_label
 from drrkhs._util.shapes import Numbers
 
 BLANKS = {"nan", "None", "NaT", "<NA>"}
@@ -67,7 +68,10 @@ def _labels(name: str, value: Any, rows: int, weights: Numbers | None) -> list[H
     array = array.astype("datetime64[us]") if array.dtype.kind == "M" else array
     columns = array.reshape(rows, -1).T.tolist()  # several columns name a group together
     for column in columns:
-        if any(map(_is_blank, set(column))):
+        distinct = set(column)
+        if any(isinstance(label, str) and label != clean_label(label) for label in distinct):
+            column[:] = [clean_label(each) if isinstance(each, str) else each for each in column]
+        if any(map(_is_blank, distinct)):
             used = np.ones(rows) if weights is None or checks.is_traced(weights) else weights
             if blanks := [i for i in np.flatnonzero(used) if _is_blank(column[i])]:
                 raise ValueError(
@@ -78,4 +82,6 @@ def _labels(name: str, value: Any, rows: int, weights: Numbers | None) -> list[H
 
 
 def _is_blank(label: object) -> bool:
-    return not isinstance(label, str | int) and str(label) in BLANKS
+    if isinstance(label, str):
+        return not label.strip()
+    return not isinstance(label, int) and str(label) in BLANKS

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 
 from drrkhs._util.shapes import RandomKey
@@ -15,6 +16,8 @@ def as_key(key: RandomKey | int | None = None) -> Array:
     if key is None or isinstance(key, int):
         return jax.random.key(key or 0, impl=THREEFRY)
     words: Any = key
+    if words.ndim == 0 and jax.dtypes.issubdtype(words.dtype, np.integer):  # NumPy's, or traced
+        return jax.random.key(words, impl=THREEFRY)
     if jax.dtypes.issubdtype(words.dtype, jax.dtypes.prng_key):
         words = jax.random.key_data(words)
     return jax.random.wrap_key_data(words[:2], impl=THREEFRY)

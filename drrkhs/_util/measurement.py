@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from drrkhs._util import checks
@@ -14,6 +13,7 @@ from drrkhs._util.arrays import matmul, safe_sqrt
 from drrkhs._util.compilation import compiled, standard_rules
 from drrkhs._util.pytree import Pytree, static
 from drrkhs._util.shapes import PerRow, ScalarLike
+from drrkhs._util.student import student_quantile
 from drrkhs._util.weights import kish_size, normalized
 
 
@@ -23,7 +23,8 @@ class Measurement(Pytree):
     Attributes:
         value: The estimate.
         stderr: Its standard error.
-        interval: Its confidence interval, as (low, high).
+        interval: Its confidence interval, as (low, high). An end that the rows cannot bound is
+            infinite, and a result that is bounded below only prints as "at least".
         note: What to keep in mind when reading it. Usually empty.
     """
 
@@ -39,7 +40,10 @@ class Measurement(Pytree):
             return np.array2string(np.asarray(number), formatter={"all": "{:.4g}".format})
 
         value, stderr, low, high = map(shown, (self.value, self.stderr, *self.interval))
-        return f"{value} ± {stderr}, interval ({low}, {high})" + (self.note and f". {self.note}")
+        text = f"{value} ± {stderr}, interval ({low}, {high})"
+        if high == "inf" and low != "-inf":
+            text = f"at least {low}: the bound is {value} ± {stderr}, and the interval open above"
+        return text + (self.note and f". {self.note}")
 
 
 class Sampled(NamedTuple):
@@ -52,7 +56,7 @@ class Sampled(NamedTuple):
     @standard_rules()
     def measured(self, confidence: ScalarLike) -> Measurement:
         stderr = safe_sqrt(self.variance)
-        margin = student_quantile((1 + confidence) / 2, self.freedom).astype(stderr.dtype) * stderr
+        margin = student_quantile((1 - confidence) / 2, self.freedom).astype(stderr.dtype) * stderr
         return Measurement(self.value, stderr, (self.value - margin, self.value + margin))
 
 
@@ -102,16 +106,3 @@ def _spread_of(shares: PerRow) -> Array:
     """1 − Σw², in a form that rounding cannot take to 0 while two units have any weight."""
     others = jnp.sum(jnp.where(jnp.arange(len(shares)) == jnp.argmax(shares), 0, shares))
     return jnp.sum(shares * jnp.where(shares > 0.5, others, 1 - shares))
-
-
-def student_quantile(probability: ScalarLike, freedom: ArrayLike) -> Array:
-    """Fisher's expansion, which JAX can differentiate. At 0.975 it is within 1 % from 2 degrees."""
-    z = ndtri(probability)
-    polynomials = [1, 1], [5, 16, 3], [3, 19, 17, -15], [79, 776, 1482, -1920, -945]
-    terms = (
-        jnp.polyval(jnp.array(polynomial, z.dtype), z**2) / divisor * (1 / freedom) ** power
-        for power, (polynomial, divisor) in enumerate(
-            zip(polynomials, (4, 96, 384, 92160), strict=True), 1
-        )
-    )
-    return z * (1 + sum(terms))

@@ -85,6 +85,22 @@ class Pytree:
     def __delattr__(self, name: str) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable: build a new one.")
 
+    def __getstate__(self) -> tuple[dict[str, Any], int]:
+        return vars(self), _float64_arrays(self)
+
+    def __setstate__(self, state: tuple[dict[str, Any], int]) -> None:
+        vars(self).update(state[0])
+        if _float64_arrays(self) < state[1]:  # JAX unpickles them as float32 in silence
+            raise ValueError(
+                f"The pickled {type(self).__name__} is in float64, and float32 would change its "
+                'results. Call jax.config.update("jax_enable_x64", True) first.'
+            )
+
+
+def _float64_arrays(node: Pytree) -> int:
+    arrays = (leaf for leaf in jax.tree.leaves(node) if isinstance(leaf, jax.Array))
+    return sum(array.dtype == np.float64 for array in arrays)
+
 
 def replace(node: T, **changes: Any) -> T:
     """A copy of a pytree with some attributes changed."""
@@ -125,7 +141,8 @@ class Function(Pytree):
 
     def __repr__(self) -> str:
         function = self.unwrap()
-        return getattr(function, "__name__", type(function).__name__)
+        name = getattr(function, "__name__", None)  # an Equinox module has a placeholder there
+        return name if isinstance(name, str) else type(function).__name__
 
 
 def cast(tree: T, dtype: DTypeLike) -> T:

@@ -1,13 +1,13 @@
-"""Pair values with the rows of a table, by position and never against their labels."""
+"""The rows of an argument, and their checked weights."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import numpy.typing as npt
 
 from drrkhs._util import checks
+from drrkhs._util.order import check_order
 
 
 @dataclass(frozen=True)
@@ -36,23 +36,3 @@ class Rows:
                 "Multiply shares by the number of observations behind them."
             )
         return counts
-
-
-def check_order(name: str, values: object, argument: str, index: Any) -> None:
-    """Refuse to pair pandas `values` with rows by position, if their labels disagree."""
-    own = index_of(values)
-    if own is None or index is None or len(own) != len(index) or own.equals(index):
-        return
-    # Either may have been sorted on purpose, or had its labels reset, so aligning is a guess too.
-    is_reset = any(np.array_equal(labels, np.arange(len(own))) for labels in (own, index))
-    if own.isin(index).all() or (own.isin(index).any() and not is_reset):
-        raise ValueError(
-            f"{name} has an index whose labels are not in the order of {argument}'s. Pass "
-            f"{name}.loc[{argument}.index] to pair them by label, or {name}.to_numpy() by position."
-        )
-
-
-def index_of(data: Any) -> Any:
-    """The labels of a pandas object's rows, or None."""
-    is_pandas = nw.dependencies.is_pandas_series(data) or nw.dependencies.is_pandas_dataframe(data)
-    return data.index if is_pandas else None

@@ -19,6 +19,7 @@ from drrkhs._util import (
     float_dtype,
     group_codes,
     nan_unless,
+    same_order,
     sum_of_means,
 )
 from drrkhs._util.shapes import PerRow, PerRowLike
@@ -82,6 +83,8 @@ def from_ratios(
         >>> float(dr.divergences.from_ratios([2, 2], [1, 1], phi="chi2").value)
         2.0
     """
+    same_order(ratios_p=ratios_p, weights_p=weights_p, groups_p=groups_p)
+    same_order(ratios_q=ratios_q, weights_q=weights_q, groups_q=groups_q)
     ratios_p, weights_p = checks.ratios("ratios_p", ratios_p, "weights_p", weights_p)
     ratios_q, weights_q = checks.ratios("ratios_q", ratios_q, "weights_q", weights_q)
     confidence = checks.probability("confidence", confidence)

@@ -10,15 +10,7 @@ import numpy.typing as npt
 from scipy.special import expit
 
 from drrkhs._data import Data, Samples, Units
-from drrkhs._estimate import (
-    FEWEST_ROWS,
-    Gaussians,
-    Given,
-    Options,
-    Overlap,
-    cross_fit,
-    with_bridges,
-)
+from drrkhs._estimate import FEWEST_ROWS, Gaussians, Given, Options, Overlap, Strays, cross_fit
 from drrkhs._learn import Prior
 from drrkhs._util import Function, Measurement, checks, kish_size, padded, sum_of_means
 from drrkhs.divergences._dual import LARGEST, Phi, as_generator, dual, terms
@@ -37,6 +29,7 @@ OTHER_TAILS = (
     "The samples are far apart, and {}'s tails are not Gaussian, so the divergence can be many "
     "times smaller or larger than its estimate. 'js', 'hellinger' and 'tv' do not depend on them"
 )
+UNCOVERED = "The value is only a lower bound, since {:.0%} of x_{} lies where x_{} has no rows"
 BELOW_ZERO = (
     "A divergence cannot be negative. The estimate is a lower bound plus noise, so it falls below "
     "0 when the samples are too alike to tell apart; the interval is clipped"
@@ -71,7 +64,8 @@ def estimate(
         **options: Those of `drrkhs.estimate`.
 
     Returns:
-        A `Measurement`. For several φ, a dict of them: by the list's items or the dict's keys.
+        A `Measurement`. Where the rows give only a lower bound, its interval is open above, and it
+        prints as "at least". For several φ, a dict of them: by the list's items or the dict's keys.
 
     Warns:
         FitWarning: If a few extreme ratios decide the result, or the samples overlap too little.
@@ -92,31 +86,39 @@ def estimate(
     samples = settings.prepare(
         x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
     )
-    if (settings := with_bridges(samples, settings)).bridges not in (None, 1):
+    if settings.bridges > 1:
         settings.prior = Prior()  # between the samples, no held-out row judges a step
     held_out = cross_fit(
         samples, settings, folds, lambda fit, x: fit.band.given_kernel(fit.model, x, 1.0)
     )
     rows, results = _Rows(samples, np.hstack(held_out), 1 - 1 / folds), {}
     for name, f in generators.items():
-        if settings.bridges not in (None, 1) and named[name] in ("kl", "reverse_kl"):
+        if settings.bridges > 1 and named[name] in ("kl", "reverse_kl"):
             side = int(named[name] == "reverse_kl")
-            results[name] = _plug_in(samples, side, held_out[side][1:], rows.notes, confidence)
+            results[name] = _plug_in(samples, side, held_out, rows.notes, confidence)
         else:
             results[name] = rows.measure(name, f, _largest(named[name], f), confidence)
     return results if is_several else results.popitem()[1]
 
 
 def _plug_in(
-    samples: Samples, side: int, limits: np.ndarray, notes: list[str], confidence: float
+    samples: Samples,
+    side: int,
+    held_out: tuple[np.ndarray, ...],
+    notes: list[str],
+    confidence: float,
 ) -> Measurement:
-    """A KL divergence as one sample's mean log-ratio, from `limits` at one standard error.
+    """A KL divergence as one sample's mean log-ratio. `held_out` ends in each row's limits.
 
     The dual form's other mean rests on rows that samples so far apart do not have.
     """
     sample, codes = (samples.p, samples.q)[side], Units.of(samples.p, samples.q).of_row
     codes = np.unique(np.split(codes, [len(samples.p)])[side], return_inverse=True)[1]
-    values = (-1) ** side * limits.mean(axis=0), sample.weights, codes
+    # A fold that holds a sample's only stray rows was fitted without them.
+    strays = Strays.of(samples, *(each[1:].mean(axis=0) for each in held_out))
+    low, high = held_out[side][1:]
+    limits = strays.limits(low, high, 1.0)
+    values = (-1) ** side * strays((low + high) / 2), sample.weights, codes
     sampled = sum_of_means(jax.tree.map(padded, values))
     error = np.average(limits[1] - limits[0], weights=sample.weights) / 2  # all rows share it
     result = sampled._replace(variance=sampled.variance + error**2).measured(confidence)
@@ -152,8 +154,16 @@ def _largest(given: Phi, phi: Function) -> float:
     """The divergence of disjoint samples, φ(0) + φ′(∞), or infinity."""
     if isinstance(given, str):
         return LARGEST.get(given, np.inf)
-    near, far = (np.trace(_terms(phi, np.array([end, -end])) * [[1], [-1]]) for end in (20, 27))
-    return float(far + phi(jnp.ones(()))) if abs(far - near) < 1e-3 * far else np.inf
+    if not (_is_bounded(phi, 0) and _is_bounded(phi, 1)):
+        return np.inf
+    gains, costs = _terms(phi, np.array([27.0, -27.0]))
+    return float(gains[0] - costs[1] + phi(jnp.ones(())))
+
+
+def _is_bounded(phi: Function, side: int) -> bool:
+    """Whether a row of P (side 0) or of Q adds a finite term where the other sample has no mass."""
+    near, far = _terms(phi, (-1) ** side * np.array([20.0, 27.0]))[side]
+    return bool(abs(far - near) <= 1e-3 * abs(far))
 
 
 class _Rows:
@@ -162,11 +172,11 @@ class _Rows:
     def __init__(self, samples: Samples, held_out: np.ndarray, fitted_share: float) -> None:
         self.p, self.q = samples.p, samples.q
         self.log_ratios, low, high = held_out
-        units, overlap = (
-            Units.of(self.p, self.q),
-            Overlap.of(self.p.weights, *np.split(self.log_ratios, [len(self.p)])),
-        )
-        self.notes = [note.removesuffix(".") for note in (*samples.notes, *overlap.warnings)]
+        units = Units.of(self.p, self.q)
+        on_p, on_q = np.split(self.log_ratios, [len(self.p)])
+        self.overlaps = [Overlap.of_side(samples, on_p, on_q, side) for side in (0, 1)]
+        warnings = *samples.notes, *self.overlaps[0].warnings
+        self.notes = [warning.removesuffix(".") for warning in warnings]
         self.codes = (
             (None, None) if self.p.groups is None else np.split(units.of_row, [len(self.p)])
         )
@@ -192,16 +202,25 @@ class _Rows:
 
         value, stderr = min(float(result.value), most), float(result.stderr)
         margin = float(result.interval[1] - result.value)
-        interval = max(value - margin, least), min(max(value, least) + margin + gap / 2, most)
+        high = max(value, least) + margin + gap / 2
         notes = self.notes + [BELOW_ZERO] * (value < least)
+        for side, overlap in enumerate(self.overlaps):
+            if overlap.is_poor and not _is_bounded(phi, side):
+                high = np.inf
+                notes.append(UNCOVERED.format(overlap.uncovered, *("pq", "qp")[side]))
         if (share := self._tail_share(phi, size)) > HEAVY_SHARE:
+            high = np.inf
             notes.append(
                 f"The terms of {name if isinstance(name, str) else phi!r} have a heavy tail: "
-                f"{share:.0%} of their size lies in ratios that few rows reach. The divergence may "
-                "lie far above its interval, or be infinite; 'js', 'hellinger' and 'tv' are bounded"
+                f"{share:.0%} of their size lies in ratios that few rows reach. So the value is "
+                "only a lower bound; 'js', 'hellinger' and 'tv' do not rest on the tails"
             )
             checks.warn(notes[-1] + ".")
-        return Measurement(value, stderr, interval, ". ".join(notes))
+        if high == np.inf:  # the gap lies above the value, so a bound from below need not count it
+            margin = float(sampled.measured(confidence).interval[1] - sampled.value)
+        return Measurement(
+            value, stderr, (max(value - margin, least), min(high, most)), ". ".join(notes)
+        )
 
     def _limits(self, phi: Function, size: float) -> tuple[float, float]:
         """The log-ratios within which no single row can swamp a mean. Any keeps a lower bound."""

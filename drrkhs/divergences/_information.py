@@ -42,8 +42,8 @@ def mutual_information(
         **options: Those of `drrkhs.estimate`, for a fit on columns that describe a pair.
 
     Warns:
-        FitWarning: If the information may lie above the interval, so that the value is only a
-            lower bound.
+        FitWarning: If the value is only a lower bound. The interval is then open above, and the
+            result prints as "at least".
 
     Examples:
         >>> x, noise = dr.datasets.gaussians(0.0).sample(500)
@@ -85,12 +85,17 @@ def mutual_information(
         ),
         "the rows are few for so many columns": fitted < 20 * sum(widths),
     }
-    note = ""
+    note, high = "", max(value, 0) + margin + gap
     if named := [cause for cause, holds in causes.items() if holds]:
-        note = f"This is a lower bound, and the information may lie above its interval: {named[0]}."
+        note = f"The value is only a lower bound: {named[0]}."
+        high = np.inf
         checks.warn(note)
-    interval = max(value - margin, 0.0), max(value, 0) + margin + gap
-    return Measurement(value, float(result.stderr), interval, note)
+    return Measurement(
+        value,
+        float(result.stderr),
+        (max(value - margin, 0.0), high),
+        " ".join([*rows.notes, note]).strip(),
+    )
 
 
 def _bound(ratio: PairRatio, rows: Paired, seed: int) -> tuple[np.ndarray, float]:

@@ -81,8 +81,8 @@ def _loss(samples: CheckedSamples, phi: Function, key: RandomKey) -> Scalar:
     x, keys = (x - origin) / unit, jax.random.split(key)
 
     problem = assemble(
-        (x_p, x_q, *samples[2:]), _Cauchy(), Logistic(), None, 0.0, keys[0],
-        count=min(CENTERS, len(x)), iterations=1, solver=None, memory=None,
+        (x_p, x_q, *samples[2:]), _Cauchy(), Logistic(), None, 0.0, keys[0], None,
+        count=min(CENTERS, len(x)), iterations=1, memory=None,
     )  # fmt: skip
     noise = lax.stop_gradient(noise_level(*risk.sizes))
     gain, cost = terms(phi, solve(problem, PENALTY * noise[None])[0].model(x))

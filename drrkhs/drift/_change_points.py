@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from drrkhs._data import Column, Data, Encoding, Table, fit_encoding, parsed, read
+from drrkhs._data import Column, Data, Encoding, Table, encoding_of, parsed, read
 from drrkhs._util import checks, normal_scores, one_blas_thread
 from drrkhs.drift._features import families
 from drrkhs.drift._locate import SHORTEST, located
@@ -186,9 +186,7 @@ def _prepared(table: Table) -> tuple[np.ndarray, Encoding, tuple[str, np.ndarray
     if not kept:
         raise ValueError("Every column of x is sorted, like a clock. Pass what was measured.")
     table, rows = replace(table, columns=kept), np.arange(len(table))
-    encoding, notes = fit_encoding(
-        table, table, [rows, rows], center=True, scale=True, dtype=np.dtype(float)
-    )
+    encoding, notes = encoding_of(table, np.dtype(float))
     if (width := len(encoding.owners)) > min(MOST_COLUMNS, MOST_CELLS // len(table)):
         raise ValueError(
             f"x has {len(table):,} rows of {width:,} encoded columns. The limits are "

@@ -12,8 +12,8 @@ from drrkhs._util import checks, kish_size, padded, sum_of_means
 from drrkhs.effects._propensity import TARGETS, Population, log_chances
 from drrkhs.effects._result import Effect
 from drrkhs.effects._study import Study
-from drrkhs.weights._balance import balance_columns
-from drrkhs.weights._remainder import thin_evidence, truncated, unseen_variance
+from drrkhs.weights._balance import Weighting, balance_columns
+from drrkhs.weights._remainder import leeway, thin_evidence, truncated, unseen_variance
 
 FEW_ROWS = 10  # an arm that its weights leave worth fewer cannot correct the regression
 ASSUMPTIONS = (
@@ -30,6 +30,7 @@ class Side(NamedTuple):
     residuals: np.ndarray
     weights: np.ndarray  # 0 outside the arm
     unseen: float  # the variance that the residuals do not show
+    leeway: float  # by which the rows that this arm does not cover could move its mean
     warnings: list[str]
 
     def mean(self, members: np.ndarray) -> float:
@@ -60,6 +61,7 @@ class Analysis:
         sampled = sum_of_means(*jax.tree.map(padded, [(*t, self.everyone.groups) for t in terms]))
         sampled = sampled._replace(variance=sampled.variance + treated.unseen + control.unseen)
         result = jax.tree.map(lambda v: self.scale * float(v), sampled.measured(confidence))
+        widening = float(treated.leeway + control.leeway)
 
         warnings, weights = treated.warnings + control.warnings, treated.weights + control.weights
         for each in (arm, 0):
@@ -74,7 +76,7 @@ class Analysis:
         return Effect(
             value=result.value,
             stderr=result.stderr,
-            interval=result.interval,
+            interval=(result.interval[0] - widening, result.interval[1] + widening),
             note=" ".join([what, ASSUMPTIONS, *study.notes, *warnings]),
             means=(first, second),
             weights=np.bincount(study.rows, weights, len(study.table)),
@@ -85,18 +87,19 @@ class Analysis:
     def _side(self, arm: int, population: Population, who: str) -> Side:
         survey, own, is_member = self.study.weights, self.study.arms == arm, population.members > 0
         if np.array_equal(is_member, own):  # the arm is the target, and shows its own outcomes
-            return Side(self.y, 0 * self.y, own * survey / survey[own].mean(), 0.0, [])
+            return Side(self.y, 0 * self.y, own * survey / survey[own].mean(), 0.0, 0.0, [])
         log_ratios = population.log_tilt - self.log_chances[:, arm]
         log_ratios -= logsumexp(log_ratios[own], b=survey[own] / survey[own].sum())
         members, weights = (survey * population.members)[is_member], np.zeros(len(own))
         ratios, residuals = np.exp(log_ratios[own]), self.y - self._predicted(arm)
-        weights[own] = truncated(ratios, survey[own])
+        weights[own] = truncated(log_ratios[own], survey[own], log_ratios[is_member], members)
         overlap = Overlap.of(members, log_ratios[is_member], log_ratios[own])
         unseen = float(
             unseen_variance(self.y[own], residuals[own], members, survey[own], overlap.uncovered)
         )
         warnings = _concerns(overlap, survey[own] * ratios, repr(self.study.labels[arm]), who)
-        return Side(self._predicted(arm), residuals, weights, unseen, warnings)
+        slack = leeway(overlap, self.study.y)
+        return Side(self._predicted(arm), residuals, weights, unseen, slack, warnings)
 
     def _predicted(self, arm: int) -> np.ndarray:
         if arm not in self._predictions:
@@ -112,7 +115,8 @@ class Analysis:
     def _balance(self, arm: int, weights: np.ndarray) -> Any:
         study, sides = self.study, [self.study.arms == each for each in (arm, 0)]
         p, q = (study.table.take("x", study.rows[side]) for side in sides)
-        return as_table(balance_columns(p, q, *(weights[side] for side in sides)), p.library)
+        weightings = (Weighting(weights[side], study.weights[side]) for side in sides)
+        return as_table(balance_columns(p, q, *weightings)[0], p.library)
 
 
 def _concerns(overlap: Overlap, weights: np.ndarray, arm: str, who: str) -> list[str]:

@@ -28,9 +28,10 @@ def estimate(
 ) -> Any:
     """The mean effect of a treatment on `y`, if `x` holds all that confounds it.
 
-    The estimate is doubly robust. A kernel regression in each arm predicts the outcome, and weights
-    from the ratio of the arms correct it with its residuals. No row's weight or residual comes from
-    a fit to that row.
+    A kernel regression in each arm predicts the outcome, and weights from the ratio of the arms
+    correct it with its residuals (AIPW). That is doubly robust, except for the "overlap" target,
+    which the propensity score defines and so must get right. A row's weight comes from a fit
+    without it. So do the coefficients behind its residual, but their kernel has seen every row.
 
     Args:
         x: What was known of each row before the treatment, as in `drrkhs.estimate`.
@@ -47,7 +48,9 @@ def estimate(
         **options: Those of `drrkhs.estimate`, for the ratio of the arms.
 
     Returns:
-        An `Effect`. For more than two arms, a dict with one for each arm but the control.
+        An `Effect`. For more than two arms, a dict with one for each arm but the control. If the
+        arms overlap too little, its interval is open; that of a 0/1 outcome widens by the share
+        that an arm does not cover.
 
     Warns:
         FitWarning: If the effect rests on extrapolation, or on a few heavy weights. The result's

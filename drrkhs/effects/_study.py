@@ -1,17 +1,32 @@
 """Read and check the table, the arms and the outcome of a study."""
 
+from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from drrkhs._data import Data, Sample, Samples, Table, Units, listed, read, read_cell
+from drrkhs._data import (
+    Data,
+    Sample,
+    Samples,
+    Table,
+    Units,
+    common_kind,
+    listed,
+    read,
+    read_cell,
+    repeats_in,
+    text_notes,
+    with_copies,
+)
 from drrkhs._estimate import Options
-from drrkhs._util import check_order, checks, group_codes
+from drrkhs._util import checks, clean_label, group_codes, same_order
 
 MOST_ARMS = 20
 FEWEST_UNITS = 5  # in an arm
+ROUNDING = 0.01  # of the outcome's standard deviation
 WORDS = {
     "weights_p": "weights", "weights_q": "weights", "x_p": "the treatment group",
     "x_q": "the control group", "The samples": "The arms", "the samples": "the arms",
@@ -50,9 +65,7 @@ class Study:
         options: Options,
     ) -> Self:
         table = read("x", x)
-        for name, values in ("treatment", treatment), ("y", y), ("groups", groups):
-            check_order(name, values, "x", table.index)
-        check_order("y", y, "treatment", read("treatment", treatment).index)
+        same_order(x=table, treatment=treatment, y=y, weights=weights, groups=groups)
         outcomes = np.asarray(checks.vector("y", y, len(table)), float)
         survey = table.weights("weights", weights)
         checks.finite("y", outcomes[:, None], survey)
@@ -60,14 +73,7 @@ class Study:
         labels, arms = _arms(treatment, control, survey > 0)
         _refuse_leaks(table, rows, arms, outcomes[rows])
         (codes,) = group_codes(("groups", groups, len(table), survey))
-        kind = "rows" if codes is None else "groups"
-        for arm, label in enumerate(labels):
-            units = rows[arms == arm] if codes is None else np.unique(codes[rows[arms == arm]])
-            if len(units) < FEWEST_UNITS:
-                raise ValueError(
-                    f"treatment is {label!r} in only {len(units)} {kind}. Each arm needs at least "
-                    f"{FEWEST_UNITS}: drop that one, or merge it with another."
-                )
+        _refuse_small_arms(labels, arms, None if codes is None else codes[rows])
 
         order = np.argsort(arms == 0, kind="stable")
         rows, arms = rows[order], arms[order]
@@ -77,6 +83,14 @@ class Study:
             (np.ones(len(p)), np.ones(len(q))),  # equal covariates make no copy of a person
             (None, None) if codes is None else (codes[p], codes[q]), warn=False,
         )  # fmt: skip
+        cells = samples.encoding.cells(np.r_[samples.p.x, samples.q.x])
+        if codes is None and (found := repeats_in(np.c_[cells, arms, outcomes[rows]])):
+            notes = *samples.notes, found.note("x with treatment and y", "groups")
+            samples = replace(samples, notes=notes)
+            if found.copies is not None:
+                codes = with_copies(np.arange(len(rows)), found.copies)
+                _refuse_small_arms(labels, arms, codes)
+                samples = samples.grouped(codes)
         return cls(table, rows, samples, labels, arms, outcomes[rows], survey[rows] / survey.max())
 
     @property
@@ -99,6 +113,7 @@ def _arms(treatment: Any, control: Hashable, used: np.ndarray) -> tuple[list[Has
     column, *more = read("treatment", treatment).columns.values()
     if more or len(column.values) != len(used):
         raise ValueError(f"treatment must hold one label for each of the {len(used)} rows of x.")
+    column = common_kind("treatment", column, column)[0]
     if (blanks := np.flatnonzero(column.missing & used)).size:
         raise ValueError(
             f"treatment is blank in {len(blanks)} of its rows (first at row {blanks[0]}). "
@@ -110,7 +125,11 @@ def _arms(treatment: Any, control: Hashable, used: np.ndarray) -> tuple[list[Has
             f"treatment has {len(values):,} different values. Pass from 2 to {MOST_ARMS} arms; cut "
             "a dose into bands."
         )
-    labels = np.asarray(treatment).ravel()[used][firsts].tolist()
+    if column.kind == "category":
+        for note in text_notes("treatment", [column.take(used)], [Counter(column.values[used])]):
+            checks.warn(note)
+    given = np.asarray(treatment).ravel()[used][firsts].tolist()
+    labels = [clean_label(label) if isinstance(label, str) else label for label in given]
     if control is None and column.kind == "number":
         control = 0 if 0 in values else values[0]
     wanted = read_cell("control", control, column.kind)
@@ -127,10 +146,27 @@ def _refuse_leaks(table: Table, rows: np.ndarray, arms: np.ndarray, y: np.ndarra
     """The whole table is easily passed as `x`, with the treatment or the outcome still in it."""
     firsts = np.unique(arms, return_index=True)[1]
     for name, column in table.columns.items():
-        values = column.values[rows]
+        column = common_kind(name, column.take(rows), column.take(rows))[0]
+        values = column.values
         is_arm = len(set(values[firsts])) == len(firsts) and np.all(values == values[firsts][arms])
-        if is_arm or (column.kind == "number" and np.ptp(y) > 0 and np.array_equal(values, y)):
+        if is_arm or (column.kind == "number" and _is_rounded(values, y)):
             raise ValueError(
                 f"Column {name!r} of x is the {'treatment' if is_arm else 'outcome'} itself. Drop "
                 "it: x is for what was known before the treatment."
+            )
+
+
+def _is_rounded(values: np.ndarray, y: np.ndarray) -> bool:
+    """Whether `values` are `y`, but for the digits that a narrower type or a file drops."""
+    grain = np.finfo(values.dtype if values.dtype.kind == "f" else float).eps * np.abs(y)
+    return bool(np.ptp(y) > 0 and np.all(np.abs(values - y) <= grain + ROUNDING * y.std()))
+
+
+def _refuse_small_arms(labels: list[Hashable], arms: np.ndarray, codes: np.ndarray | None) -> None:
+    for arm, label in enumerate(labels):
+        count = np.sum(arms == arm) if codes is None else len(np.unique(codes[arms == arm]))
+        if count < FEWEST_UNITS:
+            raise ValueError(
+                f"treatment is {label!r} in only {count} {'rows' if codes is None else 'groups'}. "
+                f"Each arm needs at least {FEWEST_UNITS}: drop that one, or merge it with another."
             )

@@ -7,18 +7,9 @@ import jax
 import numpy as np
 import numpy.typing as npt
 
-from drrkhs._data import Data, Sample
-from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, hold_out
-from drrkhs._util import (
-    Rows,
-    check_order,
-    checks,
-    group_codes,
-    index_of,
-    kish_size,
-    padded,
-    sum_of_means,
-)
+from drrkhs._data import Data, Sample, repeats_in, row_keys, with_copies
+from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, encoded, hold_out
+from drrkhs._util import checks, group_codes, kish_size, padded, same_order, sum_of_means
 from drrkhs.hypothesis._pvalues import ranked, unrounded
 from drrkhs.hypothesis._two_sample import checked_resamples, compare
 
@@ -72,16 +63,24 @@ class NeymanPearsonTest:
 
         `weights` are their survey weights. `groups` label dependent rows, and are new groups.
         """
-        points = self.estimate.transform(x)
-        if len(points) == 0:
+        encoding = encoded(self.estimate).encoding
+        table = encoding.read("x", x)
+        if len(table) == 0:
             raise ValueError("x is empty. Pass at least one row.")
-        shares = Rows("x", points.shape, index_of(x)).weights("weights", weights)
-        check_order("groups", groups, "x", index_of(x))
-        q, (codes,) = self._q, group_codes(("groups", groups, len(points), shares))
+        same_order(x=table, weights=weights, groups=groups)
+        shares = table.weights("weights", weights)
+        points = encoding.encode(table, shares > 0)
+        q, (codes,) = self._q, group_codes(("groups", groups, len(table), shares))
+        if codes is not None:
+            codes = codes[shares > 0]
+        elif found := repeats_in(encoding.cells(points), row_keys(points), row_keys(q.x)):
+            checks.warn(found.note("x", "groups"))
+            if found.copies is not None:
+                codes = with_copies(np.arange(len(points)), found.copies)
         if codes is not None or q.groups is not None:
             q = replace(q, groups=np.arange(len(q)) if q.groups is None else q.groups)
             codes = -1 - (np.arange(len(points)) if codes is None else codes)
-        batch = Sample.of(points, shares, codes).take(shares > 0)
+        batch = Sample.of(points, shares[shares > 0], codes)
         if len(batch) == 1:
             return float(self._pvalue(batch.x, None)[0])
         return compare(self.estimate, batch, q, checked_resamples(resamples), 0).pvalue

@@ -19,6 +19,7 @@ from drrkhs._util import (
     group_codes,
     nan_unless,
     normalized,
+    same_order,
     varying,
 )
 from drrkhs._util.shapes import Numbers, PerRow, PerRowLike, RandomKey, Scalar, ScalarLike
@@ -52,15 +53,15 @@ def rank_pvalue(
 
 
 def _centred(reference: Numbers, *others: Numbers) -> tuple[Numbers, ...]:
-    """Scores on the host lose their origin there, before float32 can lose their detail."""
+    """Scores on the host lose their origin and unit there, before float32 can lose their detail."""
     if not all(isinstance(each, np.ndarray) for each in (reference, *others)):
         return reference, *others
     finite = reference[np.isfinite(reference)]
     origin = np.partition(finite, len(finite) // 2)[len(finite) // 2] if len(finite) else 0
-    return tuple(
-        np.subtract(each, origin, dtype=np.result_type(reference, *others, np.float32))
-        for each in (reference, *others)
-    )
+    dtype = np.result_type(reference, *others, np.float32)
+    moved = [np.subtract(each, origin, dtype=dtype) for each in (reference, *others)]
+    unit = checks.scale_of(np.abs(moved[0]))
+    return tuple(each / unit for each in moved)
 
 
 @compiled
@@ -147,6 +148,8 @@ def bootstrap_pvalue(
     Examples:
         >>> pvalue = dr.hypothesis.bootstrap_pvalue([2, 3, 4], [0, 1, 2], weights_q=[1, 2, 1])
     """
+    same_order(scores_p=scores_p, weights_p=weights_p, groups_p=groups_p)
+    same_order(scores_q=scores_q, weights_q=weights_q, groups_q=groups_q)
     scores_p, weights_p = checks.weighted("scores_p", scores_p, "weights_p", weights_p)
     scores_q, weights_q = checks.weighted("scores_q", scores_q, "weights_q", weights_q)
     scores_p, scores_q = _centred(scores_p, scores_q)

@@ -118,7 +118,7 @@ def _line(ax: Axes, fit: Encoded, samples: list[Sample], column: FieldView) -> N
     if len(fit.encoding.fields) == 1:
         grid = column.grid(samples, 300)
         points = np.pad(grid[:, None], ((0, 0), (0, column.field.width - 1)))
-        at, band = column.in_units(grid), np.exp(fit.band(fit.model, points, 1.96))
+        at, band = column.in_units(grid), np.exp(np.clip(fit.limits(points, 1.96), -30, 30))
         ratios = np.exp(fit.log_ratio(points))
         ax.plot(at, ratios, color="black", label="estimate")
         ax.fill_between(at, *band, color=GREY, alpha=0.3, lw=0, label="95 % band")

@@ -14,13 +14,12 @@ from scipy import optimize
 from scipy.special import expit
 
 from drrkhs import links
-from drrkhs._core import Fit, Path
-from drrkhs._util import Rows, index_of
+from drrkhs._core import Fit, Model, Path
+from drrkhs._util import Rows, index_of, kish_size, replace, same_order
 from drrkhs.rules._select import Selection
 
 LogRatio = Callable[[Any], Any]
 LOG_CAP = np.log(links.CAP)
-MOST_WEIGHT = 10.0  # or held-out rows that a candidate separates would have no best weight
 
 
 @runtime_checkable
@@ -28,6 +27,9 @@ class Tuned(Protocol):
     """An `Estimate`, as far as it matters here."""
 
     path: Path
+
+    @property
+    def model(self) -> Model: ...
 
     def transform(self, x: object) -> np.ndarray: ...
 
@@ -52,11 +54,11 @@ class Aggregate:
         used = [
             f if weight else None for f, weight in zip(self._candidates, self.weights, strict=True)
         ]
-        return np.clip(self.weights @ _evaluated(used, "x", x, _rows(x)), -LOG_CAP, LOG_CAP)
+        return self.weights @ _evaluated(used, "x", x, _rows(x))
 
     def __call__(self, x: object) -> np.ndarray:
         """The ratio at each row of `x`."""
-        return np.exp(self.log_ratio(x))
+        return np.exp(np.clip(self.log_ratio(x), -LOG_CAP, LOG_CAP))
 
     def __repr__(self) -> str:
         weights = np.array2string(self.weights, precision=2, suppress_small=True, separator=", ")
@@ -76,7 +78,9 @@ def aggregate(
     """Combine log-ratios, with the weights that minimise the logistic risk on held-out rows.
 
     The weights are kept from going below 0, since nearly equal candidates would otherwise get huge
-    weights of opposite signs. On these rows the result is no worse than any one candidate.
+    weights of opposite signs. Their total pays half its squared excess over 1 in log-likelihood, or
+    rows that a candidate separates would drive it to infinity. On these rows the result is no worse
+    than any one candidate.
 
     Args:
         candidates: A path; an estimate, for the fits of its path; or a list of estimates, fits,
@@ -96,35 +100,43 @@ def aggregate(
         table = Rows(f"x_{side}", (_rows(x),), index_of(x))
         if len(table) == 0:
             raise ValueError(f"x_{side} is empty. Pass held-out rows of each sample.")
+        same_order(**{f"weights_{side}": weights, f"counts_{side}": counts})
         totals = table.weights(f"weights_{side}", weights)
         totals = totals * table.counts(f"counts_{side}", counts)
         values = _evaluated(functions, f"x_{side}", x, len(table), totals > 0)
         margins.append(label * values[:, totals > 0])
         shares.append(totals[totals > 0] / totals.sum() / 2)
     margin, share = np.hstack(margins), np.concatenate(shares)
+    rows = kish_size(share)
 
-    def risk_and_slope(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        combined = weights @ margin
-        return share @ np.logaddexp(0, -combined), -margin @ (share * expit(-combined))
+    def risk(weights: np.ndarray) -> float:
+        return share @ np.logaddexp(0, -weights @ margin)
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        excess = max(weights.sum() - 1, 0)
+        slopes = -margin @ (share * expit(-weights @ margin)) + excess / rows
+        return risk(weights) + excess**2 / (2 * rows), slopes
 
     risks = np.where([f is None for f in functions], np.nan, np.logaddexp(0, -margin) @ share)
     best = optimize.minimize(
-        risk_and_slope,
+        objective,
         np.eye(len(risks))[np.nanargmin(risks)],
         method="L-BFGS-B",
         jac=True,
-        bounds=[(0, MOST_WEIGHT)] * len(risks),
+        bounds=[(0, None)] * len(risks),
         options={"ftol": 1e-12, "gtol": 1e-8},
     )
-    return Aggregate(functions, best.x, np.r_[best.fun, risks])
+    return Aggregate(functions, best.x, np.r_[risk(best.x), risks])
 
 
 def _functions(candidates: object) -> list[LogRatio | None]:
     """Each candidate as a function; None for a failed fit of a path."""
     functions: list[Any]
     if isinstance(candidates, Tuned):
-        models = _functions(candidates.path)
-        return [f and partial(_on_raw_rows, candidates, f) for f in models]
+        return [
+            partial(_on_raw_rows, candidates, fit) if fit.info.converged else None
+            for fit in candidates.path
+        ]
     if isinstance(candidates, Path):
         functions = [fit.model.log_ratio if fit.info.converged else None for fit in candidates]
     elif isinstance(candidates, Iterable) and not isinstance(candidates, str | dict):
@@ -157,8 +169,10 @@ def _rows(x: Any) -> int:
     return x.shape[0] if hasattr(x, "shape") else len(x)
 
 
-def _on_raw_rows(estimate: Tuned, log_ratio: LogRatio, x: object) -> Any:
-    return log_ratio(estimate.transform(x))
+def _on_raw_rows(estimate: Tuned, fit: Fit, x: object) -> Any:
+    """The estimate's whole model, with its bridges if it has any, at another λ of its path."""
+    model = replace(estimate.model, coefficients=fit.model.coefficients)
+    return model.log_ratio(estimate.transform(x))
 
 
 def _evaluated(
@@ -178,7 +192,7 @@ def _evaluated(
                 f"candidates[{index}] gave shape {result.shape} for the {rows} rows of {argument}. "
                 "It must give one log-ratio for each row."
             )
-        values[index] = np.clip(result.ravel(), -LOG_CAP, LOG_CAP)
+        values[index] = np.nan_to_num(result.ravel(), nan=np.nan, posinf=LOG_CAP, neginf=-LOG_CAP)
         if (bad := np.flatnonzero(np.isnan(values[index]) & used)).size:
             raise ValueError(
                 f"candidates[{index}] gave NaN at row {bad[0]} of {argument}. Drop the row or the "

@@ -25,6 +25,7 @@ from drrkhs.kernels import Kernel
 from drrkhs.links import Link
 from drrkhs.losses import Loss
 from drrkhs.rules import Rule
+from drrkhs.solvers._solver import Solver
 
 
 class DensityRatio(ClassifierMixin, BaseEstimator):
@@ -49,12 +50,14 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
         iterations: int | None = None,
         centers: int | Data | None = None,
         learn_kernel: bool | None = None,
+        solver: Solver | None = None,
+        bridges: int | None = None,
         memory: int | None = None,
         seed: int = 0,
     ) -> None:
         self.loss, self.link, self.kernel, self.lams, self.rule = loss, link, kernel, lams, rule
         self.iterations, self.centers, self.learn_kernel = iterations, centers, learn_kernel
-        self.memory, self.seed = memory, seed
+        self.solver, self.bridges, self.memory, self.seed = solver, bridges, memory, seed
 
     def fit(
         self,

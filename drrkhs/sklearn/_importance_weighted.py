@@ -8,22 +8,36 @@ import numpy as np
 import numpy.typing as npt
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from drrkhs._data import Data
 from drrkhs._estimate import estimate
 from drrkhs._util import check_order, index_of
-from drrkhs.sklearn._delivery import receiver
+from drrkhs.sklearn._delivery import is_routing, receiver
 from drrkhs.weights._importance import importance
 
 UNREACHABLE = 0.25  # of the target; less gives the warning of `estimate`
+ROUTED = (
+    "fit",
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "transform",
+    "score",
+)
+
+
+def _routed(router: Any, method: str, params: dict[str, Any]) -> dict[str, Any]:
+    return process_routing(router, method, **params).estimator[method] if is_routing() else params
 
 
 def _delegated(name: str) -> Callable[..., Any]:
     def method(self: Any, X: Data, *args: Any, **kwargs: Any) -> Any:
         check_is_fitted(self)
-        return getattr(self.estimator_, name)(X, *args, **kwargs)
+        return getattr(self.estimator_, name)(X, *args, **_routed(self, name, kwargs))
 
     method.__name__, method.__doc__ = name, f"The fitted estimator's `{name}`."
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), name))(
@@ -76,6 +90,7 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         """`sample_weight` holds survey weights of `X`; `params` go to the estimator's `fit`."""
         check_order("y", y, "X", index_of(X))
         model, keyword = receiver(self.estimator)
+        params = _routed(self, "fit", params)
         ratio = estimate(self.target, X, weights_q=sample_weight, **(self.options or {}))
         if (uncovered := ratio.diagnostics.uncovered) > UNREACHABLE + 2 / ratio.diagnostics.rows_q:
             raise ValueError(
@@ -102,6 +117,14 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         return self.estimator_.n_features_in_
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """It takes `sample_weight` itself, and hands on whatever `estimator` requests."""
+        mapping = MethodMapping()
+        for method in ROUTED:
+            mapping.add(caller=method, callee=method)
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Tags:
         return deepcopy(get_tags(self.estimator))

@@ -1,16 +1,25 @@
 """How alike two samples are after weighting, column by column."""
 
+from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-from drrkhs._data import Column, Data, Table, as_table, paired_columns, read
+from drrkhs._data import Column, Data, Table, as_table, blank_rows, paired_columns, read, text_notes
 from drrkhs._estimate import common_spread
+from drrkhs._util import checks, same_order
 
 FIGURES = "mean_p", "mean_q", "smd", "variance_ratio", "ks"
 MOST_CATEGORIES = 2000
+
+
+class Weighting(NamedTuple):
+    """The weights of one sample's rows: to be judged, and as they were before."""
+
+    after: np.ndarray
+    before: np.ndarray
 
 
 def balance(
@@ -19,6 +28,7 @@ def balance(
     *,
     weights: npt.ArrayLike | None = None,
     weights_p: npt.ArrayLike | None = None,
+    weights_q: npt.ArrayLike | None = None,
 ) -> Any:
     """A table of how far the weighted rows `x_q` are from `x_p`, for weights from any source.
 
@@ -28,13 +38,15 @@ def balance(
     Args:
         x_p: The target's sample, as in `drrkhs.estimate`.
         x_q: The sample that is weighted.
-        weights: The weights of the rows of `x_q`, on any scale. By default they are equal.
-        weights_p: The same for `x_p`.
+        weights: The weights of the rows of `x_q`, on any scale. By default `weights_q`.
+        weights_p: Survey weights of `x_p`. In all three, a weight of 0 removes a row.
+        weights_q: Survey weights of `x_q`, which `weights` include. They give Q before weighting.
 
     Returns:
         A DataFrame of the kind that was passed, or else a dict, with these columns:
         `column`; `mean_p` and `mean_q`, the weighted means or shares; `smd`, their difference over
-        the root of the mean of both unweighted variances, so that weights cannot change the unit;
+        the root of the mean of both variances before weighting, so that `weights` cannot change the
+        unit;
         `variance_ratio`, P's weighted variance over Q's; and `ks`, the largest gap between the
         weighted distribution functions. A figure that does not exist is NaN.
 
@@ -43,22 +55,33 @@ def balance(
         [0.5]
     """
     p, q = read("x_p", x_p), read("x_q", x_q)
-    columns = balance_columns(
-        p, q, p.weights("weights_p", weights_p), q.weights("weights", weights)
+    same_order(weights=weights, weights_q=weights_q)
+    survey_p, survey_q = p.weights("weights_p", weights_p), q.weights("weights_q", weights_q)
+    judged = survey_q if weights is None else q.weights("weights", weights)
+    if len(q) and not np.any(judged * survey_q):
+        raise ValueError("weights is 0 wherever weights_q is not. Pass weights that include those.")
+    columns, notes = balance_columns(
+        p, q, Weighting(survey_p, survey_p), Weighting(judged, survey_q)
     )
+    for note in notes:
+        checks.warn(note)
     return as_table(columns, p.library or q.library)
 
 
-def balance_columns(p: Table, q: Table, *weights: np.ndarray) -> dict[str, Any]:
-    """The columns of `balance`."""
-    for table in p, q:
+def balance_columns(p: Table, q: Table, *given: Weighting) -> tuple[dict[str, Any], list[str]]:
+    """The columns of `balance`, and warnings about the tables."""
+    used, kept, notes = [], [], []
+    for table, weighting in zip((p, q), given, strict=True):
         if len(table) == 0:
             raise ValueError(f"{table.argument} is empty. Pass at least one row.")
-    kept = [each / each.max() for each in weights]
+        used.append(np.flatnonzero(np.all(weighting, axis=0)))
+        kept.append(np.array([each[used[-1]] / each.max() for each in weighting]))
+        notes += blank_rows(table.argument, table.columns.values(), used[-1])
     rows: list[tuple[str, np.ndarray]] = []
-    for name, sides in paired_columns(p, q, [np.arange(len(p)), np.arange(len(q))]):
+    for name, sides in paired_columns(p, q, used):
         label = str(name) if p.named else f"column {name}"
         if sides[0].kind == "category":
+            notes += text_notes(name, sides, [Counter(side.present) for side in sides])
             rows += _categories(label, sides, kept)
         else:
             rows.append((label, _number(sides, kept)))
@@ -66,7 +89,8 @@ def balance_columns(p: Table, q: Table, *weights: np.ndarray) -> dict[str, Any]:
             blanks = [side.missing.astype(int) for side in sides]
             rows.append((f"{label} is blank", _flags(blanks, kept, 2)[1]))
     figures = np.array([row for _, row in rows]).T
-    return {"column": [name for name, _ in rows], **dict(zip(FIGURES, figures, strict=True))}
+    names = [name for name, _ in rows]
+    return {"column": names, **dict(zip(FIGURES, figures, strict=True))}, notes
 
 
 def _categories(label: str, sides: list[Column], weights: list[np.ndarray]) -> Iterator[tuple]:
@@ -86,33 +110,39 @@ def _categories(label: str, sides: list[Column], weights: list[np.ndarray]) -> I
 
 
 def _flags(codes: list[np.ndarray], weights: list[np.ndarray], count: int) -> np.ndarray:
-    """A row of figures for each code."""
-    plain = np.array([np.bincount(own, minlength=count) / len(own) for own in codes])
-    shares = np.array(
-        [np.bincount(c, w, count) / w.sum() for c, w in zip(codes, weights, strict=True)]
+    """A row of figures for each code. Each sample has its weights after, and before."""
+    after, before = np.swapaxes(
+        [
+            [np.bincount(own, each, count) / each.sum() for each in both]
+            for own, both in zip(codes, weights, strict=True)
+        ],
+        0,
+        1,
     )
-    ks = np.abs(shares[0] - shares[1])
-    return _figures((shares, np.abs(shares * (1 - shares))), (plain, plain * (1 - plain)), ks)
+    moments = [(shares, np.abs(shares * (1 - shares))) for shares in (after, before)]
+    return _figures(moments[0], moments[1], np.abs(after[0] - after[1]))
 
 
 def _number(sides: list[Column], weights: list[np.ndarray]) -> np.ndarray:
-    values = [side.present.astype(float) for side in sides]
-    shares = [w[~side.missing] for side, w in zip(sides, weights, strict=True)]
-    shares = [share / (share.sum() or 1) for share in shares]
-    moments = np.full((4, 2), np.nan)
-    for side, (x, share) in enumerate(zip(values, shares, strict=True)):
-        if share.any():
+    is_single = any(side.values.dtype == np.float32 for side in sides)  # so that ties stay ties
+    values = [side.present.astype("f4" if is_single else "f8").astype(float) for side in sides]
+    shares = [both[:, ~side.missing] for side, both in zip(sides, weights, strict=True)]
+    shares = [both / both.sum(axis=1, keepdims=True) for both in shares]
+    moments = np.full((2, 2, 2), np.nan)  # after and before; the mean and the variance; P and Q
+    for side, (x, both) in enumerate(zip(values, shares, strict=True)):
+        if len(x):
             origin, x = x[0], x - x[0]  # so that a constant has no variance at all
-            mean = share @ x
-            moments[:, side] = origin + mean, share @ (x - mean) ** 2, origin + x.mean(), x.var()
+            means = both @ x
+            moments[:, 0, side] = origin + means
+            moments[:, 1, side] = np.sum(both * (x - means[:, None]) ** 2, axis=1)
     place = np.unique(np.concatenate(values), return_inverse=True)[1]
-    gaps = np.cumsum(np.bincount(place, np.r_[shares[0], -shares[1]]))
-    ks = min(np.abs(gaps).max(), 1) if all(map(np.any, shares)) else np.nan
-    return _figures(moments[:2], moments[2:], ks)
+    gaps = np.cumsum(np.bincount(place, np.r_[shares[0][0], -shares[1][0]]))
+    ks = min(np.abs(gaps).max(), 1) if all(map(len, values)) else np.nan
+    return _figures(moments[0], moments[1], ks)
 
 
 def _figures(weighted: Any, plain: Any, ks: Any) -> np.ndarray:
-    """From both samples' means and variances, with their weights and without."""
+    """From both samples' means and variances, after weighting and before."""
     means, variances = weighted
     smd = (means[0] - means[1]) / common_spread(*plain)
     with np.errstate(divide="ignore", invalid="ignore"):

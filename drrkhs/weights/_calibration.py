@@ -7,10 +7,23 @@ import numpy as np
 import numpy.typing as npt
 from scipy import linalg, sparse
 
-from drrkhs._data import Column, Data, Field, check_finite, listed, read, read_cell
-from drrkhs.weights._tilting import Conditions, check_count, tilted
+from drrkhs._data import (
+    Column,
+    Data,
+    Field,
+    blank_rows,
+    case_twins,
+    check_finite,
+    common_kind,
+    listed,
+    read,
+    read_cell,
+)
+from drrkhs._util import checks
+from drrkhs.weights._tilting import Conditions, check_count, reconciled, tilted
 
 ROUNDING = 0.011  # by which published shares may miss a total of 1
+COARSE, FINE = 0.01, 0.001  # by which a share of two decimals, or of more, may be off
 
 
 def calibrate(
@@ -29,6 +42,7 @@ def calibrate(
         margins: For each column, its mean or a dict of its categories' shares. A margin is one of
             the filled-in cells, unless it gives the category None a share. Categories that are
             left out share what is left of 1. A total within 0.01 of 1 is taken for rounding.
+            Margins that disagree by their rounding are met as nearly as they allow.
         weights: The weights to start from, such as a survey's design weights. A 0 stays 0.
         bounds: The least and the most that a weight of the result may be. Either may be None.
 
@@ -53,6 +67,8 @@ def calibrate(
     base = table.weights("weights", weights)
     used = base > 0
     check_count("margins", sum(len(m) if hasattr(m, "items") else 1 for m in margins.values()))
+    for note in blank_rows("x_q", table.columns.values(), np.flatnonzero(used)):
+        checks.warn(note)
     parts = [
         _shares(name, table.columns[name].take(used), dict(margin.items()))
         if hasattr(margin, "items")
@@ -63,7 +79,10 @@ def calibrate(
         sparse.hstack([part.values for part in parts], "csr"),
         linalg.block_diag(*(part.mixing for part in parts)),
         [name for part in parts for name in part.names],
+        np.concatenate([part.slack for part in parts]),
     )
+    if len(parts) > 1:
+        conditions = reconciled(conditions)
     low, high = _checked_bounds(bounds, len(table) / used.sum()) / len(table)
     cure = "Drop a margin or merge rare categories" + ", or widen the bounds" * (bounds is not None)
     start, result = base[used] / base.max(), np.zeros(len(table))
@@ -102,7 +121,7 @@ def _mean(name: Hashable, column: Column, margin: Any, used: np.ndarray) -> Cond
             "Check its units."
         )
     scaled = gaps[:, None] / (np.abs(gaps).mean() or 1)
-    return Conditions(sparse.csr_array(scaled), np.ones((1, 1)), [str(name)])
+    return Conditions(sparse.csr_array(scaled), np.ones((1, 1)), [str(name)], np.array([COARSE]))
 
 
 def _shares(name: Hashable, column: Column, margin: dict[Any, Any]) -> Conditions:
@@ -113,6 +132,9 @@ def _shares(name: Hashable, column: Column, margin: dict[Any, Any]) -> Condition
             f"{argument} has shares that are negative or blank, or sum to {shares.sum():g}. Pass "
             "shares of 1: divide percentages or head counts by their total."
         )
+    is_coarse = np.allclose(shares, shares.round(2), rtol=0, atol=1e-9)
+    slack = np.minimum(COARSE if is_coarse else FINE, shares / 2)
+    column = common_kind(name, column, column)[0]
     codes, counted = _codes(argument, column, categories)
     rows = np.bincount(codes[counted], minlength=len(shares) + 1)
     if unknown := [
@@ -138,7 +160,8 @@ def _shares(name: Hashable, column: Column, margin: dict[Any, Any]) -> Condition
     flags = sparse.csr_array(
         (counted * 1.0, (np.arange(len(codes)), codes)), (len(codes), len(rows))
     )
-    return Conditions(flags, np.eye(len(rows), len(shares)) - shares, [str(name)] * len(shares))
+    mixing = np.eye(len(rows), len(shares)) - shares
+    return Conditions(flags, mixing, [str(name)] * len(shares), slack)
 
 
 def _codes(argument: str, column: Column, categories: list[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -147,6 +170,14 @@ def _codes(argument: str, column: Column, categories: list[Any]) -> tuple[np.nda
     places = {None if cell.missing[0] else cell.values[0]: i for i, cell in enumerate(cells)}
     if len(places) < len(categories):
         raise ValueError(f"{argument} names a category twice, in two spellings. Keep one.")
+    for twins in case_twins(column.present) if column.kind == "category" else ():
+        if 0 < len(places.keys() & twins) < len(twins):
+            raise ValueError(
+                f"x_q has the labels {listed(twins)}, which differ only in case, and {argument} "
+                "does not name them all. Spell them alike, or give each its share."
+            )
+    if column.values.dtype == np.float32:
+        places = {float(np.float32(k)) if isinstance(k, float) else k: i for k, i in places.items()}
     codes = np.array([places.get(value, len(places)) for value in column.values.tolist()])
     codes[column.missing] = places.get(None, 0)
     return codes, ~column.missing | (None in places)

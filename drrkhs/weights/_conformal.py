@@ -4,7 +4,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from drrkhs._util import checks, compiled, float_dtype, kish_size, nan_unless, normalized
+from drrkhs._util import (
+    checks,
+    compiled,
+    float_dtype,
+    kish_size,
+    nan_unless,
+    normalized,
+    same_order,
+)
 from drrkhs._util.shapes import Numbers, PerRow, PerRowLike, Scalar
 
 
@@ -34,10 +42,13 @@ def conformal_quantile(
         >>> float(dr.weights.conformal_quantile([1, 2, 3], [1, 1, 1], 1.0, coverage=0.75))
         3.0
     """
+    same_order(scores=scores, ratios=ratios, weights=weights)
     ratios, weights = checks.ratios("ratios", ratios, "weights", weights)
     checks.vector("scores", scores, len(ratios))
     scores, _ = checks.weighted("scores", scores, "weights", weights)
     new_ratios = checks.positive("new_ratios", new_ratios, max_ndim=1, or_zero=True)
+    if (scale := checks.scale_of(ratios)) != 1:
+        ratios, new_ratios = ratios / scale, new_ratios / scale
     coverage = checks.probability("coverage", coverage)
     dtype = float_dtype(scores, ratios)
     if not isinstance(scores, np.ndarray) or np.can_cast(scores.dtype, dtype):

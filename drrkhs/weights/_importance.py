@@ -1,6 +1,5 @@
 """Importance weights."""
 
-import warnings
 from collections.abc import Hashable, Iterable, Sequence
 
 import jax
@@ -10,7 +9,16 @@ import numpy.typing as npt
 
 from drrkhs._data import Data, Encoding, digest, listed
 from drrkhs._estimate import Estimate, cross_fit, encoded
-from drrkhs._util import checks, compiled, float_dtype, kish_size, nan_unless, normalized, padded
+from drrkhs._util import (
+    checks,
+    compiled,
+    float_dtype,
+    kish_size,
+    nan_unless,
+    normalized,
+    padded,
+    same_order,
+)
 from drrkhs._util.shapes import PerRow, PerRowLike, Scalar, ScalarLike
 from drrkhs.weights._tilting import Conditions, check_count, tilted
 
@@ -56,6 +64,7 @@ def importance(
         raise _unknown_weights()
     if len(table) == 0:
         return np.ones(0)
+    same_order(weights_q=weights_q, counts_q=counts_q)
     survey = table.weights("weights_q", fitted.weights if inherits else weights_q)
     survey = survey * table.counts("counts_q", counts_q)
     survey, used = survey / survey.max(), survey > 0
@@ -80,8 +89,7 @@ def importance(
     if columns := _exact_columns(inside.encoding, exact):
         start = np.maximum(weights[used], 1e-30 * survey[used])  # float32 may have rounded to 0
         most = np.inf if clip is None else clip * survey[used] / survey.sum()
-        with warnings.catch_warnings(action="ignore"):  # the first reading has given them
-            x = inside.encoding.unrounded().encode(table, used)
+        x = inside.encoding.unrounded().encode(table, used, warn=lambda _: None)  # said above
         gaps = ((x - inside.mean_p) * inside.encoding.is_filled(x))[:, columns]
         names = [inside.encoding.labels[column] for column in columns]
         cure = "x_q has too few rows like those of x_p. List fewer columns"
@@ -145,6 +153,8 @@ def from_ratios(
     if clip is not None and not checks.is_traced(clip) and checks.positive("clip", clip) < 1:
         raise ValueError(f"clip is {clip}, but the weights average 1. Pass a limit such as 10.")
     flatten, relative = checks.fraction("flatten", flatten), checks.fraction("relative", relative)
+    if not checks.is_traced(relative) and relative == 0:  # which alone depends on their scale
+        ratios = checks.rescaled(ratios)
     return _shaped(ratios, weights, clip, flatten, relative)
 
 

@@ -6,27 +6,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
-from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from drrkhs._data import Data, Units
+from drrkhs._data import Data, Units, read
 from drrkhs._estimate import FEWEST_ROWS, Given, Options, Overlap, cross_fit, predictions
 from drrkhs._util import (
     Measurement,
     Sampled,
-    check_order,
     checks,
     compiled,
     float_dtype,
     group_codes,
-    index_of,
     normalized,
     padded,
+    same_order,
     sum_of_means,
 )
 from drrkhs._util.shapes import PerRow, PerRowLike
-from drrkhs.weights._remainder import thin_evidence, truncated, unseen_variance
+from drrkhs.weights._precision import HostUnits
+from drrkhs.weights._remainder import (
+    leeway,
+    outcome_range,
+    thin_evidence,
+    truncated,
+    unseen_variance,
+)
 
 Outcomes = Float[ArrayLike, "rows *outcomes"]
 
@@ -62,9 +67,13 @@ def mean(
         confidence: The interval's level.
         **options: Those of `drrkhs.estimate`.
 
+    Returns:
+        A `Measurement`. If the samples overlap too little, the outcome could be anything where
+        `x_q` has no rows, so the interval is open; that of a 0/1 outcome widens by that share.
+
     Warns:
-        FitWarning: If the mean rests on extrapolation, on a few heavy weights, or on a handful of
-            outcomes. The result's `note` repeats it.
+        FitWarning: If the mean rests on extrapolation, on a few heavy weights, or on an outcome
+            that hardly varies. The result's `note` repeats it.
 
     Examples:
         >>> x_p, x_q = dr.datasets.gaussians(0.5).sample(200)
@@ -72,25 +81,31 @@ def mean(
     """
     settings, folds = Options(options), checks.count("folds", folds, minimum=2)
     confidence = checks.probability("confidence", confidence)
-    samples = settings.prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
-    )
+    table = read("x_q", x_q)
+    same_order(x_q=table, y_q=y_q, weights_q=weights_q, counts_q=counts_q, groups_q=groups_q)
+    given = np.asarray(checks.vector("y_q", y_q, len(table), max_ndim=2), float)
+    columns = given.reshape(len(given), -1)
+    both = (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
+    samples = settings.prepare(x_p, table, *both, FEWEST_ROWS, y_q=columns)
     p, q = samples.p, samples.q
-    given = np.asarray(checks.vector("y_q", y_q, len(q.source), max_ndim=2), float)
-    check_order("y_q", y_q, "x_q", index_of(x_q))
-    checks.finite("y_q", given.reshape(len(given), -1), q.given_weights)
-    outcomes = q.per_row(given.reshape(len(given), -1))
-    for warning in (thin := thin_evidence("y_q", outcomes)):
+    checks.finite("y_q", columns, q.given_weights)
+    seen = q.per_row(columns)
+    thin = [warning for y in seen.T for warning in thin_evidence("y_q", y)]
+    for warning in thin:
         checks.warn(warning)
-    center, scale = np.median(outcomes, axis=0), np.ptp(outcomes, axis=0) + np.finfo(float).tiny
-    outcomes = (outcomes - center) / scale  # so that float32 keeps their detail
+    center, scale = np.median(seen, axis=0), np.ptp(seen, axis=0)
+    scale = np.where(scale > 0, scale, 1)
+    outcomes = (seen - center) / scale  # so that float32 keeps their detail
 
     (log_ratios_p,), (log_ratios_q,) = cross_fit(samples, settings, folds)
     log_ratios = np.r_[log_ratios_q, log_ratios_p]
     fits = [predictions(samples.encoding, q, y, p.x, log_ratios, settings) for y in outcomes.T]
     on_q, on_p = map(np.column_stack, zip(*fits, strict=True))
     codes = (None, None) if p.groups is None else np.split(Units.of(p, q).of_row, [len(p)])
-    residuals, weights = outcomes - on_q, truncated(np.exp(log_ratios_q), q.weights)
+    residuals, weights = (
+        outcomes - on_q,
+        truncated(log_ratios_q, q.weights, log_ratios_p, p.weights),
+    )
     terms = (on_p, p.weights, codes[0]), (residuals, weights, codes[1])
     sampled = sum_of_means(*jax.tree.map(padded, terms))
     # Where Q has few rows, the regression can be wrong unseen. What the weights did correct is
@@ -100,14 +115,16 @@ def mean(
     unseen += unseen_variance(outcomes, residuals, p.weights, q.weights, overlap.uncovered)
     result = sampled._replace(variance=sampled.variance + unseen).measured(confidence)
 
-    def restored(values: Array, origin: Any) -> Any:
-        return (origin + scale * np.asarray(values, float)).reshape(given.shape[1:])[()]
-
-    low, high = (restored(end, center) for end in result.interval)
-    note = " ".join([*samples.notes, *overlap.warnings, *thin])
-    return Measurement(
-        restored(result.value, center), restored(result.stderr, 0), (low, high), note
+    value, low, high = center + scale * np.array([result.value, *result.interval], float)
+    widening = np.array([leeway(overlap, y) for y in seen.T])
+    lowest, highest = np.transpose([outcome_range(y) for y in seen.T])
+    low, high = np.clip([low - widening, high + widening], lowest, highest)
+    value, stderr, low, high = (
+        each.reshape(given.shape[1:])[()]
+        for each in (value, scale * np.asarray(result.stderr, float), low, high)
     )
+    note = " ".join([*samples.notes, *overlap.warnings, *thin])
+    return Measurement(value, stderr, (low, high), note)
 
 
 def augmented_mean(
@@ -131,6 +148,14 @@ def augmented_mean(
         >>> float(dr.weights.augmented_mean([1, 3], [1, 1], [5, 7], [1, 1]).value)
         7.0
     """
+    same_order(predictions_p=predictions_p, weights_p=weights_p, groups_p=groups_p)
+    same_order(
+        y_q=y_q,
+        ratios_q=ratios_q,
+        predictions_q=predictions_q,
+        weights_q=weights_q,
+        groups_q=groups_q,
+    )
     ratios, weights_q = checks.ratios("ratios_q", ratios_q, "weights_q", weights_q)
     checks.vector("y_q", y_q, len(ratios), max_ndim=2)
     y, _ = checks.weighted("y_q", y_q, "weights_q", weights_q, max_ndim=2)
@@ -147,8 +172,9 @@ def augmented_mean(
     codes_p, codes_q = group_codes(
         ("groups_p", groups_p, len(on_p), weights_p), ("groups_q", groups_q, len(y), weights_q)
     )
-    p, q = (on_p, weights_p, codes_p), (1.0 * y - on_q, weights_q, codes_q)
-    return _augmented_mean(p, q, ratios).measured(confidence)
+    units = HostUnits.of((on_p, weights_p), (1.0 * y - on_q, weights_q))
+    p, q = (units.values[0], weights_p, codes_p), (units.values[1], weights_q, codes_q)
+    return units.restored(_augmented_mean(p, q, checks.rescaled(ratios)).measured(confidence))
 
 
 @compiled
@@ -184,9 +210,9 @@ def risk(
         >>> float(dr.weights.risk([0.0, 1.0], [1.0, 3.0]).value)
         0.75
     """
-    check_order("weights", weights, "losses", index_of(losses))
+    same_order(losses=losses, weights=weights, groups=groups)
     given = checks.vector("weights", weights)
-    values, _ = checks.weighted("losses", losses, "weights", given, max_ndim=2)
+    values, shares = checks.weighted("losses", losses, "weights", given, max_ndim=2)
     if baseline is not None:
         if values.ndim != 2 or checks.count("baseline", baseline, minimum=0) >= values.shape[1]:
             raise ValueError(
@@ -194,7 +220,7 @@ def risk(
                 "losses for each model, and the position of one of them."
             )
         values = 1.0 * values - values[:, baseline, None]
-    check_order("groups", groups, "losses", index_of(losses))
-    (codes,) = group_codes(("groups", groups, len(values), given))
-    sampled = sum_of_means((jnp.asarray(values, float_dtype(values)), given, codes))
-    return sampled.measured(checks.probability("confidence", confidence))
+    (codes,) = group_codes(("groups", groups, len(values), shares))
+    units = HostUnits.of((values, shares))
+    sampled = sum_of_means((jnp.asarray(units.values[0], float_dtype(values)), shares, codes))
+    return units.restored(sampled.measured(checks.probability("confidence", confidence)))

@@ -1,6 +1,6 @@
 """The weights that are nearest to given ones, in KL, among those that meet linear conditions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,14 @@ LARGEST_EXPONENT = 50.0
 class Conditions:
     """The weighted mean of each column of `values @ mixing` is to be 0.
 
-    `values` may be sparse. `names` has a name for each condition, for the error.
+    `values` may be sparse. `names` has a name for each condition, for the error. `slack` says how
+    far rounding may have moved each.
     """
 
     values: Any
     mixing: np.ndarray
     names: list[str]
+    slack: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
 def check_count(argument: str, count: int) -> None:
@@ -34,13 +36,37 @@ def check_count(argument: str, count: int) -> None:
         )
 
 
+def reconciled(conditions: Conditions) -> Conditions:
+    """Conditions that contradict each other within their slack, moved as little as ends that.
+
+    Two crossed margins each imply the shares of what they have in common. Then a combination of
+    the columns is the same in every row, and no weights can give it another mean.
+    """
+    values, mixing, slack = conditions.values, conditions.mixing, conditions.slack
+    even = np.full(values.shape[0], 1 / values.shape[0])
+    means = even @ values @ mixing
+    spectrum, axes = np.linalg.eigh(
+        mixing.T @ _gram(values, even) @ mixing - np.outer(means, means)
+    )
+    fixed = axes[:, spectrum < 1e-11].T
+    if np.abs(fixed @ means).max(initial=0) < TOLERANCE:
+        return conditions
+    moves = np.linalg.lstsq(fixed * slack, fixed @ means)[0]
+    if np.abs(moves).max() > 1:
+        return conditions
+    ones = sparse.csr_array(np.ones((len(even), 1)))
+    values, mixing = sparse.hstack([values, ones], "csr"), np.vstack([mixing, -moves * slack])
+    return replace(conditions, values=values, mixing=mixing)
+
+
 def tilted(
     base: np.ndarray, conditions: Conditions, low: Any, high: Any, argument: str, cure: str
 ) -> np.ndarray:
     """Weights that sum to 1, from `base` that does, and lie between `low` and `high`.
 
-    They are `base` times an exponential of the columns, cut at the bounds (Deville and Särndal,
-    JASA, 1992). Newton's method finds the exponent, as the maximum of the concave dual.
+    They are `base` times an exponential of the columns, cut at the bounds. That is the raking of
+    Deville and Särndal (JASA, 1992), but they bound the factor on `base`, and we the weight itself.
+    Newton's method finds the exponent, as the maximum of the concave dual.
     """
     values, mixing = conditions.values, conditions.mixing
     scales = np.sqrt(np.maximum(np.sum(mixing * (_gram(values, base) @ mixing), axis=0), 0))
