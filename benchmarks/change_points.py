@@ -4,7 +4,7 @@ The first three series follow Londschien, Bühlmann and Kovács, "Random forests
 detection", 2023, as does the use of tables that are sorted by class.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -130,24 +130,73 @@ def accuracy(series, draws, methods=(ours, forest, kernel)):
     row("**mean**", "", *np.mean(means, axis=0))
 
 
-def remembering(rng, rho, rows):
-    return lfilter([1], [1, -rho], rng.normal(size=(rows + 100, 3)), axis=0)[100:]
+def remembering(rng, rho, rows, columns=3):
+    noise = rng.normal(size=(rows + 300, columns))
+    return lfilter([np.sqrt(1 - rho**2)], [1, -rho], noise, axis=0)[300:]
 
 
-def false_alarms(draws):
-    wages = public("ISLR/Wage", "year")[0]
-    row = table("no change", "finds one", "finds one, and gives no warning")
-    for name, draw in {
-        "normal, 300 × 5": lambda rng: rng.normal(size=(300, 5)),
-        "Cauchy, 60 × 2": lambda rng: rng.standard_cauchy((60, 2)),
-        "a shuffled table, 300 rows": lambda rng: wages.sample(300, random_state=rng),
-        "autocorrelation 0.2, 500 × 3": partial(remembering, rho=0.2, rows=500),
-        "autocorrelation 0.6, 1000 × 3": partial(remembering, rho=0.6, rows=1000),
-        "autocorrelation 0.95, 1000 × 3": partial(remembering, rho=0.95, rows=1000),
-    }.items():
+def noisy(rng, signal):
+    return signal + rng.normal(size=signal.shape)
+
+
+def season(rng, period, rows):
+    return np.sin(2 * np.pi * (np.arange(rows) / period + rng.random()))
+
+
+def held(rng, values, chance):
+    """Each row keeps the last reading, unless it is read anew."""
+    return values[np.cumsum(rng.random(len(values)) < chance) % len(values)]
+
+
+STEADY = {
+    "normal, 300 × 5": lambda rng: rng.normal(size=(300, 5)),
+    "Cauchy, 60 × 2": lambda rng: rng.standard_cauchy((60, 2)),
+    "a shuffled table, 300 rows": lambda rng: wages().sample(300, random_state=rng),
+    "autocorrelation 0.2, 500 × 3": partial(remembering, rho=0.2, rows=500),
+    "autocorrelation 0.6, 1000 × 3": partial(remembering, rho=0.6, rows=1000),
+    "autocorrelation 0.95, 1000 × 3": partial(remembering, rho=0.95, rows=1000),
+    "autocorrelation 0.9 under as much noise, 800": lambda rng: noisy(
+        rng, remembering(rng, 0.9, 800, 1)
+    ),
+    "autocorrelation 0.9, rounded to whole deviations, 800": lambda rng: remembering(
+        rng, 0.9, 800, 1
+    ).round(),
+    "readings held for 12 rows on average, 600 × 2": lambda rng: held(
+        rng, rng.normal(size=(600, 2)), 1 / 12
+    ),
+    "a state of four that is drawn anew every 15 rows, 900": lambda rng: held(
+        rng, rng.choice(list("abcd"), 900), 1 / 15
+    ),
+    "a day's cycle in hours, 1000": lambda rng: noisy(rng, 2 * season(rng, 24, 1000)),
+    "a year's cycle in days, 1200": lambda rng: noisy(rng, season(rng, 365, 1200)),
+    "a trend of four deviations, 500": lambda rng: noisy(rng, np.linspace(0, 4, 500)),
+}
+
+
+@cache
+def wages():
+    return public("ISLR/Wage", "year")[0]
+
+
+def false_alarms(series, draws):
+    row = table("no change", "finds one", "names a trend")
+    for name, draw in series.items():
         results = [heard(ours, draw(np.random.default_rng(seed))) for seed in range(draws)]
-        found, warned = np.transpose([(len(at) > 0, bool(said)) for at, said in results])
-        row(name, found.mean(), np.mean(found & ~warned))
+        row(name, *np.mean([(len(at) > 0, said) for at, said in results], axis=0))
+
+
+def steps_under_memory(draws, rows=1000):
+    """The column that remembers rises at three fifths of the rows. Its deviation is 1."""
+    row = table("noise", "step", "found within 30 rows, and no other")
+    for name, draw, step in (
+        ("autocorrelation 0.5", partial(remembering, rho=0.5, rows=rows, columns=1), 0.75),
+        ("autocorrelation 0.9", partial(remembering, rho=0.9, rows=rows, columns=1), 2),
+        ("a week's cycle", lambda rng: noisy(rng, 2 * season(rng, 7, rows)) / 3**0.5, 0.75),
+        ("a trend", lambda rng: noisy(rng, np.linspace(0, 4, rows)), 1.5),
+    ):
+        rise = step * (np.arange(rows) >= 0.6 * rows)
+        found = [ours(draw(np.random.default_rng(seed)).ravel() + rise) for seed in range(draws)]
+        row(name, step, np.mean([len(at) == 1 and abs(at[0] - 0.6 * rows) <= 30 for at in found]))
 
 
 def speed():
@@ -162,7 +211,8 @@ def speed():
 def main():
     draws = repetitions(__doc__, 10)
     accuracy(CONFIRMATION, draws)
-    false_alarms(20 * draws)
+    false_alarms(STEADY, 20 * draws)
+    steps_under_memory(10 * draws)
     speed()
 
 

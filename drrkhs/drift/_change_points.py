@@ -5,16 +5,16 @@ from functools import cache
 
 import numpy as np
 
-from drrkhs._data import Column, Data, Encoding, Table, encoding_of, parsed, read
+from drrkhs._data import Column, Data, Encoding, Table, encoding_of, listed, parsed, read
 from drrkhs._util import checks, normal_scores, one_blas_thread
+from drrkhs.drift._clock import Clock, split_off_times
 from drrkhs.drift._features import families
 from drrkhs.drift._locate import SHORTEST, located
-from drrkhs.drift._memory import autocorrelation, block_length
+from drrkhs.drift._memory import Memory
 from drrkhs.drift._scan import FEWEST_RUNS, Scan, scan
 
 MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 10**6, 1000, 2 * 10**7
-FEWEST_BLOCKS = 24
-CLOCK_VALUES = 20  # a sorted column with so many different values only tells the time
+COUNTER_VALUES = 20  # a sorted column with so many different values only counts the rows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,7 +22,7 @@ class ChangePoints:
     """The result of `change_points`. `plot.change_points` draws it.
 
     Attributes:
-        locations: The position of the first row of each new segment.
+        locations: The position in `x` of the first row of each new segment.
         pvalues: Of a change between each one's neighbours, adjusted for the whole series. Below
             0.005 they are extrapolated.
         columns: For each, the column whose mean or spread changes most there.
@@ -33,22 +33,28 @@ class ChangePoints:
     pvalues: np.ndarray
     columns: list[str]
     block: int
-    _x: np.ndarray
+    _x: np.ndarray  # in the order of time, as are `_starts`
+    _starts: np.ndarray
     _encoding: Encoding
-    _clock: tuple[str, np.ndarray] | None
+    _clock: Clock | None
 
     @property
     def segments(self) -> np.ndarray:
         """The number of each row's segment, from 0."""
-        return np.searchsorted(self.locations, np.arange(len(self._x)), side="right")
+        places = np.argsort(self._clock.order) if self._clock else np.arange(len(self._x))
+        return np.searchsorted(self._starts, places, side="right")
 
     def __repr__(self) -> str:
         count = len(self.locations)
         lines = [f"{count or 'No'} change{'s' * (count > 1)} in {len(self._x):,} rows"]
         if self.block > 1:
             lines[0] += f", allowing for serial dependence within blocks of {self.block:,}"
-        for row, pvalue, column in zip(self.locations, self.pvalues, self.columns, strict=True):
-            when = f" ({np.datetime_as_string(self._clock[1][row], 'auto')})" if self._clock else ""
+        dates = [""] * count
+        if self._clock:
+            times = self._clock.times[self._starts]
+            dates = [f" ({np.datetime_as_string(time, 'auto')})" for time in times]
+        changes = zip(self.locations, dates, self.pvalues, self.columns, strict=True)
+        for row, when, pvalue, column in changes:
             p = f"p = {pvalue:.2g}" if pvalue >= 1e-6 else "p < 1e-06"
             lines.append(f"  at row {row:,}{when}: {p}, most of all in {column}")
         return "\n".join(lines)
@@ -60,16 +66,17 @@ def change_points(
     """Find where a series of rows changes in mean, spread, shape or dependence.
 
     Args:
-        x: An array or a table, with its rows in order. It may hold text and blank cells. A sorted
-            column of times labels the rows, and is not searched.
+        x: An array or a table, with its rows in order. It may hold text and blank cells. Times, in
+            a column or in the index, order and label the rows, and are never searched.
         level: The probability of finding any change in a series that has none.
         block: How many consecutive rows to keep together when permuting, which should be several
-            times the series' memory or its season. By default it follows the autocorrelation.
+            times the series' memory or its season. By default each column's memory and trend are
+            measured. With a `block`, the columns are searched as they are.
         seed: Seeds the permutations.
 
     Warns:
-        FitWarning: If the series is too short for its serial dependence, or a column only counts
-            the rows.
+        FitWarning: If a column has a trend. A straight one is taken out, and a column with any
+            other is not searched.
 
     Examples:
         >>> before, after = dr.datasets.gaussians(6.0).sample(100)
@@ -79,26 +86,26 @@ def change_points(
     level = checks.probability("level", level)
     rng = np.random.default_rng(checks.count("seed", seed, minimum=0))
     encoded, encoding, clock = _prepared(read("x", x))
+    rows = len(encoded)
+    if block is not None and FEWEST_RUNS * checks.count("block", block) > rows:
+        raise ValueError(
+            f"block is {block}, for {rows:,} rows. Pass at most {rows // FEWEST_RUNS}."
+        )
     with one_blas_thread():
-        length = _automatic_block(encoded) if block is None else checks.count("block", block)
-        if block is not None and FEWEST_RUNS * length > len(encoded):
-            raise ValueError(
-                f"block is {block}, for {len(encoded):,} rows. "
-                f"Pass at most {len(encoded) // FEWEST_RUNS}."
-            )
-        locations, pvalues = _segmented(encoded, length, level, rng)
-    bounds = [0, *locations, len(encoded)]
+        searched, memory = (encoded, Memory(block)) if block else _levelled(encoded, encoding)
+        starts, pvalues = _segmented(searched, memory, level, rng)
+    bounds = [0, *starts, rows]
     columns = [
-        encoding.names[encoding.owners[_most_changed(encoded[start:stop], at - start)]]
+        encoding.names[encoding.owners[_most_changed(searched[start:stop], at - start)]]
         for start, at, stop in zip(bounds, bounds[1:], bounds[2:], strict=False)
     ]
-    return ChangePoints(
-        np.array(locations, int), np.array(pvalues), columns, length, encoded, encoding, clock
-    )
+    at = np.array(starts, int)
+    locations, length = clock.order[at] if clock else at, memory.blocks(rows)[0]
+    return ChangePoints(locations, np.array(pvalues), columns, length, encoded, at, encoding, clock)
 
 
 def _segmented(
-    x: np.ndarray, block: int, level: float, rng: np.random.Generator
+    x: np.ndarray, memory: Memory, level: float, rng: np.random.Generator
 ) -> tuple[list[int], list[float]]:
     """Split while any stretch has a change; then test and place each between its neighbours.
 
@@ -110,7 +117,7 @@ def _segmented(
         share = (stop - start) / len(x)
         if stop - start < 2 * SHORTEST or not np.ptp(x[start:stop], axis=0).any():
             return 1.0, None
-        found = scan(families(x[start:stop]), block, level * share, rng)
+        found = scan(families(x[start:stop]), *memory.blocks(stop - start), level * share, rng)
         return found.pvalue / share, found if found.pvalue <= level * share else None
 
     @cache
@@ -153,39 +160,43 @@ def _most_changed(x: np.ndarray, split: int) -> int:
     return int(np.max(changes / (powers.std(axis=1) + 1e-9), axis=0).argmax())
 
 
-def _automatic_block(x: np.ndarray) -> int:
-    rho, most = autocorrelation(x), max(len(x) // FEWEST_BLOCKS, 1)
-    if block_length(rho) > 2 * most:
+def _levelled(x: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, Memory]:
+    """The series without its trends, each of which is named; and the memory of what is left."""
+    memory, has_trend, levelled = Memory.of(x, encoding.owners)
+    is_lost = np.isnan(levelled[0, [place.start for place in encoding.slices]])
+    names = np.fromiter((field.name for field in encoding.fields), object)
+    if len(straight := names[has_trend & ~is_lost]):
         checks.warn(
-            f"The rows of x depend on their neighbours (an autocorrelation of about {rho:.2f}), "
-            f"too much for {len(x):,} rows to allow for. Some changes may be chance or slow drift. "
-            "Pass differences or a model's residuals, or a longer series."
+            f"x has a trend in column {listed(straight)}. A straight line is taken out, and the "
+            "changes are those around it."
         )
-    return min(block_length(rho), most)
+    if len(curved := names[is_lost]):
+        checks.warn(
+            f"x has a trend in column {listed(curved)}, or wanders there: its rows depend on "
+            "their neighbours so much that it has no level to change, so it is not searched. Pass "
+            "its differences or a model's residuals, or block= to get a staircase."
+        )
+    return np.nan_to_num(levelled, copy=False), memory
 
 
-def _prepared(table: Table) -> tuple[np.ndarray, Encoding, tuple[str, np.ndarray] | None]:
-    """The encoded rows, without the columns that only tell the time; and the first of those."""
+def _prepared(table: Table) -> tuple[np.ndarray, Encoding, Clock | None]:
+    """The encoded rows in the order of time, without the columns that tell it or count them."""
     if not 2 * SHORTEST <= len(table) <= MOST_ROWS:
         raise ValueError(
             f"x has {len(table):,} rows (shape {table.shape}). Pass from {2 * SHORTEST} to "
             f"{MOST_ROWS:,}, in order, with one point in each."
         )
-    kept, clock = {}, None
-    for name, cells in table.columns.items():
-        column = parsed(cells) if cells.is_text else cells
-        if len(table.columns) == 1 or not _is_sorted(column):
-            kept[name] = cells
-        elif column.kind == "time":
-            clock = clock or (str(name), (1e6 * column.values).astype("datetime64[us]"))
-        else:
+    table, clock = split_off_times(table)
+    order = clock.order if clock else np.arange(len(table))
+    counters = [name for name, cells in table.columns.items() if _is_sorted(cells.take(order))]
+    if len(counters) < len(table.columns):  # or else they are named as trends
+        for name in counters:
             checks.warn(
-                f"Column {name!r} of x is sorted, like a counter, so it changes everywhere and is "
-                "left out. Drop it, or pass its differences."
+                f"Column {name!r} of x is sorted, like a counter, so it is all trend and is left "
+                "out. Drop it, or pass its differences."
             )
-    if not kept:
-        raise ValueError("Every column of x is sorted, like a clock. Pass what was measured.")
-    table, rows = replace(table, columns=kept), np.arange(len(table))
+        kept = {name: cells for name, cells in table.columns.items() if name not in counters}
+        table = replace(table, columns=kept)
     encoding, notes = encoding_of(table, np.dtype(float))
     if (width := len(encoding.owners)) > min(MOST_COLUMNS, MOST_CELLS // len(table)):
         raise ValueError(
@@ -194,11 +205,12 @@ def _prepared(table: Table) -> tuple[np.ndarray, Encoding, tuple[str, np.ndarray
         )
     for note in notes:
         checks.warn(note)
-    return encoding.encode(table, rows >= 0), encoding, clock
+    return encoding.encode(table, order >= 0)[order], encoding, clock
 
 
-def _is_sorted(column: Column) -> bool:
+def _is_sorted(cells: Column) -> bool:
+    column = parsed(cells) if cells.is_text else cells
     if column.kind == "category" or column.missing.any():
         return False
     steps = np.sign(np.diff(column.values.astype(float)))
-    return bool(abs(steps.sum()) == np.count_nonzero(steps) >= min(CLOCK_VALUES, len(steps)))
+    return bool(abs(steps.sum()) == np.count_nonzero(steps) >= min(COUNTER_VALUES, len(steps)))

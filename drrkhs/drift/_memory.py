@@ -1,43 +1,132 @@
-"""How long a series remembers, measured so that a few changes do not pass for memory."""
+"""How long a series remembers, measured so that its changes do not pass for memory."""
+
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
-from scipy import special
+from scipy import stats
 
-from drrkhs._util import normal_scores
+from drrkhs.drift._spectra import Explanation, explain, spectrum
 
-LAG = 3
-CHANCE = 0.005  # that each of the four tests finds memory in independent rows
-BLOCKS = 40.0  # times ρ/(1 − ρ²) rows: permuting those misses a twentieth of a mean's variance
+MOST_CELLS = 4096  # a longer series is described by the means of so many runs
+FEWEST_MOVES = 8  # a variable that moves less often has segments, and no process to describe
+BLOCKS = 32  # that a stretch keeps, however long its memory
+MISSED = 1.05  # the factor by which permuted blocks may fall short of a mean's variance
+WANDERING = 0.8  # a correlation between those blocks that leaves no level to compare
 
 
-def autocorrelation(x: np.ndarray) -> float:
-    """The ρ of an autoregression like the most persistent column or spread, or else 0.
+@dataclass(frozen=True)
+class Memory:
+    """The noise's `spectra`, in units of `cell` rows, and the `shortest` block to permute."""
 
-    Differences at a lag are 1 + ρ + ρ² + … times as large, in variance, as those of neighbours.
-    A change touches only a few of them, and they are capped.
+    shortest: int = 1
+    cell: float = 1.0
+    spectra: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
+
+    @classmethod
+    def of(cls, x: np.ndarray, owners: np.ndarray) -> tuple[Self, np.ndarray, np.ndarray]:
+        """Also which variables have a trend, and `x` less the straight ones.
+
+        The third result is NaN in the variables whose trend is not straight.
+        """
+        fit = _Fit.of(x, owners)
+        has_trend, level = fit.trending(), x
+        # A line can be taken from a measurement, and would fill a flag with values of its own.
+        is_straight = [j for j in fit.sources[fit.has_line] if len(np.unique(x[:, j])) > 2]
+        if is_straight:
+            level = x.copy()
+            level[:, is_straight] = _less_lines(x[:, is_straight], fit.steps)
+            fit = _Fit.of(level, owners)
+        is_curved = fit.trending()
+        if is_curved.any():
+            level = np.where(is_curved[owners], np.nan, level)
+        spectra = np.unique(fit.spectra[~is_curved[owners[fit.sources]]], axis=0)
+        memory = cls(fit.shortest, fit.cell, spectra[spectra[:, 1] > 0])
+        return memory, has_trend | is_curved, level
+
+    def blocks(self, rows: int) -> tuple[int, float]:
+        """For a stretch of so many rows: a block's length, and its correlation with the next."""
+        if not len(self.spectra):
+            return self.shortest, 0.0
+        longest = max(rows // BLOCKS, self.shortest)
+        for block in np.unique(np.geomspace(self.shortest, longest, 24).round()):
+            shortfall = _shortfall(self.spectra, block / self.cell, rows / self.cell).max()
+            if shortfall <= MISSED:
+                break
+        return int(block), float(_correlation(shortfall))
+
+
+def _shortfall(spectra: np.ndarray, block: float, cells: float) -> np.ndarray:
+    """The variance of a long mean, over that of blocks taken as independent.
+
+    The variance of a block's sum is the spectrum under Fejér's kernel.
     """
-    scores = normal_scores(x).T
-    growth = max(_growth(scores), _growth(np.abs(scores - np.median(scores, axis=1)[:, None])))
-    return float(min(np.sqrt(np.exp(growth) - 0.75) - 0.5, 0.999))
+    count, block = 4 * int(cells + 1), max(block, 1)
+    frequencies = np.pi * (np.arange(count) + 0.5) / count
+    fejer = (np.sin(block * frequencies / 2) / np.sin(frequencies / 2)) ** 2
+    of_blocks = np.average(spectrum(spectra, frequencies), axis=1, weights=fejer)
+    return spectrum(spectra, np.zeros(1))[:, 0] / of_blocks
 
 
-def _growth(columns: np.ndarray) -> float:
-    """The logarithm of that factor: the largest that is clear, for one column or for their mean."""
-    found = []
-    for series in columns:
-        near, far = ((series[lag:] - series[:-lag]) ** 2 for lag in (1, LAG))
-        if min(map(np.count_nonzero, (near, far))) >= len(series) / 10:
-            cap = 8 * np.median(far[far > 0])
-            near, far = (np.minimum(each[: len(far)], cap) for each in (near, far))
-            spread = np.hypot(np.std(far / far.mean() - near / near.mean()), 0.3)
-            found.append((np.log(far.mean() / near.mean()), spread / np.sqrt(len(series))))
-    if not found:
-        return 0.0
-    growth, noise = np.transpose(found)
-    clear = growth[growth > -special.ndtri(CHANCE / len(growth)) * noise]
-    is_shared = growth.sum() > -special.ndtri(CHANCE) * np.linalg.norm(noise)
-    return float(max([growth.mean() * is_shared, *clear]))
+def _correlation(shortfall: np.ndarray) -> np.ndarray:
+    """The φ of an autoregression whose mean has (1 + φ)/(1 − φ) times the variance."""
+    return np.maximum((shortfall - 1) / (shortfall + 1), 0)
 
 
-def block_length(rho: float) -> int:
-    return max(int(np.ceil(BLOCKS * rho / (1 - rho**2))), 1)
+@dataclass(frozen=True)
+class _Fit:
+    """Of the ranks of the columns that move, and then of their spreads: the `sources`."""
+
+    owners: np.ndarray
+    sources: np.ndarray
+    steps: np.ndarray
+    spectra: np.ndarray
+    has_line: np.ndarray
+    wanders: np.ndarray
+    cell: float
+    shortest: int
+
+    @classmethod
+    def of(cls, x: np.ndarray, owners: np.ndarray) -> Self:
+        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+        moves = np.logical_or.reduceat(x[1:] != x[:-1], firsts, axis=1).sum(axis=0)
+        moving = np.flatnonzero(moves[owners] >= FEWEST_MOVES)
+        ranks = stats.rankdata(x[:, moving], axis=0) / len(x)
+        is_graded = np.any((ranks > ranks.min(axis=0)) & (ranks < ranks.max(axis=0)), axis=0)
+        y = np.hstack([ranks, np.abs(ranks[:, is_graded] - 0.5)])
+        sources = np.r_[moving, moving[is_graded]]
+        cell = -(-len(x) // MOST_CELLS)
+        cells = y[: len(y) // cell * cell].reshape(len(y) // cell, cell, len(sources))
+        means = cells.mean(axis=1)
+        varies = np.ptp(means, axis=0) > 1e-9
+        found = Explanation(np.zeros(0, int), np.zeros((0, 3)), np.zeros(0, bool))
+        if varies.any():
+            found = explain(means[:, varies], np.flatnonzero(varies) < len(moving))
+        distinct, which = np.unique(found.spectra, axis=0, return_inverse=True)
+        shortfall = _shortfall(distinct, len(means) / BLOCKS, len(means))[which]
+        wanders = _correlation(shortfall) > WANDERING
+        shortest = cell if cell > 1 and _are_alike_within(cells[..., varies]) else 1
+        steps = cell * found.steps
+        return cls(owners, sources[varies], steps, *found[1:], wanders, cell, shortest)
+
+    def trending(self) -> np.ndarray:
+        """For each variable."""
+        trending = self.owners[self.sources[self.has_line | self.wanders]]
+        return np.isin(np.arange(self.owners.max() + 1), trending)
+
+
+def _are_alike_within(cells: np.ndarray) -> bool:
+    """Whether neighbouring cells differ by more than their rows' scatter explains."""
+    between = np.diff(cells.mean(axis=1), axis=0) ** 2 * cells.shape[1] / 2
+    within = cells.var(axis=1, ddof=1)
+    excess = between - (within[1:] + within[:-1]) / 2
+    return bool(np.any(excess.mean(axis=0) > 4.5 * excess.std(axis=0) / np.sqrt(len(excess))))
+
+
+def _less_lines(x: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The slopes are those within the segments between `steps`, which therefore stay."""
+    rows = np.arange(len(x))
+    segments = np.searchsorted(np.sort(steps), rows, side="right")
+    within = rows - (np.bincount(segments, rows) / np.bincount(segments))[segments]
+    left = x - np.outer(rows, within @ x / (within @ within))
+    return np.round((left - left[0]) / np.ptp(x, axis=0), 9)  # rounding errors have no changes

@@ -22,14 +22,23 @@ class Scan(NamedTuple):
     split: int
 
 
-def scan(families: list[np.ndarray], block: int, level: float, rng: np.random.Generator) -> Scan:
-    """Runs have `block` rows at least. A p-value far above `level` is rough."""
+def scan(
+    families: list[np.ndarray],
+    block: int,
+    correlation: float,
+    level: float,
+    rng: np.random.Generator,
+) -> Scan:
+    """Runs have `block` rows at least, and that `correlation` with their neighbours.
+
+    A p-value far above `level` is rough.
+    """
     rows = len(families[0])
     if (count := min(rows // block, MOST_RUNS)) < FEWEST_RUNS:
         return Scan(1.0, (0, rows), rows // 2)
     edges = np.arange(count + 1) * rows // count
     summing = sparse.csr_array((np.ones(rows, np.float32), np.arange(rows), edges))
-    windows = _Windows([summing @ family for family in families], np.diff(edges))
+    windows = _Windows([_innovations(summing @ f, correlation) for f in families], np.diff(edges))
     observed = windows.gains(np.arange(count))
     maxima = [windows.maxima(observed)]
     for lot in PERMUTATIONS:
@@ -50,6 +59,14 @@ def scan(families: list[np.ndarray], block: int, level: float, rng: np.random.Ge
 
     start, stop = best(int(scores[0].max(axis=1).argmax())).tolist()
     return Scan(float(pvalue), (start, stop), int(best(0)[1]))
+
+
+def _innovations(sums: np.ndarray, correlation: float) -> np.ndarray:
+    """sᵢ − φ sᵢ₋₁, which can be permuted if the sums s follow an autoregression."""
+    if not correlation:
+        return sums
+    left = sums - correlation * np.vstack([sums[:1], sums[:-1]])
+    return left - left.mean(axis=0)
 
 
 class _Windows:

@@ -33,7 +33,7 @@ def change_points(
         >>> ax = dr.plot.change_points(dr.drift.change_points([*before, *after]))
     """
     checks.instance("changes", changes, ChangePoints, "drift.change_points(x)")
-    x, encoding = changes._x, changes._encoding
+    x, encoding, clock = changes._x, changes._encoding, changes._clock
     given = [field.name for field in encoding.fields]
     if columns is None:
         names = list(dict.fromkeys([*changes.columns, *encoding.names]))[:COLUMNS]
@@ -44,8 +44,8 @@ def change_points(
             raise ValueError(f"columns is {columns!r}. Pass some of {listed(given)}.")
         shown = [given.index(name) for name in wanted]
     ax = axes(ax, 1.2 + 0.75 * len(shown))
-    title, times = changes._clock or ("row", np.arange(len(x)))
-    segments = [slice(*ends) for ends in pairwise([0, *changes.locations, len(x)])]
+    title, times = (clock.name, clock.times) if clock else ("row", np.arange(len(x)))
+    segments = [slice(*ends) for ends in pairwise([0, *changes._starts, len(x)])]
     step, names = 1 + len(x) // POINTS, []
     for height, field in enumerate(shown):
         name, values, is_flag = _series(FieldView(encoding, field), x, segments)
@@ -59,9 +59,9 @@ def change_points(
             ax.fill_between(ends, marks[0], marks[2], color=BLUE, alpha=0.2, linewidth=0, zorder=3)
             ax.plot(ends, [marks[1]] * 2, color=BLUE, zorder=4)
     ax.hlines(np.arange(1, len(shown)) - 0.5, times[0], times[-1], color=GREY, linewidth=0.5)
-    for time in times[changes.locations]:
+    for time in times[changes._starts]:
         ax.axvline(time, color=ORANGE, linewidth=1)
-    if changes._clock:
+    if clock:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     name_ticks(ax.yaxis, names)
     ax.set_ylim(len(shown) - 0.5, -0.5)

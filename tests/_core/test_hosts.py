@@ -15,7 +15,6 @@ import optax
 import pytest
 from flax import serialization
 from sklearn.gaussian_process.kernels import RBF
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import drrkhs as dr
 from drrkhs._util import devices
@@ -129,13 +128,32 @@ def test_optax_freezes_the_parameters_that_a_tree_of_labels_names():
     assert jax.tree.leaves(optimizer.update(ones, optimizer.init(ones))[0]) == [0, -1]
 
 
-def test_threads_leave_the_blas_pools_as_they_were():
-    with threadpool_limits(2, "blas"):
-        before = threadpool_info()
-        with ThreadPoolExecutor(4) as threads:
-            estimates = list(threads.map(dr.estimate, [X_P] * 12, [X_Q] * 12))
-        assert threadpool_info() == before
+def test_threads_get_the_same_estimate():
+    with ThreadPoolExecutor(4) as threads:
+        estimates = list(threads.map(dr.estimate, [X_P] * 12, [X_Q] * 12))
     assert len({float(estimate(X_Q)[0]) for estimate in estimates}) == 1
+
+
+def test_an_equinox_network_goes_through_estimate():
+    network = eqx.filter_vmap(eqx.nn.MLP(2, 2, 8, 1, key=jax.random.key(0)))
+    kernel = 1.0 + dr.kernels.Warped(dr.kernels.Gaussian(2.0), network)
+    assert "Warped" in dr.estimate(X_P, X_Q, kernel=kernel).summary()
+
+
+@pytest.mark.parametrize("key", [np.int64(1), np.uint8(1), jnp.array(1)])
+def test_any_whole_number_is_a_key(key):
+    given, plain = (dr.fit(X_P, X_Q, lam=0.01, centers=9, key=k).model.centers for k in (key, 1))
+    np.testing.assert_array_equal(given, plain)
+
+
+def test_an_equal_solver_compiles_nothing(caplog):
+    def compiles(solver):
+        caplog.clear()
+        with jax.log_compiles():
+            dr.fit(X_P, X_Q, lam=0.01, centers=9, solver=solver)
+        return "Compiling" in caplog.text
+
+    assert [compiles(dr.solvers.LBFGS(max_steps=777)) for _ in range(2)] == [True, False]
 
 
 def test_a_kernel_written_in_numpy_is_named():

@@ -17,7 +17,7 @@ AT = np.linspace(-1.3, 2.3, 7)
 @pytest.fixture(scope="module")
 def bridged():
     with pytest.warns(dr.FitWarning, match="extrapolation"):
-        return dr.estimate(X_P, X_Q)
+        return dr.estimate(X_P, X_Q, bridges=2)
 
 
 def prepared(x_p, x_q):
@@ -46,7 +46,7 @@ def test_its_gradient_spans_the_gap(bridged):
 
 
 def test_both_kl_divergences_are_found_and_called_extrapolations():
-    results = dr.divergences.estimate(X_P, X_Q, phi=["kl", "reverse_kl", "js"])
+    results = dr.divergences.estimate(X_P, X_Q, phi=["kl", "reverse_kl", "js"], bridges=2)
     for name, (a, b) in {"kl": (0.2, 0.3), "reverse_kl": (0.3, 0.2)}.items():
         true, (low, high) = np.log(b / a) + (a**2 + 9) / (2 * b**2) - 0.5, results[name].interval
         assert 0.7 * true < low < true < high < 1.4 * true
@@ -57,7 +57,7 @@ def test_both_kl_divergences_are_found_and_called_extrapolations():
 def test_tails_that_are_not_gaussian_leave_the_interval_open():
     x_p, x_q = np.random.default_rng(0).laplace([[20], [0]], size=(2, len(X_P)))
     with pytest.warns(dr.FitWarning, match="x_q's tails are not Gaussian"):
-        low, high = dr.divergences.estimate(x_p, x_q).interval
+        low, high = dr.divergences.estimate(x_p, x_q, bridges=2).interval
     assert 4 < low < 19 < high
 
 
@@ -69,12 +69,6 @@ def test_the_steps_correct_what_the_gaussians_miss(steps):
     true = np.log(stats.norm.pdf(at, [[-1], [1]], 0.35).mean(axis=0)) - stats.norm.logpdf(at)
     errors = dr.estimate(x_p, x_q, bridges=steps).log_ratio(at) - true
     assert np.all(np.abs(errors) < 0.5 * np.abs(true))  # the two Gaussians alone give about 0
-
-
-def test_samples_that_overlap_are_fitted_directly():
-    x_p, x_q = dr.datasets.gaussians(1.5).sample(500)
-    automatic, direct = (dr.estimate(x_p, x_q, bridges=steps) for steps in (None, 1))
-    np.testing.assert_array_equal(automatic.log_ratio(AT), direct.log_ratio(AT))
 
 
 @pytest.mark.parametrize("warp", [np.asarray, np.exp])
@@ -102,3 +96,8 @@ def test_a_solver_of_ones_own_is_used():
     assert newton.path.info.steps.tolist() != default.path.info.steps.tolist()
     with pytest.raises(TypeError, match="solver"):
         dr.estimate(x_p, x_q, solver="newton")
+
+
+def test_an_aggregate_keeps_the_bridges(bridged):
+    combined = dr.aggregate(bridged, P.rvs(500, random_state=2), Q.rvs(500, random_state=3))
+    np.testing.assert_allclose(combined.log_ratio(AT), bridged.log_ratio(AT), rtol=0.2, atol=2)

@@ -1,6 +1,8 @@
 import io
 import json
+import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -42,7 +44,9 @@ def test_a_copy_answers_like_the_original(estimate, copy):
     assert dr.load(io.BytesIO(saved(loaded))).summary().html == estimate.summary().html
 
 
-@pytest.mark.parametrize("name", ["format1_learnt", "format1_composed", "format2_table"])
+@pytest.mark.parametrize(
+    "name", ["format1_learnt", "format1_composed", "format2_table", "format3_table"]
+)
 def test_files_of_every_format_keep_their_answers(name):
     """Each file was written by the release that brought its format. Never write it again."""
     loaded = dr.load(SAVED / f"{name}.npz")
@@ -56,6 +60,26 @@ def test_files_of_every_format_keep_their_answers(name):
     np.testing.assert_array_equal(dr.load(io.BytesIO(saved(loaded)))(x), loaded(x))
 
 
+@pytest.mark.parametrize("name", ["format2_bridged", "format2_unclean", "format3_bridged"])
+def test_bridges_and_unclean_labels_keep_their_answers(name):
+    loaded = dr.load(SAVED / f"{name}.npz")
+    expected = json.loads((SAVED / f"{name}.json").read_text())
+    for each in loaded, dr.load(saved(loaded)):
+        np.testing.assert_allclose(each.log_ratio(expected["x"]), expected["log_ratio"], 1e-4, 1e-3)
+        np.testing.assert_allclose(each.band(expected["x"]), expected["band"], 1e-4, 2e-3)
+
+
+def test_no_rare_label_is_kept():
+    x_p, x_q = (
+        {"who": [f"{side}{i}@example.org" for i in range(99)] + ["guest"] * 200} for side in "pq"
+    )
+    x_p["who"][0] = x_p["who"][1].upper()
+    with pytest.warns(dr.FitWarning, match="differ only in case"):
+        original = dr.estimate(x_p, x_q)
+    assert b"example.org" not in saved(original).lower()
+    np.testing.assert_array_equal(dr.load(saved(original))(x_p), original(x_p))
+
+
 def test_only_the_centres_of_the_rows_are_kept(estimate):
     data, rows = saved(estimate), np.concatenate([estimate.transform(P), estimate.transform(Q)])
     assert sum(row.tobytes() in data for row in rows) == len(estimate.model.centers) < len(rows)
@@ -66,21 +90,48 @@ def test_only_the_centres_of_the_rows_are_kept(estimate):
         dr.weights.importance(loaded, Q, folds=2)
 
 
-def test_damaged_and_foreign_files_are_refused(estimate):
+def test_a_damaged_file_is_called_damaged(estimate):
     data = saved(estimate)
-    np.savez(foreign := io.BytesIO(), manifest=np.array([print], object))
-    flipped = (
-        data[: len(data) // 2] + bytes([data[len(data) // 2] ^ 1]) + data[len(data) // 2 + 1 :]
-    )
-    for bad in b"", data[:-30], flipped, pickle.dumps(estimate), foreign.getvalue():
-        with pytest.raises(ValueError, match="cut off or damaged, or was not written"):
+    middle = len(data) // 2
+    flipped = data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
+    for bad in b"", data[:-30], flipped:
+        with pytest.raises(ValueError, match="cut off or damaged"):
             dr.load(io.BytesIO(bad))
 
 
-def test_a_newer_format_asks_for_an_upgrade():
-    np.savez(stream := io.BytesIO(), manifest=np.frombuffer(b'{"drrkhs": 3}', np.uint8))
-    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+def test_a_foreign_file_is_called_foreign(estimate):
+    np.savez(with_code := io.BytesIO(), manifest=np.array([print], object))
+    np.savez(plain := io.BytesIO(), x=X_P)
+    for foreign in b"a,b\n1,2\n", pickle.dumps(estimate), with_code, plain:
+        with pytest.raises(ValueError, match=r"was not written by drrkhs\.save\. Pass"):
+            dr.load(foreign)
+
+
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def test_a_newer_format_asks_for_an_upgrade(write):
+    write(stream := io.BytesIO(), manifest=np.frombuffer(b'{"drrkhs": 4}', np.uint8))
+    with pytest.raises(ValueError, match=r"format 4.*Upgrade"):
         dr.load(stream)
+
+
+def test_a_file_that_was_compressed_is_named_with_its_cure(estimate):
+    np.savez_compressed(packed := io.BytesIO(), **np.load(io.BytesIO(saved(estimate))))
+    with pytest.raises(ValueError, match="was compressed"):
+        dr.load(packed)
+    packed.seek(0)
+    np.savez(unpacked := io.BytesIO(), **np.load(packed))
+    assert dr.load(unpacked).lam == estimate.lam
+
+
+def test_a_file_comes_through_a_pipe(estimate):
+    def write(end):
+        with open(end, "wb") as stream:
+            dr.save(estimate, stream)
+
+    read_end, write_end = os.pipe()
+    with ThreadPoolExecutor(1) as writer, open(read_end, "rb") as stream:
+        writer.submit(write, write_end)
+        assert dr.load(stream).lam == estimate.lam
 
 
 def test_float64_is_never_cut_silently():
@@ -88,8 +139,12 @@ def test_float64_is_never_cut_silently():
         original = dr.estimate(X_P, X_Q)
         data = saved(original)
         np.testing.assert_array_equal(dr.load(io.BytesIO(data))(X_Q), original(X_Q))
+        pickled = pickle.dumps(original.model)
+        assert pickle.loads(pickled).centers.dtype == np.float64
     with pytest.raises(ValueError, match="jax_enable_x64"):
         dr.load(io.BytesIO(data))
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        pickle.loads(pickled)
 
 
 def test_a_failed_save_leaves_the_old_file(estimate, tmp_path, monkeypatch):

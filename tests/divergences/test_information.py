@@ -82,3 +82,19 @@ def test_a_product_of_two_pairs_is_not_taken_for_a_third(seed):
     copula = Canonical.of(Paired.of({"x": x, "y": y}, None, ranked=True), seed=0)
     assert copula.bent < 0.05
     assert copula.information == pytest.approx(np.log(1 + 1.5**2), abs=0.07)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_constant_tells_nothing_of_a_rare_label(order):
+    sides = np.ones(600), np.random.default_rng(0).permutation(600) < 12
+    assert abs(dr.divergences.mutual_information(*sides[::order]).value) < 0.01
+
+
+def test_a_dependence_that_the_fit_may_miss_leaves_the_interval_open():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 30, 1000)
+    y = np.where(rng.random(1000) < 0.5, rng.permutation(30)[x], rng.integers(0, 30, 1000))
+    with pytest.warns(dr.FitWarning, match="only a lower bound"):
+        nats = dr.divergences.mutual_information(x, y)
+    assert 0.3 < nats.interval[0] < 1.081 < nats.interval[1]
+    assert repr(nats).startswith("at least")

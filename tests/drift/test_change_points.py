@@ -103,3 +103,84 @@ def test_constant_stretches_are_segments():
 def test_bad_input_is_named(x, options, message):
     with pytest.raises(ValueError, match=message):
         change_points(x, **options)
+
+
+def remembering(rng, rho, rows):
+    return lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.normal(size=rows + 200))[200:]
+
+
+STATIONARY = {
+    "on and off": lambda rng: np.cumsum(rng.random(400) < 0.08) % 2,
+    "a sticky category": lambda rng: rng.choice(list("abc"), 400)[np.cumsum(rng.random(400) < 0.1)],
+    "held": lambda rng: np.repeat(rng.normal(size=(30, 2)), 12, axis=0),
+    "rounded": lambda rng: remembering(rng, 0.9, 400).round(),
+    "under noise": lambda rng: remembering(rng, 0.9, 400) + rng.normal(size=400),
+    "seasonal": lambda rng: 2 * np.sin(np.arange(400) / 7) + rng.normal(size=400),
+}
+
+
+@pytest.mark.filterwarnings("ignore:x has a trend")
+@pytest.mark.parametrize("draw", STATIONARY.values(), ids=STATIONARY)
+def test_a_stationary_series_has_no_change(draw):
+    series = [draw(np.random.default_rng(seed)) for seed in range(20)]
+    assert sum(change_points(x).locations.size > 0 for x in series) <= 3
+    assert change_points(series[0], block=1).locations.size > 3
+
+
+def test_memory_is_seen_in_a_series_that_is_described_by_runs():
+    x = remembering(np.random.default_rng(0), 0.6, 40_000)
+    x[25_000:] += 0.5
+    np.testing.assert_allclose(change_points(x, level=0.01).locations, [25_000], atol=100)
+
+
+def test_a_straight_trend_is_named_and_a_step_on_it_is_found():
+    rows = np.arange(500)
+    x = {"sales": rows / 50 + 3 * (rows >= 300) + np.random.default_rng(0).normal(size=500)}
+    with pytest.warns(dr.FitWarning, match="trend in column 'sales'. A straight line"):
+        np.testing.assert_allclose(change_points(x).locations, [300], atol=2)
+
+
+def test_a_turning_trend_is_named_and_the_other_columns_are_searched():
+    rows, (turning, steady) = np.arange(300), np.random.default_rng(0).normal(size=(2, 300))
+    x = {"turning": np.abs(rows - 180) / 3 + turning, "steady": steady + 4 * (rows >= 100)}
+    with pytest.warns(dr.FitWarning, match="trend in column 'turning'.*not searched"):
+        found = change_points(x)
+    assert (found.locations.tolist(), found.columns) == ([100], ["steady"])
+
+
+DAILY = pd.DataFrame({
+    "day": pd.date_range("2024-01-01", periods=30).repeat(10),
+    "y": np.random.default_rng(0).normal(size=300) + 6 * (np.arange(300) >= 180),
+})  # fmt: skip
+TIMED = {
+    "a column": DAILY,
+    "text": DAILY.astype({"day": str}),
+    "the index": DAILY.set_index("day")["y"],
+    "a level of the index": DAILY.assign(shop="a").set_index(["shop", "day"]),
+    "a blank": DAILY.assign(day=DAILY.day.mask(DAILY.index == 55)),
+    "a late row": DAILY.iloc[np.r_[:50, 51:260, 50, 260:300]],
+    "the latest first": DAILY[::-1],
+    "a second column": DAILY.assign(born=DAILY.day.sample(frac=1, random_state=0).to_numpy()),
+}
+
+
+@pytest.mark.parametrize("x", TIMED.values(), ids=TIMED)
+def test_times_order_and_label_the_rows_and_are_not_searched(x):
+    found, y = change_points(x, level=0.01), pd.DataFrame(x)["y"].to_numpy()
+    assert "(2024-01-19)" in repr(found)
+    assert y[found.locations].tolist() == [DAILY.y[180]]
+    np.testing.assert_array_equal(found.segments, y > 3)
+
+
+@pytest.mark.parametrize(
+    ("x", "cure"), [(DAILY, "sort_values"), (TIMED["the index"], "sort_index")]
+)
+def test_rows_in_no_order_of_time_are_refused(x, cure):
+    with pytest.raises(ValueError, match=f"not in the order of the times.*{cure}"):
+        change_points(x.sample(frac=1, random_state=0))
+
+
+def test_dates_in_another_spelling_are_named_and_not_searched():
+    with pytest.warns(dr.FitWarning, match="'day' of x looks like dates"):
+        found = change_points(DAILY.assign(day=DAILY.day.dt.strftime("%d/%m/%Y")), level=0.01)
+    assert found.locations.tolist() == [180]

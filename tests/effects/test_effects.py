@@ -153,3 +153,10 @@ def test_the_lalonde_effect_lands_in_the_experiments_interval():
     with pytest.warns(dr.FitWarning, match="overlap"):  # an eighth of the survey is too few
         effect = dr.effects.estimate(x, people.treat, people.re78, target="treated", folds=2)
     assert effect.value == pytest.approx(1794, abs=1.96 * 671)
+
+
+@pytest.mark.parametrize("stored", [np.float32, lambda x: x.round(3)], ids=["float32", "rounded"])
+def test_the_outcome_is_found_in_x_however_it_was_stored(stored):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    with pytest.raises(ValueError, match="Column 2 of x is the outcome itself"):
+        dr.effects.estimate(stored(x), np.arange(200) % 2, x[:, 2])

@@ -1,13 +1,18 @@
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.base import clone, is_regressor
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import StackingRegressor, VotingRegressor
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV, cross_validate
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -46,10 +51,11 @@ def test_a_search_over_a_pipeline_picks_the_better_kernel():
         LinearRegression(),
         make_pipeline(StandardScaler(), Ridge(1e-6)),
         GridSearchCV(Ridge(), {"alpha": [1e-6]}),
+        HalvingGridSearchCV(make_pipeline(Ridge()), {"ridge__alpha": [1e-6, 1e6]}),
         VotingRegressor([("a", make_pipeline(StandardScaler(), Ridge(1e-6))), ("b", Ridge(1e-6))]),
         TransformedTargetRegressor(make_pipeline(Ridge(1e-6)), transformer=StandardScaler()),
     ],
-    ids=["plain", "pipeline", "search", "voting", "transformed target"],
+    ids=["plain", "pipeline", "search", "halving", "voting", "transformed target"],
 )
 def test_the_weights_reach_the_estimator(inner):
     fitted = clone(ImportanceWeighted(inner, TARGET)).fit(X, Y)
@@ -84,5 +90,24 @@ def test_both_levels_of_a_stack_get_the_weights():
 def test_weights_that_cannot_reach_the_estimator_or_the_target_raise():
     with pytest.raises(TypeError, match="KNeighborsRegressor, whose fit takes no sample_weight"):
         ImportanceWeighted(make_pipeline(KNeighborsRegressor()), TARGET).fit(X, Y)
+    with pytest.raises(TypeError, match="KNeighborsClassifier, whose fit takes no sample_weight"):
+        ImportanceWeighted(CalibratedClassifierCV(KNeighborsClassifier()), TARGET).fit(X, Y > 1)
     with pytest.warns(dr.FitWarning), pytest.raises(ValueError, match="can reach target"):
         ImportanceWeighted(Ridge(), TARGET + 20).fit(X, Y)
+
+
+def test_metadata_is_routed_to_the_estimator():
+    class Shifted(DummyRegressor):
+        def fit(self, X, y, sample_weight=None, offset=0.0):
+            return super().fit(X, y + offset, sample_weight)
+
+    with config_context(enable_metadata_routing=True):
+        model = ImportanceWeighted(Shifted().set_fit_request(offset="bonus"), TARGET)
+        scored = {"cv": 2, "scoring": "r2", "return_estimator": True}
+        fits = cross_validate(model, X, 0 * Y, params={"bonus": np.full(500, 7.0)}, **scored)
+    assert [fit.predict(X[:1])[0] for fit in fits["estimator"]] == pytest.approx([7, 7])
+
+
+def test_the_classifier_takes_every_option_of_estimate():
+    options = set(inspect.signature(dr.estimate).parameters) - {"progress"}
+    assert set(DensityRatio().get_params()) == {o for o in options if o[-2:] not in ("_p", "_q")}

@@ -7,7 +7,7 @@ from scipy import stats
 import drrkhs as dr
 from tests.example import ODD_NAME, P, Q
 
-TIMES = np.random.default_rng(0).integers(0, 4, 300)
+TIMES = np.random.default_rng(0).integers(1, 5, 300)
 
 
 def test_whole_weights_act_as_repeated_rows_but_leave_the_unit_of_the_smd():
@@ -49,3 +49,17 @@ def test_the_table_is_of_the_users_kind_and_agrees_with_the_summary():
 def test_constants_have_finite_differences():
     table = dr.weights.balance(np.full((7, 2), 0.1), np.full((9, 2), [0.1, 0.3]))
     np.testing.assert_allclose([table["smd"], table["ks"]], [[0, -2], [0, 1]], atol=1e-12)
+
+
+@pytest.mark.parametrize("side", ["weights_p", "weights", "weights_q"])
+def test_a_row_of_weight_0_is_absent(side):
+    absent = P[:5].assign(**{ODD_NAME: np.inf, "kind": "other"})
+    x_p, x_q = (pd.concat([P, absent]), Q) if side == "weights_p" else (P, pd.concat([Q, absent]))
+    table = dr.weights.balance(x_p, x_q, **{side: np.arange(305) < 300})
+    pd.testing.assert_frame_equal(table, dr.weights.balance(P, Q))
+
+
+def test_survey_weights_set_the_unit_of_the_smd():
+    surveyed = dr.weights.balance(P, Q, weights_p=TIMES, weights_q=TIMES[::-1])
+    repeated = dr.weights.balance(P.loc[P.index.repeat(TIMES)], Q.loc[Q.index.repeat(TIMES[::-1])])
+    pd.testing.assert_frame_equal(surveyed, repeated)

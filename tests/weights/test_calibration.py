@@ -133,3 +133,21 @@ def test_exact_weights_count_blanks_and_survey_weights():
     weights = dr.weights.importance(estimate, x_q, exact=True)
     table = dr.weights.balance(x_p, x_q, weights=weights, weights_p=DESIGN[:300])
     np.testing.assert_allclose(table.smd, [0, 0], atol=1e-6)
+
+
+def test_crossed_margins_that_disagree_by_their_rounding_are_met():
+    rng = np.random.default_rng(0)
+    age, sex, area = (rng.choice(list(levels), 1500) for levels in ("123", "fm", "nes"))
+    rows = pd.DataFrame({"sex_age": np.char.add(sex, age), "area_age": np.char.add(area, age)})
+
+    def shares(weights, name):
+        return pd.Series(weights / weights.sum()).groupby(rows[name]).sum()
+
+    population = rng.gamma(2, size=1500) * (1 + (age == "3"))
+    margins = {name: shares(population, name).round(3) for name in rows}
+    weights = dr.weights.calibrate(rows, margins)
+    for name in rows:
+        np.testing.assert_allclose(shares(weights, name), margins[name], atol=1e-3)
+    margins["sex_age"][["f1", "f2"]] += [0.05, -0.05]
+    with pytest.raises(ValueError, match=r"sex_age.*area_age|area_age.*sex_age"):
+        dr.weights.calibrate(rows, margins)

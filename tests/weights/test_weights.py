@@ -196,7 +196,7 @@ def test_a_mean_from_ten_rows_on_each_side_still_covers():
 
 
 def test_one_wild_ratio_cannot_carry_a_mean():
-    weights = truncated(np.r_[1e6, np.ones(399)], np.ones(400))
+    weights = truncated(np.r_[14.0, np.zeros(399)], np.ones(400), np.zeros(9), np.ones(9))
     assert (weights[0], weights.mean()) == pytest.approx((20, 1), 1e-4)
 
 
@@ -214,3 +214,10 @@ def test_an_outlying_responder_cannot_carry_a_mean():
     z[0], responded[0] = (5, -3), True
     x, y = np.c_[np.exp(z[:, 0]), z[:, 1] / (1 + np.exp(z[:, 0]))], z @ [2, 1]
     assert dr.weights.mean(x, x[responded], y[responded]).value == pytest.approx(y.mean(), abs=0.2)
+
+
+def test_a_few_rows_that_stand_for_most_of_p_keep_their_weight():
+    log_ratios_q = np.log(np.where(np.arange(1000) < 12, 0.8 / 0.012, 0.2 / 0.988))
+    log_ratios_p = np.repeat(log_ratios_q[[0, -1]], [800, 200])
+    weights = truncated(log_ratios_q, np.ones(1000), log_ratios_p, np.ones(1000))
+    assert weights[:12].sum() / weights.sum() == pytest.approx(0.8)

@@ -1,0 +1,171 @@
+"""Explain each column of a series by steps, a line and stationary noise, whichever is likeliest.
+
+    y = Σₖ heightₖ · [row ≥ stepₖ] + slope · row + noise,   S(ω) = 1 + R/(1 + (2τ sin(ω/2))²)^p
+
+With p = 1 that spectrum is an autoregression of time constant τ under white noise, and with p = 2
+it is smoother. In a cosine basis the noise is nearly independent, with variances S(ω), which gives
+Whittle's likelihood. All columns share the steps' places, and each part has a price in nats.
+"""
+
+from functools import cache
+from itertools import pairwise, product, starmap
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, special
+
+MOST_STEPS = 40
+BANDS = 64  # of frequencies, in each of which a spectrum counts as flat
+# Set on the calibration series of benchmarks/change_points.py.
+PLACE_PRICE = 0.8  # times log(rows)
+HEIGHT_PRICE = 1.25
+MEMORY_PRICE, LINE_PRICE = 2.0, 3.5  # and more among many columns
+LONG_PRICE = 4.0  # more for a memory of 1/50 of the series or longer, which can mimic a few steps
+SHARED_TAU = 0.005  # of the rows: the longest memory that the columns can pay for together
+HELD_NOISE = 0.4  # of a held column's squared moves, which no steps can explain
+
+
+class Explanation(NamedTuple):
+    """The steps' places; and for each column its noise's (τ, R, p), and whether it has a line."""
+
+    steps: np.ndarray
+    spectra: np.ndarray
+    has_line: np.ndarray
+
+
+def spectrum(spectra: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """S(ω), with a row for each (τ, R, p)."""
+    tau, ratio, power = spectra.T[..., None]
+    return 1 + ratio / (1 + (2 * tau * np.sin(frequencies / 2)) ** 2) ** power
+
+
+def explain(y: np.ndarray, may_share: np.ndarray) -> Explanation:
+    """The columns that `may_share` can pay once for one spectrum, too faint to show in each."""
+    rows, columns = y.shape
+    evidence = _evidence(y)
+    steps, spectra = _likely_steps(y, evidence), _grid(rows)
+    position = np.arange(rows)[:, None]
+    bands = _Bands(y, evidence, np.hstack([position / rows, position >= steps]))
+    line_price = LINE_PRICE + 1.5 * np.log(columns)
+    # Axes: without and with a line, the spectrum, the number of steps, the column.
+    costs = np.array([bands.costs(spectra, None), bands.costs(spectra, line_price)])
+    reach = spectra[:, 0] / rows
+    costs += LONG_PRICE * np.minimum(50 * reach, 1)[:, None, None]
+    best = costs.min(axis=0)
+    own = best.min(axis=0) + MEMORY_PRICE + np.log(columns)
+    short = best[reach <= max(SHARED_TAU, 1 / rows)]
+    totals = np.minimum(short[:, :, may_share], own[:, may_share]).sum(axis=2, dtype=float)
+    totals += np.minimum(best[0], own)[:, ~may_share].sum(axis=1)
+    totals[1:] += MEMORY_PRICE + np.log(columns)
+    step_price = PLACE_PRICE * np.log(rows) + _chance_gain(evidence, HEIGHT_PRICE)
+    totals += step_price * np.arange(len(steps) + 1)
+    shared, count = np.unravel_index(totals.argmin(), totals.shape)
+    each, usual = np.arange(columns), np.where(may_share, shared, 0)
+    chosen = np.where(own[count] < best[usual, count, each], best[:, count].argmin(axis=0), usual)
+    has_line = costs[:, chosen, count, each].argmin(axis=0) == 1
+    return Explanation(steps[:count], spectra[chosen], has_line)
+
+
+def _evidence(y: np.ndarray) -> np.ndarray:
+    """The share of its rows that each column is worth: 1 if normal, and less if it seldom moves."""
+    moves = np.diff(y, axis=0) ** 2
+    return np.minimum(3 * moves.mean(axis=0) ** 2 / np.mean(moves**2, axis=0), 1)
+
+
+def _chance_gain(evidence: np.ndarray, price: float) -> float:
+    """Σ E max(evidence · χ²/2 − price, 0): what the columns gain from a step that is not there."""
+    least = 2 * price / evidence
+    return np.sum(evidence / 2 * special.chdtrc(3, least) - price * special.chdtrc(1, least))
+
+
+def _grid(rows: int) -> np.ndarray:
+    """By rising τ, from white noise. R goes up until the white part is lost at every frequency."""
+    taus, ratios = 0.3 * 1.5 ** np.arange(np.log(rows) / np.log(1.5)), 0.25 * 2.5 ** np.arange(24)
+    triples = np.array([(0, 0, 1), *product(taus, ratios, (1, 2))])
+    return triples[spectrum(triples, np.array([np.pi]))[:, 0] < 30]
+
+
+def _likely_steps(y: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """Split again and again where the means before and after differ most, for their noise."""
+    rows, totals = len(y), np.cumsum(np.pad(y, ((1, 0), (0, 0))), axis=0)
+    widths = 2 ** np.arange(1, int(np.log2(rows)) + 2)
+    # Windows wider than these see the steps themselves, so they keep the last one's noise.
+    narrow = np.minimum(widths, max(rows // 32, 2))
+    white = np.sqrt(np.mean(np.diff(y, axis=0) ** 2, axis=0) / 2)
+    noises = [np.maximum(1.25 * np.abs(_rises(totals, w)).mean(axis=0), white) for w in narrow]
+    # Many columns may move a little, or one a lot.
+    prices = HEIGHT_PRICE, HEIGHT_PRICE + np.log(len(evidence))
+    chances = [_chance_gain(evidence, price) for price in prices]
+
+    @cache
+    def best(start: int, stop: int) -> tuple[float, int]:
+        scores = np.full(stop - start, -np.inf)
+        for width, noise in zip(widths[widths < 2 * (stop - start)], noises, strict=False):
+            gains = evidence * (_rises(totals[start : stop + 1], width) / noise) ** 2 / 2
+            dense, sparse = (np.maximum(gains - price, 0).sum(axis=1) for price in prices)
+            score = np.maximum((dense - chances[0]) / 2, sparse - chances[1])
+            scores[1:] = np.maximum(scores[1:], score + np.log(width))  # narrow ones get more tries
+        return scores.max(), start + int(scores.argmax())
+
+    steps: list[int] = []
+    for _ in range(min(MOST_STEPS, rows // 10)):
+        steps.append(max(starmap(best, pairwise([0, *sorted(steps), rows])))[1])
+    return np.array(steps, int)
+
+
+def _rises(totals: np.ndarray, width: int) -> np.ndarray:
+    """At each place, the mean of up to `width` rows after it less that before it, standardised."""
+    rows = len(totals) - 1
+    places = np.arange(1, rows)
+    before, after = np.minimum(places, width), np.minimum(rows - places, width)
+    later = (totals[places + after] - totals[places]) / after[:, None]
+    earlier = (totals[places] - totals[places - before]) / before[:, None]
+    return (later - earlier) / np.sqrt(1 / before + 1 / after)[:, None]
+
+
+class _Bands:
+    """The sums of squares and products in each band. The design is a line, and then the steps."""
+
+    def __init__(self, y: np.ndarray, evidence: np.ndarray, design: np.ndarray) -> None:
+        self.rows, moves = len(y), np.diff(y, axis=0) ** 2
+        self.evidence = evidence
+        self.floor = HELD_NOISE * moves.mean(axis=0) * np.mean(moves == 0, axis=0) + 1e-12
+        y, design = (fft.dct(each, axis=0, norm="ortho") for each in (y, design))
+        edges = np.unique(np.geomspace(1, len(y), BANDS).round().astype(int))
+        bands = [slice(*ends) for ends in pairwise(edges)]
+        self.sizes = np.diff(edges)
+        self.frequencies = np.pi * (edges[:-1] + edges[1:] - 1) / 2 / len(y)
+        self.squares = np.array([np.sum(y[band] ** 2, axis=0) for band in bands])
+        self.products = np.array([design[band].T @ y[band] for band in bands])
+        self.grams = np.array([design[band].T @ design[band] for band in bands])
+
+    def costs(self, spectra: np.ndarray, line_price: float | None) -> np.ndarray:
+        """−log likelihood plus the heights' prices, by spectrum, count of steps and column."""
+        terms = slice(1 if line_price is None else 0, None)
+        grams, products = self.grams[:, terms, terms], self.products[:, terms]
+        logs = np.log(spectrum(spectra, self.frequencies))
+        # With a geometric mean of 1, a spectrum's determinant drops out of the likelihood.
+        weights = np.exp(np.average(logs, axis=1, weights=self.sizes)[:, None] - logs)
+        parts = np.array_split(weights, 1 + len(weights) * products[0].size // 2**20)
+        costs = np.concatenate([self._nested(part, grams, products, line_price) for part in parts])
+        return costs if line_price is None else costs[:, 1:]
+
+    def _nested(
+        self, weights: np.ndarray, grams: np.ndarray, products: np.ndarray, line_price: float | None
+    ) -> np.ndarray:
+        """By generalised least squares on the first 0, 1, 2, … terms."""
+        roots = np.linalg.cholesky(np.tensordot(weights, grams, 1) + 1e-9 * np.eye(grams.shape[1]))
+        explained = (np.linalg.inv(roots) @ np.tensordot(weights, products, 1)) ** 2
+        squares = (weights @ self.squares)[:, None]
+        variance = np.maximum((squares - explained.sum(axis=1)[:, None]) / self.rows, self.floor)
+        prices = np.full((len(products[0]), 1), HEIGHT_PRICE)
+        is_kept = explained / variance * self.evidence > 2 * HEIGHT_PRICE
+        if line_price is not None:
+            prices[0], is_kept[:, 0] = line_price, True
+        left = np.maximum((squares - _running(explained * is_kept)) / self.rows, self.floor)
+        gain = np.log(left * self.rows / self.squares.sum(axis=0)) * self.evidence * self.rows / 2
+        return (gain + _running(prices * is_kept)).astype(np.float32)
+
+
+def _running(terms: np.ndarray) -> np.ndarray:
+    return np.cumsum(np.pad(terms, ((0, 0), (1, 0), (0, 0))), axis=1)
