@@ -10,9 +10,12 @@ from drrkhs.drift._spectra import Explanation, explain, spectrum
 
 MOST_CELLS = 4096  # a longer series is described by the means of so many runs
 FEWEST_MOVES = 8  # a variable that moves less often has segments, and no process to describe
-BLOCKS = 32  # that a stretch keeps, however long its memory
+BLOCKS = 20  # that a stretch keeps, however long its memory
 MISSED = 1.05  # the factor by which permuted blocks may fall short of a mean's variance
-WANDERING = 0.8  # a correlation between those blocks that leaves no level to compare
+WANDERING = 0.72  # a correlation between those blocks that leaves no level to compare
+AROUND_A_LINE = 0.4  # the same once a line is gone, which hides much of any wandering
+LINE_PRICES = 3.75, 6.0  # nats, in a level and in a spread, which cannot be taken out
+DOUBT = 3.0  # over √spells: the logarithm of the factor by which τ and R may be underestimated
 
 
 @dataclass(frozen=True)
@@ -30,14 +33,16 @@ class Memory:
         The third result is NaN in the variables whose trend is not straight.
         """
         fit = _Fit.of(x, owners)
-        has_trend, level = fit.trending(), x
+        has_trend, level = fit.trending(WANDERING), x
         # A line can be taken from a measurement, and would fill a flag with values of its own.
-        is_straight = [j for j in fit.sources[fit.has_line] if len(np.unique(x[:, j])) > 2]
-        if is_straight:
-            level = x.copy()
-            level[:, is_straight] = _less_lines(x[:, is_straight], fit.steps)
-            fit = _Fit.of(level, owners)
-        is_curved = fit.trending()
+        tilted = [j for j in np.flatnonzero(has_trend[owners]) if len(np.unique(x[:, j])) > 2]
+        if tilted:
+            level, steps = x.copy(), np.zeros(0, int)
+            for _ in range(2):  # the first line shows the steps, which would tilt it
+                level[:, tilted] = _less_lines(x[:, tilted], steps)
+                fit = _Fit.of(level, owners)
+                steps = fit.steps
+        is_curved = fit.trending(WANDERING) | (has_trend & fit.trending(AROUND_A_LINE))
         if is_curved.any():
             level = np.where(is_curved[owners], np.nan, level)
         spectra = np.unique(fit.spectra[~is_curved[owners[fit.sources]]], axis=0)
@@ -82,7 +87,7 @@ class _Fit:
     steps: np.ndarray
     spectra: np.ndarray
     has_line: np.ndarray
-    wanders: np.ndarray
+    correlations: np.ndarray  # of neighbouring blocks
     cell: float
     shortest: int
 
@@ -99,19 +104,33 @@ class _Fit:
         cells = y[: len(y) // cell * cell].reshape(len(y) // cell, cell, len(sources))
         means = cells.mean(axis=1)
         varies = np.ptp(means, axis=0) > 1e-9
-        found = Explanation(np.zeros(0, int), np.zeros((0, 3)), np.zeros(0, bool))
-        if varies.any():
-            found = explain(means[:, varies], np.flatnonzero(varies) < len(moving))
+        is_spread = np.arange(len(sources)) >= len(moving)
+        # Together, a smooth level would pay twice: its ranks' spread follows it.
+        levels = explain(means[:, varies & ~is_spread], np.zeros(0, int), LINE_PRICES[0])
+        spreads = explain(means[:, varies & is_spread], levels.steps, LINE_PRICES[1])
+        found = Explanation(
+            levels.steps, *map(np.concatenate, zip(levels[1:], spreads[1:], strict=True))
+        )
         distinct, which = np.unique(found.spectra, axis=0, return_inverse=True)
         shortfall = _shortfall(distinct, len(means) / BLOCKS, len(means))[which]
-        wanders = _correlation(shortfall) > WANDERING
+        doubt = np.exp(DOUBT / np.sqrt(found.spells))
+        spectra = found.spectra * np.c_[doubt, doubt, np.ones(len(doubt))]
         shortest = cell if cell > 1 and _are_alike_within(cells[..., varies]) else 1
         steps = cell * found.steps
-        return cls(owners, sources[varies], steps, *found[1:], wanders, cell, shortest)
+        return cls(
+            owners,
+            sources[varies],
+            steps,
+            spectra,
+            found.has_line,
+            _correlation(shortfall),
+            cell,
+            shortest,
+        )
 
-    def trending(self) -> np.ndarray:
-        """For each variable."""
-        trending = self.owners[self.sources[self.has_line | self.wanders]]
+    def trending(self, correlation: float) -> np.ndarray:
+        """For each variable, whether it has a line or passes that correlation."""
+        trending = self.owners[self.sources[self.has_line | (self.correlations > correlation)]]
         return np.isin(np.arange(self.owners.max() + 1), trending)
 
 

@@ -19,18 +19,22 @@ BANDS = 64  # of frequencies, in each of which a spectrum counts as flat
 # Set on the calibration series of benchmarks/change_points.py.
 PLACE_PRICE = 0.8  # times log(rows)
 HEIGHT_PRICE = 1.25
-MEMORY_PRICE, LINE_PRICE = 2.0, 3.5  # and more among many columns
-LONG_PRICE = 4.0  # more for a memory of 1/50 of the series or longer, which can mimic a few steps
+MEMORY_PRICE = 2.0  # and more among many columns, as for a line
+LONG_PRICE, LONG_TAU = 4.0, 0.02  # more for a τ of that share of the rows, which can mimic steps
 SHARED_TAU = 0.005  # of the rows: the longest memory that the columns can pay for together
 HELD_NOISE = 0.4  # of a held column's squared moves, which no steps can explain
 
 
 class Explanation(NamedTuple):
-    """The steps' places; and for each column its noise's (τ, R, p), and whether it has a line."""
+    """The steps' places. For each column: its noise's (τ, R, p), and whether it has a line.
+
+    `spells` is how many independent stretches or moves a column's spectrum was seen on.
+    """
 
     steps: np.ndarray
     spectra: np.ndarray
     has_line: np.ndarray
+    spells: np.ndarray
 
 
 def spectrum(spectra: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
@@ -39,31 +43,46 @@ def spectrum(spectra: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     return 1 + ratio / (1 + (2 * tau * np.sin(frequencies / 2)) ** 2) ** power
 
 
-def explain(y: np.ndarray, may_share: np.ndarray) -> Explanation:
-    """The columns that `may_share` can pay once for one spectrum, too faint to show in each."""
+def explain(y: np.ndarray, known: np.ndarray, line_price: float) -> Explanation:
+    """The places of the `known` steps are paid for already."""
     rows, columns = y.shape
+    if not columns:
+        return Explanation(known, np.zeros((0, 3)), np.zeros(0, bool), np.zeros(0))
     evidence = _evidence(y)
-    steps, spectra = _likely_steps(y, evidence), _grid(rows)
+    steps, spectra = _likely_steps(y, evidence, known), _grid(rows)
     position = np.arange(rows)[:, None]
     bands = _Bands(y, evidence, np.hstack([position / rows, position >= steps]))
-    line_price = LINE_PRICE + 1.5 * np.log(columns)
+    line_price += 1.5 * np.log(columns)
     # Axes: without and with a line, the spectrum, the number of steps, the column.
     costs = np.array([bands.costs(spectra, None), bands.costs(spectra, line_price)])
-    reach = spectra[:, 0] / rows
-    costs += LONG_PRICE * np.minimum(50 * reach, 1)[:, None, None]
-    best = costs.min(axis=0)
-    own = best.min(axis=0) + MEMORY_PRICE + np.log(columns)
-    short = best[reach <= max(SHARED_TAU, 1 / rows)]
-    totals = np.minimum(short[:, :, may_share], own[:, may_share]).sum(axis=2, dtype=float)
-    totals += np.minimum(best[0], own)[:, ~may_share].sum(axis=1)
-    totals[1:] += MEMORY_PRICE + np.log(columns)
-    step_price = PLACE_PRICE * np.log(rows) + _chance_gain(evidence, HEIGHT_PRICE)
-    totals += step_price * np.arange(len(steps) + 1)
+    best, reach = costs.min(axis=0), spectra[:, 0] / rows
+    counts = np.arange(len(steps) + 1)
+    step_prices = PLACE_PRICE * np.log(rows) * np.maximum(counts - len(known), 0)
+    step_prices += _chance_gain(evidence, HEIGHT_PRICE) * counts
+    shareable = np.count_nonzero(reach <= max(SHARED_TAU, 1 / rows))
+    long_price = LONG_PRICE * np.minimum(reach / LONG_TAU, 1).astype(best.dtype)[:, None, None]
+    _, chosen = _cheapest(best + long_price, step_prices, shareable)
+    # That price decides whether a column has memory. It must not shorten the memory that it has.
+    count, chosen = _cheapest(best + long_price * (chosen == 0), step_prices, shareable)
+    has_line = costs[:, chosen, count, np.arange(columns)].argmin(axis=0) == 1
+    tau, _, power = spectra[chosen].T
+    spells = rows * np.minimum(evidence / 3, 1 / (1 + 2 * power * tau))
+    return Explanation(steps[:count], spectra[chosen], has_line, spells)
+
+
+def _cheapest(costs: np.ndarray, step_prices: np.ndarray, shareable: int) -> tuple[int, np.ndarray]:
+    """The number of steps, and each column's spectrum.
+
+    The columns can pay once for one of the first `shareable`, which is too faint to show in each.
+    """
+    columns = costs.shape[2]
+    memory_price = MEMORY_PRICE + np.log(columns)
+    own = costs.min(axis=0) + memory_price
+    totals = np.minimum(costs[:shareable], own).sum(axis=2, dtype=float) + step_prices
+    totals[1:] += memory_price
     shared, count = np.unravel_index(totals.argmin(), totals.shape)
-    each, usual = np.arange(columns), np.where(may_share, shared, 0)
-    chosen = np.where(own[count] < best[usual, count, each], best[:, count].argmin(axis=0), usual)
-    has_line = costs[:, chosen, count, each].argmin(axis=0) == 1
-    return Explanation(steps[:count], spectra[chosen], has_line)
+    is_own = own[count] < costs[shared, count]
+    return int(count), np.where(is_own, costs[:, count].argmin(axis=0), shared)
 
 
 def _evidence(y: np.ndarray) -> np.ndarray:
@@ -85,7 +104,7 @@ def _grid(rows: int) -> np.ndarray:
     return triples[spectrum(triples, np.array([np.pi]))[:, 0] < 30]
 
 
-def _likely_steps(y: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+def _likely_steps(y: np.ndarray, evidence: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Split again and again where the means before and after differ most, for their noise."""
     rows, totals = len(y), np.cumsum(np.pad(y, ((1, 0), (0, 0))), axis=0)
     widths = 2 ** np.arange(1, int(np.log2(rows)) + 2)
@@ -107,8 +126,8 @@ def _likely_steps(y: np.ndarray, evidence: np.ndarray) -> np.ndarray:
             scores[1:] = np.maximum(scores[1:], score + np.log(width))  # narrow ones get more tries
         return scores.max(), start + int(scores.argmax())
 
-    steps: list[int] = []
-    for _ in range(min(MOST_STEPS, rows // 10)):
+    steps = known.tolist()
+    while len(steps) < min(MOST_STEPS, rows // 10):
         steps.append(max(starmap(best, pairwise([0, *sorted(steps), rows])))[1])
     return np.array(steps, int)
 

@@ -7,7 +7,6 @@ from drrkhs._util import kish_size
 
 HIDDEN_TERMS = 6.0  # along which both fits can be off by their noise; from benchmarks/coverage.py
 MISSED_ROWS = 1.88  # n rows miss a share of 3.7/n one time in 40, and 3.7 is 1.96 times this
-TARGET_TAIL = 0.1
 FEWEST_EVENTS = 5
 
 
@@ -17,12 +16,12 @@ def truncated(
     """The rows' weights, with ratios of at most √rows times their mean (Ionides, 2008).
 
     A fit that has not seen an outlying row can give it any ratio, and the regression any residual.
-    So the mean counts as at most 1, which is its true value. And a log-ratio that a tenth of those
+    So the mean counts as at most 1, which is its true value. And a log-ratio that half of those
     `in_target` reach is no outlier's, so the limit is never below that.
     """
     ratios = np.exp(log_ratios)
     limit = np.sqrt(len(ratios)) * min(np.average(ratios, weights=weights), 1)
-    common = np.quantile(in_target, 1 - TARGET_TAIL, weights=weights_p, method="inverted_cdf")
+    common = np.quantile(in_target, 0.5, weights=weights_p, method="inverted_cdf")
     kept = weights * np.minimum(ratios, max(limit, np.exp(common)))
     return kept / kept.mean()
 

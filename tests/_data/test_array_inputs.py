@@ -99,8 +99,8 @@ def test_few_distinct_values_give_the_ratio_of_frequencies(coarse):
 
 def test_repeated_rows_invent_no_shift():
     with pytest.warns(dr.FitWarning, match="repeated rows"):
-        estimate = dr.estimate(np.repeat(P - 0.5, 5), np.repeat(Q, 5))
-    assert_near(estimate(AT), 1, 0.1)
+        estimate = dr.estimate(*(np.repeat(x.reshape(-1, 2), 5, axis=0) for x in (P - 0.5, Q)))
+    assert_near(estimate(np.c_[AT, AT]), 1, 0.1)
 
 
 def test_one_huge_value_barely_changes_the_rest(clean):

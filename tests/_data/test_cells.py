@@ -80,6 +80,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize(("plain", "held"), FORMS.values(), ids=FORMS)
+@pytest.mark.filterwarnings("ignore:.*in which every cell is blank")
 def test_a_form_is_read_as_the_plain_one(plain, held):
     expected = encoded(plain, plain)
     for pair in (plain, held), (held, plain):
@@ -114,6 +115,7 @@ def test_codes_stay_categories(codes):
         )),
     ],
 )  # fmt: skip
+@pytest.mark.filterwarnings("ignore:.*has repeated rows")
 def test_an_ambiguous_spelling_is_named(spelt, kind):
     x = pd.DataFrame({"v": spelt}).dropna()
     with pytest.warns(dr.FitWarning, match=f"'v' looks like {kind}.*Convert"):
@@ -144,6 +146,7 @@ def test_what_is_ambiguous_or_wrong_is_named(x_p, x_q, message):
         encoded(x_p, x_q)
 
 
+@pytest.mark.filterwarnings("ignore:.*in which every cell is blank")
 def test_a_series_in_another_order_is_never_paired_by_position():
     weights = pd.Series(np.arange(1.0, 61))
     for call in (

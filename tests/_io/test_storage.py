@@ -61,6 +61,7 @@ def test_files_of_every_format_keep_their_answers(name):
 
 
 @pytest.mark.parametrize("name", ["format2_bridged", "format2_unclean", "format3_bridged"])
+@pytest.mark.filterwarnings("ignore:.*categories that the fit has not seen")
 def test_bridges_and_unclean_labels_keep_their_answers(name):
     loaded = dr.load(SAVED / f"{name}.npz")
     expected = json.loads((SAVED / f"{name}.json").read_text())

@@ -75,6 +75,7 @@ def test_relevance_has_a_bar_for_each_share(estimate):
     assert ax.get_yticklabels()[-1].get_text() == ODD_NAME
 
 
+@pytest.mark.filterwarnings("ignore:.*in which every cell is blank")
 def test_blank_cells_are_a_category_and_no_number():
     x_p, x_q = (x[[ODD_NAME, "kind"]].mask(x.index.to_series() % 5 == 0, axis=0) for x in (P, Q))
     estimate = dr.estimate(x_p, x_q)

@@ -23,6 +23,7 @@ def test_whole_weights_act_as_repeated_rows_but_leave_the_unit_of_the_smd():
     })  # fmt: skip
 
 
+@pytest.mark.filterwarnings("ignore:.*in which every cell is blank")
 def test_a_category_and_a_blank_get_the_row_of_their_flag():
     x_p, x_q = (x[[ODD_NAME, "kind"]].mask(x.when.dt.day < 5, axis=0) for x in (P, Q))
 
