@@ -92,7 +92,9 @@ def change_points(
             f"block is {block}, for {rows:,} rows. Pass at most {rows // FEWEST_RUNS}."
         )
     with one_blas_thread():
-        searched, memory = (encoded, Memory(block)) if block else _levelled(encoded, encoding)
+        searched, memory = (
+            (encoded, Memory(block, encoding.owners)) if block else _levelled(encoded, encoding)
+        )
         starts, pvalues = _segmented(searched, memory, level, rng)
     bounds = [0, *starts, rows]
     columns = [
@@ -100,7 +102,7 @@ def change_points(
         for start, at, stop in zip(bounds, bounds[1:], bounds[2:], strict=False)
     ]
     at = np.array(starts, int)
-    locations, length = clock.order[at] if clock else at, memory.blocks(rows)[0]
+    locations, length = clock.order[at] if clock else at, memory.blocks(0, rows).length
     return ChangePoints(locations, np.array(pvalues), columns, length, encoded, at, encoding, clock)
 
 
@@ -117,7 +119,7 @@ def _segmented(
         share = (stop - start) / len(x)
         if stop - start < 2 * SHORTEST or not np.ptp(x[start:stop], axis=0).any():
             return 1.0, None
-        found = scan(families(x[start:stop]), *memory.blocks(stop - start), level * share, rng)
+        found = scan(x[start:stop], memory.blocks(start, stop), level * share, rng)
         return found.pvalue / share, found if found.pvalue <= level * share else None
 
     @cache

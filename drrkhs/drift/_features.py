@@ -9,6 +9,7 @@ from drrkhs._util import inverse_root, normal_scores
 SPARSE = [0, 2, 3, 4]  # the families in which one feature may change alone
 WIDEST, NARROWEST = 12, 4  # the principal components whose products are taken
 CENTERS, SHARPNESS = 48, 2.0
+TAILS = 0.02
 WAVES = np.array([3, 4, 5], np.float32)  # cosines of each column's rank, past its mean and spread
 
 
@@ -31,6 +32,19 @@ def families(x: np.ndarray) -> list[np.ndarray]:
         *(block - block.mean(axis=0) for block in (z**2 / 2**0.5, products, waves)),
         shape,
     ]
+
+
+def winsorized(x: np.ndarray) -> np.ndarray:
+    """Standardised columns, whose most extreme values count as less extreme ones."""
+    low, high = np.quantile(x, [TAILS, 1 - TAILS], axis=0)
+    clipped = np.where(low < high, np.clip(x, low, high), x)
+    return ((clipped - clipped.mean(axis=0)) / clipped.std(axis=0)).astype(np.float32)
+
+
+def inherited(values: np.ndarray) -> list[np.ndarray]:
+    """For each family, a value for each feature: its column's, or the largest if it mixes them."""
+    mixed = values.max(keepdims=True)
+    return [values, mixed, values, mixed, np.repeat(values, len(WAVES)), mixed]
 
 
 def _whitened(centred: np.ndarray, floor: float) -> np.ndarray:

@@ -1,13 +1,14 @@
 """How long a series remembers, measured so that its changes do not pass for memory."""
 
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import stats
 
 from drrkhs.drift._spectra import Explanation, explain, spectrum
 
+WHITE = 0, 0, 1
 MOST_CELLS = 4096  # a longer series is described by the means of so many runs
 FEWEST_MOVES = 8  # a variable that moves less often has segments, and no process to describe
 BLOCKS = 20  # that a stretch keeps, however long its memory
@@ -18,13 +19,25 @@ LINE_PRICES = 3.75, 6.0  # nats, in a level and in a spread, which cannot be tak
 DOUBT = 3.0  # over √spells: the logarithm of the factor by which τ and R may be underestimated
 
 
+class Blocks(NamedTuple):
+    """How to permute a stretch. For each column, φ is the correlation of its blocks' sums s.
+
+    Then (sᵢ − φ sᵢ₋₁)/scale are alike and nearly independent, except across the rows of `steps`.
+    """
+
+    length: int
+    correlations: np.ndarray
+    scales: np.ndarray
+    steps: np.ndarray
+
+
 @dataclass(frozen=True)
 class Memory:
-    """The noise's `spectra`, in units of `cell` rows, and the `shortest` block to permute."""
+    """The `shortest` block to permute, and the model of the noise, if it has any memory."""
 
-    shortest: int = 1
-    cell: float = 1.0
-    spectra: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
+    shortest: int
+    owners: np.ndarray
+    fit: "_Fit | None" = None
 
     @classmethod
     def of(cls, x: np.ndarray, owners: np.ndarray) -> tuple[Self, np.ndarray, np.ndarray]:
@@ -45,20 +58,28 @@ class Memory:
         is_curved = fit.trending(WANDERING) | (has_trend & fit.trending(AROUND_A_LINE))
         if is_curved.any():
             level = np.where(is_curved[owners], np.nan, level)
-        spectra = np.unique(fit.spectra[~is_curved[owners[fit.sources]]], axis=0)
-        memory = cls(fit.shortest, fit.cell, spectra[spectra[:, 1] > 0])
+        fit = replace(
+            fit, spectra=np.where(is_curved[owners[fit.sources], None], WHITE, fit.spectra)
+        )
+        memory = cls(fit.shortest, owners, fit if fit.spectra[:, 1].any() else None)
         return memory, has_trend | is_curved, level
 
-    def blocks(self, rows: int) -> tuple[int, float]:
-        """For a stretch of so many rows: a block's length, and its correlation with the next."""
-        if not len(self.spectra):
-            return self.shortest, 0.0
+    def blocks(self, start: int, stop: int) -> Blocks:
+        """The shortest that hold the memory, unless that leaves too few."""
+        fit, rows, ones = self.fit, stop - start, np.ones(len(self.owners))
+        if fit is None:
+            return Blocks(self.shortest, 0 * ones, ones, np.zeros(0, int))
+        spectra, which = np.unique(fit.spectra, axis=0, return_inverse=True)
         longest = max(rows // BLOCKS, self.shortest)
-        for block in np.unique(np.geomspace(self.shortest, longest, 24).round()):
-            shortfall = _shortfall(self.spectra, block / self.cell, rows / self.cell).max()
-            if shortfall <= MISSED:
+        for length in np.unique(np.geomspace(self.shortest, longest, 24).round()):
+            shortfall = _shortfall(spectra, length / fit.cell, rows / fit.cell)
+            if shortfall.max() <= MISSED:
                 break
-        return int(block), float(_correlation(shortfall))
+        correlations = _correlation(fit.worst(shortfall[which]))
+        inflation = fit.worst(_shortfall(spectra, 1, rows / fit.cell)[which])
+        return Blocks(
+            int(length), correlations, (1 - correlations) * inflation**0.5, fit.steps - start
+        )
 
 
 def _shortfall(spectra: np.ndarray, block: float, cells: float) -> np.ndarray:
@@ -127,6 +148,12 @@ class _Fit:
             cell,
             shortest,
         )
+
+    def worst(self, inflations: np.ndarray) -> np.ndarray:
+        """For each column, the largest among its variable's sources, and at least 1."""
+        largest = np.ones(self.owners.max() + 1)
+        np.maximum.at(largest, self.owners[self.sources], inflations)
+        return largest[self.owners]
 
     def trending(self, correlation: float) -> np.ndarray:
         """For each variable, whether it has a line or passes that correlation."""

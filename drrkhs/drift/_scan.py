@@ -1,11 +1,13 @@
 """Test a stretch of rows for any change, by permuting short runs of them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from drrkhs.drift._features import SPARSE
+from drrkhs.drift._features import SPARSE, families, inherited, winsorized
+from drrkhs.drift._memory import Blocks
 
 MOST_RUNS, MOST_CELLS = 4096, 256
 FEWEST_RUNS = 8
@@ -22,23 +24,21 @@ class Scan(NamedTuple):
     split: int
 
 
-def scan(
-    families: list[np.ndarray],
-    block: int,
-    correlation: float,
-    level: float,
-    rng: np.random.Generator,
-) -> Scan:
-    """Runs have `block` rows at least, and that `correlation` with their neighbours.
-
-    A p-value far above `level` is rough.
-    """
-    rows = len(families[0])
-    if (count := min(rows // block, MOST_RUNS)) < FEWEST_RUNS:
+def scan(x: np.ndarray, blocks: Blocks, level: float, rng: np.random.Generator) -> Scan:
+    """Runs are as long as the `blocks` at least. A p-value far above `level` is rough."""
+    rows, varies = len(x), np.ptp(x, axis=0) > 0
+    if (count := min(rows // blocks.length, MOST_RUNS)) < FEWEST_RUNS:
         return Scan(1.0, (0, rows), rows // 2)
     edges = np.arange(count + 1) * rows // count
     summing = sparse.csr_array((np.ones(rows, np.float32), np.arange(rows), edges))
-    windows = _Windows([_innovations(summing @ f, correlation) for f in families], np.diff(edges))
+    sums = [summing @ family for family in families(x)]
+    if np.any(blocks.scales != 1):
+        sums[0] = summing @ winsorized(
+            x[:, varies]
+        )  # ranks shrink any step to the slow noise's size
+        filters = inherited(blocks.correlations[varies]), inherited(blocks.scales[varies])
+        sums = list(map(partial(_innovations, _predecessors(edges, blocks.steps)), sums, *filters))
+    windows = _Windows(sums, np.diff(edges))
     observed = windows.gains(np.arange(count))
     maxima = [windows.maxima(observed)]
     for lot in PERMUTATIONS:
@@ -61,11 +61,17 @@ def scan(
     return Scan(float(pvalue), (start, stop), int(best(0)[1]))
 
 
-def _innovations(sums: np.ndarray, correlation: float) -> np.ndarray:
-    """sᵢ − φ sᵢ₋₁, which can be permuted if the sums s follow an autoregression."""
-    if not correlation:
-        return sums
-    left = sums - correlation * np.vstack([sums[:1], sums[:-1]])
+def _predecessors(edges: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The run before each, or itself at the start and at a step, which would swamp the others."""
+    runs, steps_before = np.arange(len(edges) - 1), np.searchsorted(np.sort(steps), edges)
+    follows = np.r_[False, steps_before[2:] == steps_before[:-2]]
+    return runs - follows
+
+
+def _innovations(
+    before: np.ndarray, sums: np.ndarray, correlations: np.ndarray, scales: np.ndarray
+) -> np.ndarray:
+    left = ((sums - correlations * sums[before]) / scales).astype(sums.dtype)
     return left - left.mean(axis=0)
 
 

@@ -59,7 +59,7 @@ def explain(y: np.ndarray, known: np.ndarray, line_price: float) -> Explanation:
     counts = np.arange(len(steps) + 1)
     step_prices = PLACE_PRICE * np.log(rows) * np.maximum(counts - len(known), 0)
     step_prices += _chance_gain(evidence, HEIGHT_PRICE) * counts
-    shareable = np.count_nonzero(reach <= max(SHARED_TAU, 1 / rows))
+    shareable = int(np.sum(reach <= max(SHARED_TAU, 1 / rows)))
     long_price = LONG_PRICE * np.minimum(reach / LONG_TAU, 1).astype(best.dtype)[:, None, None]
     _, chosen = _cheapest(best + long_price, step_prices, shareable)
     # That price decides whether a column has memory. It must not shorten the memory that it has.

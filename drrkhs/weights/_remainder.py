@@ -37,7 +37,7 @@ def unseen_variance(
     m, n = kish_size(weights_p), kish_size(weights_q)
     product = HIDDEN_TERMS * (1 / m + 1 / n) / n * np.var(y, axis=0)
     spans = np.where(np.ptp(y, axis=0) > 0, np.ptp(residuals, axis=0), 1)
-    missed = MISSED_ROWS / n * np.exp(1.96 * np.sqrt(1 / m + 1 / n))
+    missed = min(MISSED_ROWS / n * np.exp(1.96 * np.sqrt(1 / m + 1 / n)), 1 / 1.96)
     return product + (missed * spans) ** 2 + gap**2 * np.var(residuals, axis=0)
 
 

@@ -183,3 +183,11 @@ def test_dates_in_another_spelling_are_named_and_not_searched():
     with pytest.warns(dr.FitWarning, match="'day' of x looks like dates"):
         found = change_points(DAILY.assign(day=DAILY.day.dt.strftime("%d/%m/%Y")), level=0.01)
     assert found.locations.tolist() == [180]
+
+
+@pytest.mark.parametrize("rise", [[10, 0], [0, 2]], ids=["in it", "beside it"])
+def test_a_long_memory_hides_no_clear_step(rise):
+    rng = np.random.default_rng(0)
+    x = np.c_[remembering(rng, 0.95, 800), rng.normal(size=800)]
+    x[500:] += rise
+    np.testing.assert_allclose(change_points(x).locations, [500], atol=5)
