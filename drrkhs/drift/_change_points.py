@@ -1,17 +1,21 @@
 """`change_points`: split a series of rows where its distribution changes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from drrkhs._data import Column, Data, Encoding, Table, encoding_of, listed, parsed, read
+from drrkhs._data import Column, Data, Encoding, Table, encoding_of, parsed, read
 from drrkhs._util import checks, normal_scores, one_blas_thread
 from drrkhs.drift._clock import Clock, split_off_times
 from drrkhs.drift._features import families
 from drrkhs.drift._locate import SHORTEST, located
-from drrkhs.drift._memory import Memory
+from drrkhs.drift._memory import Blocks
 from drrkhs.drift._scan import FEWEST_RUNS, Scan, scan
+from drrkhs.drift._trends import levelled
+
+BlocksOf = Callable[[int, int], Blocks]  # the stretch between two rows
 
 MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 10**6, 1000, 2 * 10**7
 COUNTER_VALUES = 20  # a sorted column with so many different values only counts the rows
@@ -92,22 +96,25 @@ def change_points(
             f"block is {block}, for {rows:,} rows. Pass at most {rows // FEWEST_RUNS}."
         )
     with one_blas_thread():
-        searched, memory = (
-            (encoded, Memory(block, encoding.owners)) if block else _levelled(encoded, encoding)
-        )
-        starts, pvalues = _segmented(searched, memory, level, rng)
+        if block is None:
+            searched, memory = levelled(encoded, encoding)
+            blocks: BlocksOf = memory.blocks
+        else:
+            given = Blocks.independent(int(block), encoded.shape[1])
+            searched, blocks = encoded, lambda *_: given
+        starts, pvalues = _segmented(searched, blocks, level, rng)
     bounds = [0, *starts, rows]
     columns = [
         encoding.names[encoding.owners[_most_changed(searched[start:stop], at - start)]]
         for start, at, stop in zip(bounds, bounds[1:], bounds[2:], strict=False)
     ]
     at = np.array(starts, int)
-    locations, length = clock.order[at] if clock else at, memory.blocks(0, rows).length
+    locations, length = clock.order[at] if clock else at, blocks(0, rows).length
     return ChangePoints(locations, np.array(pvalues), columns, length, encoded, at, encoding, clock)
 
 
 def _segmented(
-    x: np.ndarray, memory: Memory, level: float, rng: np.random.Generator
+    x: np.ndarray, blocks: BlocksOf, level: float, rng: np.random.Generator
 ) -> tuple[list[int], list[float]]:
     """Split while any stretch has a change; then test and place each between its neighbours.
 
@@ -119,7 +126,7 @@ def _segmented(
         share = (stop - start) / len(x)
         if stop - start < 2 * SHORTEST or not np.ptp(x[start:stop], axis=0).any():
             return 1.0, None
-        found = scan(x[start:stop], memory.blocks(start, stop), level * share, rng)
+        found = scan(x[start:stop], blocks(start, stop), level * share, rng)
         return found.pvalue / share, found if found.pvalue <= level * share else None
 
     @cache
@@ -160,25 +167,6 @@ def _most_changed(x: np.ndarray, split: int) -> int:
     powers = np.array([z, z**2])
     changes = np.abs(powers[:, :split].mean(axis=1) - powers[:, split:].mean(axis=1))
     return int(np.max(changes / (powers.std(axis=1) + 1e-9), axis=0).argmax())
-
-
-def _levelled(x: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, Memory]:
-    """The series without its trends, each of which is named; and the memory of what is left."""
-    memory, has_trend, levelled = Memory.of(x, encoding.owners)
-    is_lost = np.isnan(levelled[0, [place.start for place in encoding.slices]])
-    names = np.fromiter((field.name for field in encoding.fields), object)
-    if len(straight := names[has_trend & ~is_lost]):
-        checks.warn(
-            f"x has a trend in column {listed(straight)}. A straight line is taken out, and the "
-            "changes are those around it."
-        )
-    if len(curved := names[is_lost]):
-        checks.warn(
-            f"x has a trend in column {listed(curved)}, or wanders there: its rows depend on "
-            "their neighbours so much that it has no level to change, so it is not searched. Pass "
-            "its differences or a model's residuals, or block= to get a staircase."
-        )
-    return np.nan_to_num(levelled, copy=False), memory
 
 
 def _prepared(table: Table) -> tuple[np.ndarray, Encoding, Clock | None]:

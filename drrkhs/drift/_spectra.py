@@ -14,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, special
 
+WHITE = 0, 0, 1  # as (τ, R, p)
 MOST_STEPS = 40
 BANDS = 64  # of frequencies, in each of which a spectrum counts as flat
-# Set on the calibration series of benchmarks/change_points.py.
+# Set on the calibration series of benchmarks/change_points.py, and on other stationary ones.
 PLACE_PRICE = 0.8  # times log(rows)
 HEIGHT_PRICE = 1.25
 MEMORY_PRICE = 2.0  # and more among many columns, as for a line
@@ -100,7 +101,7 @@ def _chance_gain(evidence: np.ndarray, price: float) -> float:
 def _grid(rows: int) -> np.ndarray:
     """By rising τ, from white noise. R goes up until the white part is lost at every frequency."""
     taus, ratios = 0.3 * 1.5 ** np.arange(np.log(rows) / np.log(1.5)), 0.25 * 2.5 ** np.arange(24)
-    triples = np.array([(0, 0, 1), *product(taus, ratios, (1, 2))])
+    triples = np.array([WHITE, *product(taus, ratios, (1, 2))])
     return triples[spectrum(triples, np.array([np.pi]))[:, 0] < 30]
 
 
