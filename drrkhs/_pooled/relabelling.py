@@ -1,12 +1,12 @@
 """The samples' labels, and others that are as likely if P = Q."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from drrkhs._data import Units
+from drrkhs._data import Sample, Units
 from drrkhs._util import Contrast, compiled, padded
 
 MOST_BLOCKS = 8192  # of units that get one label together
@@ -54,6 +54,10 @@ class Relabellings:
             skew = float(np.mean(labels**3))
             return cls([part], np.full(rows, 1 / rows), resamples, skew, True, p.groups is None)
 
+        if merged := _merged_copies(units):
+            few, places = merged[0], np.argsort(order)[merged[1]]
+            return cls.of(few, np.arange(len(places)), x[places], resamples, rng)._at(places, rows)
+
         shares, of_row = np.zeros((rows, 2)), units.of_row[order]
         shares[: len(p), 0], shares[len(p) :, 1] = (s.weights / s.weights.sum() for s in (p, q))
         is_weighted = p.is_weighted or q.is_weighted
@@ -67,6 +71,13 @@ class Relabellings:
             signs = 2 * rng.integers(2, size=(blocks.max() + 1, resamples), dtype=np.int8) - 1
             parts.append((_summing(blocks, weights / size), signs.astype(np.float32)))
         return cls(parts, common, resamples)
+
+    def _at(self, places: np.ndarray, rows: int) -> Self:
+        """The same, for features in which these rows stand at `places` among that many."""
+        ones = np.ones(len(places), np.float32)
+        picking = sparse.csr_array((ones, (np.arange(len(places)), places)), (len(places), rows))
+        parts = [(summing @ picking, labels) for summing, labels in self.parts]
+        return replace(self, parts=parts, common=self.common @ picking, is_plain=False)
 
     def __call__(self, features: Any) -> np.ndarray:
         """Each feature's product with each labelling. The features may be sparse."""
@@ -89,6 +100,25 @@ class Relabellings:
         maxima = np.maximum.accumulate(statistics[order])
         pvalues = np.array([self.pvalue(each) for each in maxima])
         return np.maximum.accumulate(pvalues[::-1])[::-1][np.argsort(order)]
+
+
+def _merged_copies(units: Units) -> tuple[Units, np.ndarray] | None:
+    """If each group is copies of one row: those rows with their groups' weights, and their places.
+
+    As groups they would get only their own signs, which reject too often if they are uneven.
+    """
+    if units.p.groups is None:
+        return None
+    sides, places = [], []
+    for side, start in (units.p, 0), (units.q, len(units.p)):
+        groups = np.unique_all(units.of_row[start : start + len(side)])
+        if not np.array_equal(side.x, side.x[groups.indices][groups.inverse_indices]):
+            return None
+        weights = np.bincount(groups.inverse_indices, side.weights)
+        sides.append(Sample.of(side.x[groups.indices], weights, groups.values))
+        places.append(start + groups.indices)
+    has_copies = sum(map(len, sides)) < len(units.of_row)
+    return (Units.of(*sides), np.concatenate(places)) if has_copies else None
 
 
 def _equal_blocks(units: Units, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

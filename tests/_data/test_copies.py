@@ -6,6 +6,7 @@ import pytest
 
 import drrkhs as dr
 from drrkhs._estimate import Options
+from drrkhs._pooled import PooledTest
 
 PRICES = np.array([4.99, 9.99, 19.99, 49.99, 99.99])
 
@@ -98,3 +99,16 @@ def test_ordinary_ties_are_no_copies(draw, recwarn):
     for rng in map(np.random.default_rng, range(10)):
         assert prepared(draw(rng), draw(rng)).p.groups is None
     assert not [each for each in recwarn if "repeated rows" in str(each.message)]
+
+
+@pytest.mark.filterwarnings("ignore:x_p has repeated rows")
+def test_a_records_copies_weigh_as_much_as_one_row_with_their_count():
+    rng = np.random.default_rng(0)
+    x_p, x_q, times = *rng.normal(size=(2, 120, 2)), rng.geometric(1 / 3, 120)
+    copied = PooledTest.of(prepared(np.repeat(x_p, times, axis=0), x_q), 99, 0)
+    feature = np.r_[np.repeat(x_p[:, 0], times), x_q[:, 0]][copied.order]
+    products = copied.labellings(feature[:, None])[0]
+    difference = np.average(x_p[:, 0], weights=times) - x_q[:, 0].mean()
+    stderr = np.sqrt(np.sum(times**2) / times.sum() ** 2 + 1 / 120)
+    assert len(products) == 1 + 2 * 99  # both bootstraps, as for weights
+    assert products[0] / products[1:].std() == pytest.approx(difference / stderr, rel=0.3)
