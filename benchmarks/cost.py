@@ -12,7 +12,7 @@ import drrkhs as dr
 from benchmarks.report import best_time
 from drrkhs._core import training_of
 from drrkhs._learn.ascent import Ascent
-from drrkhs._learn.learner import ascent_centers, most_rows
+from drrkhs._learn.learner import ascent_for, most_rows
 from drrkhs._util import matmul
 
 # The task of the timings: a shift in 3 of 10 columns.
@@ -33,9 +33,9 @@ def path_operations(path, rows, products):
 
 
 def choice_operations(path):
-    """The comparison of the fits, which a long path makes on its sketch."""
+    """The comparison of the fits, which a long path makes on its subsample."""
     problem = training_of(path).problem
-    rows = problem.sketch_rows * problem.blocks.devices or len(problem.x)
+    rows = problem.subsample_rows * problem.blocks.devices or len(problem.x)
     centers = len(problem.centers)
     return rows * centers * (2 * centers + 8 * len(path))
 
@@ -47,7 +47,7 @@ def estimate_operations(estimate, rows):
         sum(part.size for part in parts),
         min(rows, most_rows(kernel.features.layout)),
     )
-    centers = ascent_centers(learnt)
+    centers = ascent_for(learnt, kernel.features.layout).centers
     learning = Ascent().steps * learnt * centers * (4 * products + 4 * centers)
     path = estimate.path
     return learning + path_operations(path, rows, products) + choice_operations(path)

@@ -68,9 +68,9 @@ def in_situations(situations, draws):
         row(name, *(cell(*each) for each in figures))
 
 
-def bands_on_the_family(draws, rows=1000):
+def bands_on_the_family(draws, rows=1000, variant=100):
     figures = {}
-    for name, pair in tasks([100]):
+    for name, pair in tasks([variant]):
         x = np.concatenate(pair.sample(500, seed=999))
         results = [banded(*pair.sample(rows, seed=seed), {}, x) for seed in range(draws)]
         figures[name] = judged(pair.log_ratio(x), results)

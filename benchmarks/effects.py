@@ -7,7 +7,7 @@ import drrkhs as dr
 from benchmarks import studies
 from benchmarks.report import repetitions, table
 from drrkhs._estimate import Options
-from drrkhs.effects._analysis import Analysis
+from drrkhs.effects._estimate import Analysis
 from drrkhs.effects._study import Study
 
 PEERS = "logistic weights", "entropy balancing", "boosted, doubly robust"

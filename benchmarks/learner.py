@@ -21,10 +21,10 @@ from benchmarks.public_tables import CALIBRATION, held_out_loss
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.tuning import layout_of
 from drrkhs._learn.ascent import Ascent
-from drrkhs._learn.features import Layout
-from drrkhs._learn.learner import learn
+from drrkhs._learn.kernel import Layout
+from drrkhs._learn.learner import ascent_for, learn
 from drrkhs._learn.prior import Prior
-from drrkhs._util.pytree import replace
+from drrkhs._util import replace
 
 PARTS = {"prior": Prior(), "ascent": Ascent()}
 DEFAULTS = {k: v for part in PARTS.values() for k, v in vars(part).items() if type(v) is float}
@@ -45,7 +45,8 @@ def learnt_model(parts, x_p, x_q, key, layout):
     """The fit at the kernel's natural λ. Unlike `estimate`, it is one program for each shape."""
     m, n = len(x_p), len(x_q)
     rows = jnp.vstack([x_p, x_q]), np.repeat(np.float32([1, -1]), [m, n]), jnp.ones(m + n)
-    kernel = learn(rows, None, dr.losses.Logistic(), key, parts["prior"], layout, parts["ascent"])
+    ascent = replace(parts["ascent"], centers=ascent_for(m + n, layout).centers)
+    kernel = learn(rows, None, dr.losses.Logistic(), key, parts["prior"], layout, ascent)
     lam, solver = (1 / m + 1 / n) / 4, dr.solvers.Newton(tolerance=1e-2)
     return dr.fit(x_p, x_q, kernel=kernel.kernel, lam=lam, centers=256, solver=solver).model
 

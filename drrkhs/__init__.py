@@ -19,19 +19,18 @@ from drrkhs import (
 )
 from drrkhs._core.fitting import fit, fit_path
 from drrkhs._core.measures import bregman_divergence, effective_dimension, hessian_norm, risk
-from drrkhs._core.model import Model
-from drrkhs._core.results import Fit, Path
-from drrkhs._dependence.conditional import Conditional, conditional
-from drrkhs._estimate.estimation import estimate
+from drrkhs._core.results import Fit, Model, Path
 from drrkhs._estimate.result import Estimate
 from drrkhs._io.storage import load, save
 from drrkhs._learn.learner import learn_kernel
+from drrkhs._one_call import estimate
+from drrkhs._stats.means import Measurement
 from drrkhs._util.checks import FitWarning
-from drrkhs._util.measurement import Measurement
+from drrkhs.divergences._information import Conditional, conditional
 from drrkhs.hypothesis._neyman_pearson import neyman_pearson
 from drrkhs.hypothesis._two_sample import two_sample_test
 from drrkhs.rules._aggregate import Aggregate, aggregate
-from drrkhs.rules._select import Selection, select
+from drrkhs.rules._rules import Selection, select
 
 __all__ = [
     "Aggregate",

@@ -16,7 +16,9 @@ def main() -> None:
     table = dr.datasets.yrbss()
     days = table.pop("strength_training_7d")
     del table["physically_active_7d"]  # nearly the same question
-    trains, does_not, fitted = days >= 3, days < 3, np.arange(len(days)) % 3 == 0
+    trains = days >= 3
+    does_not = days < 3
+    fitted = np.arange(len(days)) % 3 == 0
 
     def rows(mask: np.ndarray) -> dict[str, np.ndarray]:
         return {name: column[mask] for name, column in table.items()}

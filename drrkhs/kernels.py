@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,15 +15,18 @@ from scipy.special import bernoulli
 
 from drrkhs._util import (
     Function,
-    Pytree,
+    Gram,
+    Module,
+    Points,
+    PointsLike,
+    Scalar,
+    ScalarLike,
     checks,
     matmul,
     nan_unless,
     squared_distances,
     standard_rules,
-    static,
 )
-from drrkhs._util.shapes import Gram, Points, PointsLike, Scalar, ScalarLike
 
 __all__ = [
     "Constant",
@@ -39,7 +43,7 @@ __all__ = [
 Operand: TypeAlias = "Kernel | Callable[[Points, Points], Gram] | ScalarLike"
 
 
-class Kernel(Pytree):
+class Kernel(Module):
     """Base class of kernels. A subclass defines `pair` or, if that is faster, `gram`."""
 
     __array_ufunc__ = None  # so that a NumPy number times a kernel reaches __rmul__
@@ -55,7 +59,7 @@ class Kernel(Pytree):
     @standard_rules()
     def __call__(self, xs: PointsLike, ys: PointsLike) -> Gram:
         """The Gram matrix, of shape (len(xs), len(ys)). A flat array is one column."""
-        left, right = checks.matrix("xs", xs), checks.matrix("ys", ys)
+        left, right = map(checks.matrix, ("xs", "ys"), (xs, ys))
         if left.shape[1] != right.shape[1]:
             raise ValueError(
                 f"xs has shape {left.shape} and ys has shape {right.shape}. "
@@ -116,7 +120,7 @@ class Linear(Kernel):
 class Polynomial(Kernel):
     """k = (1 + ⟨x/scale, y/scale⟩)^degree."""
 
-    degree: int = static()
+    degree: int = eqx.field(static=True)
     scale: Float[ArrayLike, "*columns"]
 
     def __init__(self, degree: int = 2, scale: Float[ArrayLike, "*columns"] = 1.0) -> None:
@@ -146,7 +150,7 @@ class Matern(Kernel):
     """
 
     scale: Float[ArrayLike, "*columns"]
-    nu: float = static()
+    nu: float = eqx.field(static=True)
 
     def __init__(self, scale: Float[ArrayLike, "*columns"] = 1.0, nu: float = 2.5) -> None:
         if nu not in _MATERN:
@@ -178,7 +182,7 @@ class PeriodicSpline(Kernel):
     Its eigenvalues are known, and its capacity exponent is α = 2 · order.
     """
 
-    order: int = static()
+    order: int = eqx.field(static=True)
 
     def __init__(self, order: int = 1) -> None:
         self.order = checks.count("order", order)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs._util import Function, Pytree, checks, static
+from drrkhs._util import Function, Module, checks
 
 __all__ = ["CAP", "FLOOR", "Exp", "Identity", "Link", "Odds", "Softplus"]
 
@@ -15,7 +16,7 @@ FLOOR = 1e-12  # every reported ratio lies between these two, so that its logari
 CAP = 1e12
 
 
-class Link(Pytree):
+class Link(Module):
     """Base class of links. A subclass needs only `__call__`, which acts on each entry."""
 
     def __call__(self, score: Array) -> Array:
@@ -56,7 +57,7 @@ class Identity(Link):
 class Exp(Link):
     """g(v) = exp(rate · v)."""
 
-    rate: float = static(default=1.0)
+    rate: float = eqx.field(static=True, default=1.0)
 
     def __init__(self, rate: float = 1.0) -> None:
         self.rate = float(checks.positive("rate", rate))
@@ -111,7 +112,7 @@ class Nested(Link):
 
     link: Link
     share: float
-    is_numerator: bool = static()
+    is_numerator: bool = eqx.field(static=True)
 
     def __call__(self, score: Array) -> Array:
         apart = self.link.ratio(score)
@@ -143,7 +144,7 @@ def _increasing_root(function: Callable[[Array], Array], start: Array) -> Array:
     def walk(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         point, stride = state
         trial = point + direction * stride
-        before, after = direction * function(point), direction * function(trial)
+        before, after = (direction * function(each) for each in (point, trial))
         advances = (before <= after) & (after <= 0)  # the first test stops it at a pole
         return jnp.where(advances, trial, point), stride * jnp.where(advances, 2, 0.5)
 

@@ -15,7 +15,7 @@ from jax import Array
 from jax.scipy.special import xlogy
 
 from drrkhs import links
-from drrkhs._util import Function, Pytree, checks, elementwise_grad, same_structure
+from drrkhs._util import Function, Module, checks, elementwise_grad, same_structure
 
 __all__ = ["Bregman", "Exponential", "KuLSIF", "Logistic", "Loss", "Square"]
 
@@ -27,7 +27,7 @@ class _DefaultLink:
         return self if loss is None else ImpliedLink(loss)
 
 
-class Loss(Pytree):
+class Loss(Module):
     """Base class of losses. A subclass needs only `__call__`, which acts on each entry.
 
     Its link and its generator then follow by autodiff. `convex = True` promises that the loss is
@@ -42,7 +42,8 @@ class Loss(Pytree):
 
     def generator(self, ratio: Array) -> Array:
         """The convex function F whose Bregman divergence this loss minimises."""
-        score, one = self.link.inverse(ratio), jnp.ones_like(ratio)
+        score = self.link.inverse(ratio)
+        one = jnp.ones_like(ratio)
         return -ratio * self(one, score) - self(-one, score)
 
     def slope(self, label: Array | int, score: Array) -> Array:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs._core import Path, checked_path, comparison_of, training_of
-from drrkhs._util import checks, compiled, nan_unless
+from drrkhs._core import Comparison, Path, checked_path, training_of
+from drrkhs._util import checks, jit, nan_unless
 from drrkhs.solvers._objective import noise_level
 
 __all__ = ["Capacity", "capacity", "exponent"]
@@ -59,18 +59,18 @@ def capacity(path: Path) -> Capacity:
     return found
 
 
-@compiled
+@jit
 def _capacity(path: Path) -> Capacity:
     path = lax.stop_gradient(path)
-    problem, comparison = training_of(path).problem, comparison_of(path)
-    curvature, noise = comparison.curvature, comparison.noise
-    sizes, shifted = problem.risk.sizes, curvature + path.lams[:, None]
-    dimensions = jnp.sum(noise / shifted, axis=1) / noise_level(*sizes)
-    freedom = jnp.sum(curvature / shifted, axis=1)
-    most = SATURATION * jnp.minimum(jnp.sum(problem.active), jnp.sum(sizes))
+    problem = training_of(path).problem
+    comparison = Comparison.of(path)
+    shifted = comparison.curvature + path.lams[:, None]
+    dimensions = jnp.sum(comparison.noise / shifted, axis=1) / noise_level(*problem.risk.sizes)
+    freedom = jnp.sum(comparison.curvature / shifted, axis=1)
+    most = SATURATION * jnp.minimum(jnp.sum(problem.active), jnp.sum(problem.risk.sizes))
     used = path.valid & (freedom >= FEWEST_DIMENSIONS) & (freedom <= most)
-    x, y = jnp.log(path.lams), jnp.log(dimensions)
-    mean_x, mean_y = jnp.mean(x, where=used), jnp.mean(y, where=used)
+    x, y = jnp.log(jnp.stack([path.lams, dimensions]))
+    mean_x, mean_y = (jnp.mean(each, where=used) for each in (x, y))
     alpha = -jnp.sum((x - mean_x) ** 2, where=used) / jnp.sum(
         (x - mean_x) * (y - mean_y), where=used
     )

@@ -9,14 +9,6 @@ import jax
 import numpy as np
 import pytest
 
-# The tests spend their time compiling, and these flags make that four times as fast.
-QUICK_COMPILATION = [
-    "--xla_backend_optimization_level=0",
-    "--xla_llvm_disable_expensive_passes=true",
-    "--xla_cpu_parallel_codegen_split_count=1",
-    *["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11)),
-]
-os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or the workers' threads wait on each other
 jax.config.update("jax_traceback_in_locations_limit", 0)  # a tenth of a compilation's time
@@ -65,6 +57,21 @@ def float64():
 def dtype(request):
     with jax.enable_x64(request.param == np.float64):
         yield request.param
+
+
+@pytest.fixture(params=["numpy", "jax"])
+def run(request, float64):
+    """Calls a function on NumPy arrays, in which it must stay; or else under `jit`."""
+
+    def in_numpy(function, *arrays):
+        result = function(*arrays)
+        assert not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(result))
+        return result
+
+    def traced(function, *arrays):
+        return jax.tree.map(np.asarray, jax.jit(function)(*arrays))
+
+    return in_numpy if request.param == "numpy" else traced
 
 
 @pytest.fixture(autouse=True)

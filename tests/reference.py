@@ -9,6 +9,7 @@ LOSSES = [dr.losses.KuLSIF(), dr.losses.Logistic(), dr.losses.Exponential(), dr.
 KERNEL = dr.kernels.Constant() + dr.kernels.Gaussian(1.0)
 GRID = np.geomspace(1e-4, 10, 8)
 CENTERS = np.array([[a, b] for a in (-1.5, -0.4, 0.7, 1.8) for b in (-1.2, 0.2, 1.5)])
+LEVEL_DRAWS = 500
 
 
 def name(value):
@@ -29,6 +30,12 @@ def assert_close(actual, expected, relative):
     expected = np.asarray(expected, float)
     atol = relative * np.abs(expected).max()
     np.testing.assert_allclose(actual, expected, rtol=0, atol=atol, equal_nan=False)
+
+
+def assert_level(pvalues):
+    """At most 7.5 % are under 0.05. A true 5 % passes 99 times in 100, and a true 10 % three."""
+    assert len(pvalues) >= LEVEL_DRAWS
+    assert np.mean(np.less_equal(pvalues, 0.05)) <= 0.075
 
 
 def gram(xs, ys):

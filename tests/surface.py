@@ -2,8 +2,15 @@
 
 import dataclasses
 import inspect
+import re
 
 import drrkhs as dr
+from drrkhs._core import Info
+from drrkhs._estimate import Diagnostics
+
+# The manual reaches these through attributes.
+RETURNED = {"drrkhs.Fit.info": Info, "drrkhs.Estimate.diagnostics": Diagnostics}
+SOLVER_OPTIONS = {"tolerance", "max_steps"}  # the manual shows nothing else of a solver
 
 
 def parameters(function):
@@ -26,6 +33,8 @@ def surface(holder=dr, prefix="drrkhs"):
             yield from _members(value, full)
         else:
             yield full, parameters(value) if callable(value) else []
+    for full, kind in RETURNED.items() if holder is dr else ():
+        yield from ((f"{full}.{field.name}", []) for field in dataclasses.fields(kind))
 
 
 def _members(kind, prefix):
@@ -33,7 +42,10 @@ def _members(kind, prefix):
     names = {name for base in own for name in vars(base)}
     if dataclasses.is_dataclass(kind):
         names |= {field.name for field in dataclasses.fields(kind)}
-    built = parameters(kind) if inspect.isfunction(kind.__init__) else []
+    names |= set(re.findall(r"self\.([a-z]\w*)(?:, [\w.]+)* = ", inspect.getsource(kind)))
+    if prefix.startswith("drrkhs.solvers."):
+        names &= SOLVER_OPTIONS
+    built = parameters(kind) if inspect.isfunction(kind.__init__) and own else []
     yield prefix, [] if any(each.startswith("_") for each in built) else built  # not by users
     for name in sorted(names):
         if name in ("__call__", "__getitem__", "__iter__", "__len__") or name[0] != "_":

@@ -1,7 +1,11 @@
 import io
 import re
 
+import pytest
+
 from drrkhs.__main__ import main
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_main_job_beats_a_constant_ratio_on_held_out_rows(monkeypatch):

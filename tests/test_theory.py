@@ -4,6 +4,8 @@ import pytest
 
 import drrkhs as dr
 
+pytestmark = pytest.mark.slow
+
 
 def test_exponents_match_the_published_ones():
     r, alpha = 0.3, 1.7

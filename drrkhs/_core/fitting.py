@@ -1,19 +1,31 @@
 """`fit` and `fit_path`."""
 
-import jax.numpy as jnp
+from typing import Any
+
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from drrkhs._core.problem import Problem, define
-from drrkhs._core.results import Fit, Info, Path, checked_fit
+from drrkhs._core.problem import MAX_CENTERS, assemble, row_count
+from drrkhs._core.results import Fit, Path, check_convergence, checked_fit, with_problem
 from drrkhs._core.solving import solve
-from drrkhs._util import checks
-from drrkhs._util.shapes import PerLam, PerRowLike, PointsLike, RandomKey, ScalarLike
-from drrkhs.kernels import Kernel
+from drrkhs._util import (
+    Numbers,
+    PerRowLike,
+    PointsLike,
+    RandomKey,
+    ScalarLike,
+    checks,
+    namespace,
+    two_samples,
+)
+from drrkhs.kernels import Kernel, as_kernel
 from drrkhs.links import Link
-from drrkhs.losses import Loss
-from drrkhs.solvers._solver import Solver
+from drrkhs.losses import Loss, as_loss
+from drrkhs.solvers._directions import Solver, as_solver
+
+MAX_EXACT_ROWS = 2000  # up to here, centers=None is the exact solution
+DEFAULT_CENTERS = 1000
 
 
 def fit(
@@ -66,15 +78,10 @@ def fit(
         >>> fit = dr.fit(*dr.datasets.gaussians(1.0).sample(200), lam=0.01, centers=30)
         >>> ratios = fit.model([0.0, 1.0])
     """
-    lams = checks.positive("lam", lam)
-    problem = define(
-        x_p, x_q, kernel=kernel, loss=loss, link=link, iterations=iterations, centers=centers,
-        weights_p=weights_p, weights_q=weights_q, solver=solver, offset=offset, memory=memory,
-        key=key,
-    )  # fmt: skip
-    path = solve(problem, jnp.asarray(lams, problem.x.dtype)[None], _checked(init, problem))
-    warn_of_failures(path.lams, path.info)
-    return path[0]
+    return _fitted(
+        x_p, x_q, checks.positive("lam", lam), None, kernel, loss, link, iterations, centers,
+        weights_p, weights_q, solver, offset, init, memory, key,
+    )[0]  # fmt: skip
 
 
 def fit_path(
@@ -114,43 +121,53 @@ def fit_path(
         24
     """
     grid = None if lams is None else checks.positive("lams", lams, max_ndim=1)
-    problem = define(
-        x_p, x_q, kernel=kernel, loss=loss, link=link, iterations=iterations, centers=centers,
-        weights_p=weights_p, weights_q=weights_q, solver=solver, offset=offset, memory=memory,
-        key=key,
+    return _fitted(
+        x_p, x_q, grid, batch_size, kernel, loss, link, iterations, centers, weights_p, weights_q,
+        solver, offset, init, memory, key,
     )  # fmt: skip
-    path = solve(
-        problem,
-        None if grid is None else jnp.asarray(grid, problem.x.dtype).reshape(-1),
-        _checked(init, problem),
-        batch_size=None if batch_size is None else checks.count("batch_size", batch_size),
-    )
-    warn_of_failures(path.lams, path.info)
-    return path
 
 
-def _checked(init: Fit | None, problem: Problem) -> Fit | None:
-    if init is None:
-        return None
-    checks.points("init.model.centers", checked_fit("init", init).model.centers, problem.x.shape[1])
-    return init
+def _fitted(
+    x_p: PointsLike, x_q: PointsLike, lams: Any, batch_size: int | None, kernel: Kernel | None,
+    loss: Loss | None, link: Link | None, iterations: int, centers: int | PointsLike | None,
+    weights_p: PerRowLike | None, weights_q: PerRowLike | None, solver: Solver | None, offset: Any,
+    init: Fit | None, memory: int | None, key: RandomKey | None,
+) -> Path:  # fmt: skip
+    """Check the arguments, fill in those left to be automatic, and solve."""
+    samples = two_samples(x_p, x_q, weights_p, weights_q)
+    columns = samples[0].shape[1]
+    count, points = checked_centers(centers, sum(map(row_count, samples[:2])), columns)
+    offset = checks.real_array("offset", offset)
+    if offset.ndim or not (checks.is_traced(offset) or np.isfinite(np.asarray(offset))):
+        raise ValueError(f"offset is {offset}, but must be one finite number.")
+    if init is not None:
+        checks.points("init.model.centers", checked_fit("init", init).model.centers, columns)
+    problem = assemble(
+        samples, None if kernel is None else as_kernel(kernel), as_loss(loss, link), points, offset,
+        key, as_solver(solver), count=count, iterations=checks.count("iterations", iterations),
+        memory=checks.optional_count("memory", memory),
+    )  # fmt: skip
+    grid = None if lams is None else namespace(lams).reshape(lams, -1)
+    path = solve(problem, grid, init, batch_size=checks.optional_count("batch_size", batch_size))
+    check_convergence(path)
+    return with_problem(path, problem)
 
 
-def warn_of_failures(lams: PerLam, info: Info) -> None:
-    """Name the cause of each failed solve, unless a transformation hides the values."""
-    if checks.is_traced((lams, info)) or np.all(np.asarray(info.converged)):
-        return
-    failed = ~np.asarray(info.converged)
-    if np.isnan(np.asarray(info.residual)[failed]).any():
-        cause = (
-            "a value was not finite. Check that the kernel is positive definite and finite on "
-            "these points, and that the loss is finite at the score `offset`"
-        )
+def checked_centers(centers: object, rows: int, columns: int) -> tuple[int, Numbers | None]:
+    """The number of centres, and the centres themselves if they were given."""
+    points = None
+    if centers is None:
+        count = rows if rows <= MAX_EXACT_ROWS else DEFAULT_CENTERS
+    elif checks.real_array("centers", centers).ndim == 0:
+        count = min(checks.count("centers", centers), rows)
     else:
-        cause = (
-            "the solver ran out of steps, or rounding swamps the coefficients, as it does for "
-            "repeated centres at a tiny λ. Use a larger λ, float64, or a solver with a larger "
-            "max_steps; with a loss that is not convex there may be no minimum"
+        points = checks.points("centers", centers, columns)
+        checks.finite("centers", points)
+        count = checks.count("the number of centers", len(points))
+    if count > MAX_CENTERS:
+        raise ValueError(
+            f"centers asks for {count:,} centres, and the limit is {MAX_CENTERS:,}: the cost grows "
+            f"with their cube. Pass centers={DEFAULT_CENTERS} or leave it out; every row is "
+            "still used."
         )
-    values = ", ".join(f"{lam:.3g}" for lam in np.asarray(lams)[failed])
-    checks.warn(f"The fit at λ = {values} did not converge and predicts NaN: {cause}.")
+    return count, points

@@ -8,10 +8,8 @@ from jax import Array, lax
 
 from drrkhs._core.features import Whitening, penalty_matrix
 from drrkhs._core.problem import Problem
-from drrkhs._util import matmul, nan_unless, varying
-from drrkhs._util.shapes import PerCenter, PerRow, Points, Scalar
-from drrkhs.solvers._objective import Features
-from drrkhs.solvers._preconditioner import Preconditioner
+from drrkhs._util import PerCenter, PerRow, Points, Scalar, matmul, nan_unless, varying
+from drrkhs.solvers._objective import Features, Preconditioner
 
 MAX_LINEAR_STEPS = 5000
 
@@ -26,8 +24,9 @@ def differentiable_coefficients(
 ) -> PerCenter:
     """The coefficients of the last of `iterates`, as a function of `problem` and `lam`.
 
-    `iterates` holds the solved θ of each iteration. Unless it is differentiated, this function
-    only multiplies them by B.
+    At the minimum ∇J(c; p) = 0, so dc/dp = −(∇²J)⁻¹ ∂∇J/∂p by the implicit function theorem.
+    `iterates` holds the solved θ of each iteration. Unless it is differentiated, this function only
+    multiplies them by B.
     """
     basis = whitening.matrix
     fixed_risk, fixed_offset, fixed_lam = lax.stop_gradient((problem.risk, problem.offset, lam))

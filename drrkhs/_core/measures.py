@@ -1,29 +1,40 @@
-"""The risk, the Bregman divergence, the Hessian norm and the effective dimension."""
+"""What can be measured of a fit, and the statistics of a path that rules are made of."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
+from jaxtyping import Float
 
-from drrkhs._core.features import WhitenedMatrices, penalty_matrix, whiten
-from drrkhs._core.model import Model
-from drrkhs._core.pooling import pool
-from drrkhs._core.results import Fit, checked_fit, training_of
+from drrkhs._core.features import Streamed, features_of, penalty_matrix, whiten, whitened_grams
+from drrkhs._core.problem import pool
+from drrkhs._core.results import Fit, Model, Path, checked_fit, training_of
+from drrkhs._stats import normalized
 from drrkhs._util import (
+    CheckedSamples,
+    Gram,
+    Matrix,
+    PerLam,
+    PerRow,
+    PerRowLike,
+    PointsLike,
+    Scalar,
     checks,
-    compiled,
     elementwise_grad,
     float_dtype,
+    jit,
     matmul,
     nan_unless,
-    normalized,
     safe_sqrt,
     same_structure,
+    two_samples,
 )
-from drrkhs._util.shapes import CheckedSamples, PerRowLike, PointsLike, Scalar
 from drrkhs.losses import Loss, as_loss, same_link
+from drrkhs.solvers._objective import Features
+
+PerFit = Float[Array, "lams centers"]
 
 
 def risk(
@@ -46,12 +57,12 @@ def risk(
     """
     checks.instance("model", model, Model, "fit(...).model")
     loss = model.loss if loss is None else as_loss(loss)
-    samples = checks.samples(x_p, x_q, weights_p, weights_q)
+    samples = two_samples(x_p, x_q, weights_p, weights_q)
     on_scores = same_link(loss.link, model.link) or same_structure(loss, model.loss)
     return _risk(model, loss, samples, on_scores=on_scores)
 
 
-@partial(compiled, static_argnames=["on_scores"])
+@partial(jit, static_argnames=["on_scores"])
 def _risk(model: Model, loss: Loss, samples: CheckedSamples, *, on_scores: bool) -> Scalar:
     x, empirical = pool(*samples, loss)
     return empirical(model.score(x) if on_scores else loss.link.inverse(model(x)))
@@ -72,15 +83,16 @@ def bregman_divergence(
         >>> float(dr.bregman_divergence([1.0, 3.0], [1.0, 1.0], loss=dr.losses.KuLSIF()))
         1.0
     """
-    true, fitted = checks.real_array("ratio", ratio), checks.real_array("estimate", estimate)
+    true, fitted = map(checks.real_array, ("ratio", "estimate"), (ratio, estimate))
     if true.shape != fitted.shape or true.ndim > 1:
         raise ValueError(
             f"ratio has shape {true.shape} and estimate has shape {fitted.shape}. "
             "Pass two flat arrays of values on the same points."
         )
-    dtype, generator = float_dtype(true, fitted), as_loss(loss).generator
-    shares = normalized(checks.weights("weights", weights, true.size), true.size, dtype)
-    true, fitted = (jnp.where(shares == 0, 1, jnp.asarray(a, dtype)) for a in (true, fitted))
+    generator = as_loss(loss).generator
+    both = jnp.asarray([true, fitted], float_dtype(true, fitted)).reshape(2, -1)
+    shares = normalized(checks.weights("weights", weights, true.size), both[0])
+    true, fitted = (jnp.where(shares == 0, 1, each) for each in both)
     tangent = generator(fitted) + elementwise_grad(generator)(fitted) * (true - fitted)
     return jnp.sum(shares * (generator(true) - tangent))
 
@@ -110,9 +122,10 @@ def _close(first: Array, second: Array) -> Array:
     return jnp.allclose(first, second, rtol=1e-5, atol=0)
 
 
-@compiled
+@jit
 def _hessian_norm(fit: Fit, other: Model) -> Scalar:
-    problem, own = training_of(fit, "fit").problem, fit.model
+    problem = training_of(fit, "fit").problem
+    own = fit.model
     scores = own.score(problem.x)
     on_rows = jnp.sum(problem.risk.curvatures(scores) * (other.score(problem.x) - scores) ** 2)
 
@@ -138,11 +151,75 @@ def effective_dimension(fit: Fit) -> Scalar:
     return _effective_dimension(checked_fit("fit", fit))
 
 
-@compiled
+@jit
 def _effective_dimension(fit: Fit) -> Scalar:
     problem = training_of(fit, "fit").problem
-    empirical, scores = problem.risk, fit.model.score(problem.x)
+    empirical = problem.risk
+    scores = fit.model.score(problem.x)
     squared_slopes = empirical.weights * empirical.loss.slope(empirical.labels, scores) ** 2
-    matrices = WhitenedMatrices.of(problem, empirical.curvatures(scores), squared_slopes)
-    curvature, covariance = matrices.grams
-    return jnp.trace(jnp.linalg.solve(curvature + fit.lam * matrices.penalty, covariance))
+    _, penalty, (hessian, noise) = whitened_grams(
+        problem, empirical.curvatures(scores), squared_slopes
+    )
+    return jnp.trace(jnp.linalg.solve(hessian + fit.lam * penalty, noise))
+
+
+class Comparison(NamedTuple):
+    """Sums over the rows. Three matrices of each fit are diagonals, along axes that all share.
+
+    Attributes:
+        on_rows: Entry [i, j] is the rows' part of ‖f_i − f_j‖², in the Hessian norm at f_j.
+        in_rkhs: ‖f_i − f_j‖² in the kernel's norm.
+        curvature: The Hessian of R̂.
+        expected_curvature: Its expectation over the labels.
+        noise: The covariance of the gradient of R̂. It also averages over the labels, because an
+            overfitted model sees no noise in the observed ones.
+    """
+
+    on_rows: Float[Array, "lams lams"]
+    in_rkhs: Float[Array, "lams lams"]
+    curvature: PerFit
+    expected_curvature: PerFit
+    noise: PerFit
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        """In one pass. Where the rows are many, a subsample estimates the sums."""
+        training = training_of(path)
+        problem, own = training.problem.subsample()
+        whitening, axes = training.axes
+        thetas = training.iterates[:, -1]
+
+        def of_block(phi: Gram, labels: PerRow, weights: PerRow, own: PerRow) -> tuple:
+            scores = problem.offset + matmul(thetas, phi.T)
+            part = problem.risk.part(labels, weights)
+            # The noise is Σ w² ℓ′². Rows drawn by w, with the weights v, estimate it as Σ v w ℓ′².
+            noisy = problem.risk.part(labels, jnp.sqrt(weights) * jnp.sqrt(own))
+            kinds = part.curvatures, part.expected_curvatures, noisy.expected_squared_slopes
+            terms = [jax.vmap(kind)(scores) for kind in kinds]
+            on_rows = lax.map(
+                lambda fit: matmul((scores - fit[0]) ** 2, fit[1]), (scores, terms[0])
+            )
+            return on_rows.T, gram_diagonals(phi, axes, jnp.vstack(terms))
+
+        features = Streamed(problem.blocks, problem, whitening.T)
+        on_rows, diagonals = features.total(
+            of_block, problem.risk.labels, problem.risk.weights, own
+        )
+        in_rkhs = jnp.sum((thetas[:, None] - thetas) ** 2, axis=2)
+        return cls(on_rows, in_rkhs, *jnp.split(jnp.abs(diagonals), 3))
+
+    def distances(self, penalties: PerLam) -> Float[Array, "lams lams"]:
+        """Entry [i, j] is ‖f_i − f_j‖² in the Hessian norm at f_j, with λ = penalties[j]."""
+        return self.on_rows + penalties * self.in_rkhs
+
+
+def gram_diagonals(phi: Gram, axes: Matrix, weightings: Float[Array, "kinds rows"]) -> Array:
+    """For each w, the diagonal of Φᵀ diag(w) Φ along the axes, which costs less than the whole."""
+    return matmul(matmul(axes.T, phi.T) ** 2, weightings.T).T
+
+
+def features_and_scores(path: Path) -> tuple[Features, Float[Array, "lams rows"]]:
+    """For rules that need each row: Φ, and each fit's scores."""
+    training = training_of(path)
+    features = features_of(training.problem, training.axes[0])
+    return features, training.problem.offset + jax.vmap(features.push)(training.iterates[:, -1])

@@ -1,23 +1,31 @@
-"""The Laplace posterior of the score: its evidence for a kernel, and its spread."""
+"""The Laplace posterior of the score: the marginal likelihood of a kernel, and its spread."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
-from drrkhs._core.features import WhitenedMatrices, inverse_factor
-from drrkhs._core.model import Model
-from drrkhs._core.results import Fit, training_of
-from drrkhs._util import Pytree, compiled, map_rows, matmul
-from drrkhs._util.shapes import Gram, Matrix, Numbers, PerRow, Points, Scalar
+from drrkhs._core.features import whitened_grams
+from drrkhs._core.results import Fit, Model, training_of
+from drrkhs._features import COARSE_JITTER, inverse_factor, nystroem_whitening, rounding_jitter
+from drrkhs._util import (
+    Gram,
+    Module,
+    Numbers,
+    PerRow,
+    Points,
+    Scalar,
+    ScalarLike,
+    jit,
+    map_rows,
+    matmul,
+)
 from drrkhs.solvers._objective import Risk
 
-JITTER = 1e-4
 
-
-class Likelihood(Pytree):
+class Likelihood(Module):
     """Minus the log-likelihood of scores f is `risk(offset + f)`."""
 
     risk: Risk
@@ -35,10 +43,10 @@ class Likelihood(Pytree):
 class Laplace(NamedTuple):
     """The posterior after one Newton step."""
 
-    evidence: Scalar  # the log Bayes factor against the score 0
+    evidence: Scalar  # the log marginal likelihood, less that of the score 0
     scores: PerRow
     gradient: Gram  # of the evidence in the Gram matrix, with the curvatures held fixed
-    freedom: Scalar
+    freedom: Scalar  # the effective degrees of freedom
 
 
 def laplace(
@@ -46,15 +54,19 @@ def laplace(
 ) -> Laplace:
     """One Newton step from `scores`, for the prior whose Nyström approximation is given.
 
+    With the mode θ and the Hessian H of the negative log-likelihood L, the log marginal likelihood
+    is −L(θ) − ‖θ‖²/2 − log det(I + H)/2 (Rasmussen and Williams, 2006, section 3.4).
+
     Args:
         gram: The kernel between all rows and the centres.
         centers: The centres, as indices of rows.
         likelihood: That of the rows' scores.
         scores: A guess at the mode. At the mode itself the evidence is Laplace's.
     """
-    risk, offset = likelihood.risk, likelihood.offset
+    risk = likelihood.risk
+    offset = likelihood.offset
     identity = jnp.eye(len(centers), dtype=gram.dtype)
-    whitening, jitter = inverse_factor(gram.T[:, centers], jnp.asarray(JITTER, gram.dtype))
+    whitening, jitter = inverse_factor(gram.T[:, centers], COARSE_JITTER)
     curvatures = risk.signed_curvatures(offset + scores)
     targets = curvatures * scores - risk.slopes(offset + scores)
     features = matmul(whitening, gram.T)  # the rows come last, as they do in the learnt kernel
@@ -76,59 +88,52 @@ def laplace(
     )
 
 
-def occam_cost(strengths: Numbers, dispersions: Numbers | float = 1.0) -> Any:
-    """What `laplace` takes from the fit for its freedom, in an eigenbasis of the Hessian.
-
-    `strengths` are the curvatures over the prior's precisions, along the last axis.
-    """
-    return (dispersions * strengths.__array_namespace__().log1p(strengths)).sum(axis=-1) / 2
-
-
 class Spread(NamedTuple):
     """The posterior's spread around a fit."""
 
-    root: Matrix  # S, for which S Sᵀ is the covariance of the coefficients
-    prior_scale: Scalar  # the prior's covariance, over the kernel
+    root: Numbers  # S, for which S Sᵀ is the covariance of the coefficients
+    prior_scale: Numbers  # the prior's covariance, over the kernel
 
 
-@compiled
-def spread_of(fit: Fit, bias_factor: Scalar) -> Spread:
+@jit
+def spread_of(fit: Fit, bias_factor: ScalarLike) -> Spread:
     """The covariance is a sandwich H⁻¹ (noise + `bias_factor` · bias) H⁻¹.
 
     The bias is that which the penalty would cause if λ were right. With the factor 1, the logistic
     loss and equal samples, this is the Laplace posterior's covariance.
     """
     problem = training_of(fit).problem
-    risk, scores = problem.risk, fit.model.score(problem.x)
-    curvatures, noises = risk.expected_curvatures(scores), risk.expected_squared_slopes(scores)
-    matrices = WhitenedMatrices.of(problem, jnp.abs(curvatures), noises)
-    curvature, noise = matrices.grams
-    lam, eps = fit.lam / problem.iterations, 100 * jnp.finfo(scores.dtype).eps
-    penalty = lam * matrices.penalty
-    dispersion = bias_factor * jnp.sum(noises) / jnp.sum(jnp.abs(curvatures))
-    inverse = inverse_factor(curvature + penalty, eps)[0]
-    middle = noise + dispersion * penalty
-    factor = matmul(middle, inverse_factor(middle, eps)[0].T)
-    root = matmul(matrices.basis, matmul(inverse.T, matmul(inverse, factor)))
-    return Spread(root, dispersion / lam)
+    scores = fit.model.score(problem.x)
+    curvatures = jnp.abs(problem.risk.expected_curvatures(scores))
+    noises = problem.risk.expected_squared_slopes(scores)
+    basis, identity, (curvature, noise) = whitened_grams(problem, curvatures, noises)
+    lam = fit.lam / problem.iterations
+    jitter = 100 * jnp.finfo(scores.dtype).eps
+    dispersion = bias_factor * jnp.sum(noises) / jnp.sum(curvatures)
+    inverse = inverse_factor(curvature + lam * identity, jitter)[0]
+    middle = noise + dispersion * lam * identity
+    factor = matmul(middle, inverse_factor(middle, jitter)[0].T)
+    return Spread(matmul(basis, matmul(inverse.T, matmul(inverse, factor))), dispersion / lam)
 
 
-@compiled
-def log_ratio_limits(model: Model, spread: Spread, x: Points, z: Scalar) -> tuple[Array, Array]:
-    """The log-ratio at each point, when its score moves down and up by `z` standard errors.
+def log_ratio_margins(given: tuple[Model, Spread, ScalarLike], x: Points) -> Float[Array, "rows 2"]:
+    """How far the log-ratio moves when the score goes down and up by z standard errors.
 
     What the centres cannot express was never fitted, and so keeps its prior variance.
     """
-    kernel, centers = model.kernel, model.centers
-    least = (len(centers) + 30) * jnp.finfo(centers.dtype).eps
-    whitening = inverse_factor(kernel(centers, centers), least)[0].T
+    model, spread, z = given
+    whitening = nystroem_whitening(model.kernel(model.centers, model.centers))
+    jitter = rounding_jitter(len(whitening), whitening.dtype)
 
     def of_block(rows: Array) -> Array:
-        gram = kernel(rows, centers)
-        diagonal = jax.vmap(lambda row: kernel(row, row)[0, 0])(rows[:, None])
+        gram = model.kernel(rows, model.centers)
+        diagonal = jax.vmap(lambda row: model.kernel(row, row)[0, 0])(rows[:, None])
         beyond = diagonal - jnp.sum(matmul(gram, whitening) ** 2, axis=1)
-        beyond = jnp.where(beyond > 4 * least * diagonal, beyond, 0)  # not the jitter's doing
-        return jnp.sum(matmul(gram, spread.root) ** 2, axis=1) + spread.prior_scale * beyond
+        beyond = jnp.where(beyond > 4 * jitter * diagonal, beyond, 0)
+        variances = jnp.sum(matmul(gram, spread.root) ** 2, axis=1) + spread.prior_scale * beyond
+        scores = model.offset + matmul(gram, model.coefficients)
+        moves = z * jnp.sqrt(variances)[:, None] * jnp.array([0, -1, 1], x.dtype)
+        limits = model.link.log_ratio(scores[:, None] + moves)
+        return limits[:, 1:] - limits[:, :1]
 
-    scores, margins = model.score(x), z * jnp.sqrt(map_rows(of_block, x, len(centers)))
-    return model.link.log_ratio(scores - margins), model.link.log_ratio(scores + margins)
+    return map_rows(of_block, x, len(whitening))

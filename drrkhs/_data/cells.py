@@ -9,8 +9,7 @@ from typing import Any, Literal, Self
 import narwhals as nw
 import numpy as np
 
-from drrkhs._util import checks, clean_label
-from drrkhs._util.shapes import Numbers
+from drrkhs._util import Numbers, checks, clean_label
 
 Kind = Literal["number", "time", "duration", "category"]
 
@@ -47,7 +46,8 @@ class Column:
         """With blank cells put in where `missing` is true."""
         values = np.full(len(missing), "" if self.kind == "category" else 0, self.values.dtype)
         blank = missing.copy()
-        values[~missing], blank[~missing] = self.values, self.missing
+        values[~missing] = self.values
+        blank[~missing] = self.missing
         return replace(self, values=values, missing=blank)
 
 

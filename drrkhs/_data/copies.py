@@ -5,12 +5,10 @@ column, or the next value of a rounded one. Copies have none. The other sample c
 ties, by holding the same records.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import ndimage, special
-
-from drrkhs._data.multiplicity import row_keys
 
 FEWEST_RECORDS = 24  # fewer are point masses, however often they repeat
 POINT_MASS = 5.0  # times as often as nine copied records in ten: a mass among them
@@ -18,87 +16,105 @@ NEIGHBOURS = 10  # values on either side, which show a column's grain and densit
 SURPRISE = 0.1  # the chance under which a value's count is suspect
 ECHO = 0.25  # of the suspect repeats, which the other sample must show for them to be ties
 FILLED = 0.8  # of a column's grid, for its values to be codes
+MAY_BE_TIES = (
+    "{}, more than chance explains. They may be ties, and count as given. If they are copies, as "
+    "from a join, give each record's rows one label in {}."
+)
+ARE_COPIES = (
+    "{}, far more than its columns explain. Each record's copies count as one group. If every row "
+    "is an observation of its own, pass range(rows) as {}."
+)
 
 
-@dataclass(frozen=True)
-class Repeats:
-    """How many `records` repeat, in how many `rows`. `copies` is None if they may be ties.
+class Repeats(NamedTuple):
+    """Warnings about repeated rows; and a key for each that is one of several copies, or else 0."""
 
-    Otherwise it has a key for each row that is one of several copies, and 0 for any other row.
-    """
+    notes: list[str]
+    copies: np.ndarray
 
-    records: int
-    rows: int
-    copies: np.ndarray | None
+    @classmethod
+    def of(
+        cls,
+        argument: str,
+        option: str,
+        cells: np.ndarray,
+        keys: np.ndarray | None = None,
+        other_keys: np.ndarray | None = None,
+    ) -> Self:
+        """In these rows, which have a number for each variable. `option` would label them.
 
-    def note(self, argument: str, option: str) -> str:
-        found = f"{argument} has repeated rows: {self.records:,} records fill {self.rows:,} rows"
-        if self.copies is None:
-            return (
-                f"{found}, more than chance explains. They may be ties, and count as given. If "
-                f"they are copies, as from a join, give each record's rows one label in {option}."
-            )
-        return (
-            f"{found}, far more than its columns explain. Each record's copies count as one group. "
-            f"If every row is an observation of its own, pass range(rows) as {option}."
-        )
+        `keys` are the rows' in the variables that both samples have, and `other_keys` the other's.
+        """
+        counts, copies = _repeats(cells, row_keys(cells) if keys is None else keys, other_keys)
+        if counts is None:
+            return cls([], np.zeros(len(cells), np.uint64))
+        found = f"{argument} has repeated rows: {len(counts):,} records fill {counts.sum():,} rows"
+        if copies is None:
+            return cls([MAY_BE_TIES.format(found, option)], np.zeros(len(cells), np.uint64))
+        return cls([ARE_COPIES.format(found, option)], copies)
+
+    def clusters(self, codes: np.ndarray | None = None) -> np.ndarray | None:
+        """The rows' `codes` of clusters, with each record's copies moved to one of their own."""
+        if not self.copies.any():
+            return codes
+        codes = np.arange(len(self.copies)) if codes is None else codes
+        own = codes.max() + np.unique(np.r_[np.uint64(0), self.copies], return_inverse=True)[1][1:]
+        return np.unique(np.where(self.copies > 0, own, codes), return_inverse=True)[1]
 
 
-def repeats_in(
-    cells: np.ndarray, keys: np.ndarray | None = None, other_keys: np.ndarray | None = None
-) -> Repeats | None:
-    """What is to be said of these rows, which have a number for each variable.
-
-    `keys` are the rows' in the variables that the other sample has too, and `other_keys` its own.
-    """
-    keys = row_keys(cells) if keys is None else keys
+def _repeats(
+    cells: np.ndarray, keys: np.ndarray, other_keys: np.ndarray | None
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The counts of records that repeat beyond chance; and `copies`, unless they may be ties."""
     ordered = np.sort(keys)
     if np.count_nonzero(ordered[1:] == ordered[:-1]) < FEWEST_RECORDS:
-        return None
+        return None, None
     first, _, counts = _records(cells)
     if np.count_nonzero(counts > 1) < FEWEST_RECORDS:
-        return None
+        return None, None
     # Independent draws never give dozens of counts a common factor. A balanced design does.
     is_stacked = np.gcd.reduce(counts) > 1
-    doubtful = None
-    if is_stacked and np.ptp(counts) > 0:
-        doubtful = Repeats(len(counts), len(cells), None)
+    doubtful = counts if is_stacked and np.ptp(counts) > 0 else None
     if is_stacked or len(np.unique(ordered)) < len(counts):
         other_keys = None
 
     measured = cells[:, [not _is_code(column) for column in cells[first].T]]
     first, which, counts = _records(measured)
     if len(counts) < FEWEST_RECORDS:
-        return doubtful
+        return doubtful, None
     records = measured[first]
     if _is_one_curve(records):
         suspects, expected, by_chance = _beyond_their_neighbours(records[:, 0], counts)
         is_clear = False
     else:
         near_misses = _near_misses(records)
-        suspects, expected = (counts > 1) & (near_misses == 0), np.zeros(len(counts))
+        suspects = (counts > 1) & (near_misses == 0)
+        expected = np.zeros(len(counts))
         # A tie with no near miss is rarer than a near miss with no tie.
         by_chance = 0 if is_stacked else int(np.count_nonzero(near_misses == 1))
         is_clear = suspects.sum() > 2 * by_chance
     if suspects.sum() < max(FEWEST_RECORDS, by_chance):
-        return doubtful
+        return doubtful, None
     if other_keys is not None:
         echoes = np.isin(other_keys, keys[suspects[which]]).mean() * len(keys)
         if echoes - expected[suspects].sum() > ECHO * np.sum((counts - 1 - expected)[suspects]):
-            return None
+            return None, None
     if not is_clear:
-        return Repeats(int(np.sum(counts > 1)), int(counts[counts > 1].sum()), None)
+        return counts[counts > 1], None
 
     first, which, all_counts = _records(cells)
     is_copied = (all_counts > 1) & (all_counts <= POINT_MASS * np.quantile(counts[suspects], 0.9))
     copies = np.where(is_copied[which], row_keys(cells[first])[which] | np.uint64(1), 0)
-    return Repeats(int(is_copied.sum()), int(all_counts[is_copied].sum()), copies)
+    return all_counts[is_copied], copies
 
 
-def with_copies(codes: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """The rows' `codes` of groups, with each record's `copies` moved to one of their own."""
-    own = codes.max() + np.unique(np.r_[np.uint64(0), copies], return_inverse=True)[1][1:]
-    return np.unique(np.where(copies > 0, own, codes), return_inverse=True)[1]
+def row_keys(x: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row."""
+    keys = np.zeros(len(x), np.uint64)
+    for column in x.T:
+        keys = (keys ^ (column + 0.0).view(f"u{x.itemsize}")) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(32)
+    return keys
 
 
 def _records(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -146,11 +162,13 @@ def _beyond_their_neighbours(
     Also each one's expected count, and a generous limit to how many would be suspect by chance.
     """
     order = np.argsort(values)[: np.count_nonzero(np.isfinite(values))]
-    gaps, own = np.gradient(values[order].astype(float)), counts[order].astype(float)
     steps = np.diff(values[order].astype(float), append=np.inf)
     width = 2 * NEIGHBOURS + 1
     grain = ndimage.minimum_filter1d(steps, width)
-    rows, span = (ndimage.uniform_filter1d(each, width) * width - each for each in (own, gaps))
+    rows, span = (
+        ndimage.uniform_filter1d(each, width) * width - each
+        for each in (1.0 * counts[order], np.gradient(values[order].astype(float)))
+    )
     expected = counts.astype(float)  # a blank is no surprise
     expected[order] = np.maximum(rows * grain / np.maximum(span, grain), 1e-9)
     is_seen = special.pdtrc(0, expected)

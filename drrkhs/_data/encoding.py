@@ -39,7 +39,7 @@ class Encoding:
     @cached_property
     def slices(self) -> list[slice]:
         """The encoded columns of each field."""
-        ends = np.cumsum([field.width for field in self.fields])
+        ends = np.cumsum([field.width for field in self.fields]).tolist()
         return [slice(end - field.width, end) for field, end in zip(self.fields, ends, strict=True)]
 
     @cached_property
@@ -89,7 +89,8 @@ class Encoding:
 
         `weights` are those of the table's rows, and `sample_x` encodes the positive ones.
         """
-        used, kept = weights > 0, weights[weights > 0]
+        used = weights > 0
+        kept = weights[weights > 0]
         means = np.array([kept @ column for column in sample_x.T]) / kept.sum()
         columns = table.matched([field.name for field in self.fields], self.named, "the fit")
         for field, column, place in zip(self.fields, columns, self.slices, strict=True):
@@ -102,7 +103,8 @@ class Encoding:
 
     def restore(self, encoded: np.ndarray) -> np.ndarray:
         """Encoded values in the columns' own units; a flag stays a flag."""
-        restored, firsts = np.array(encoded, float), [place.start for place in self.slices]
+        restored = np.array(encoded, float)
+        firsts = [place.start for place in self.slices]
         centers, scales = np.transpose([(field.center, field.scale) for field in self.fields])
         restored[..., firsts] = restored[..., firsts] * scales + centers
         return restored
@@ -127,7 +129,8 @@ def fit_encoding(
     p: Table, q: Table, rows: list[np.ndarray], *, center: bool, scale: bool, dtype: np.dtype
 ) -> tuple[Encoding, list[str]]:
     """The encoding of two samples, and warnings about it. `rows` indexes their observations."""
-    fields, notes = [], []
+    fields = []
+    notes = []
     for name, sides in paired_columns(p, q, rows):
         if sides[0].kind == "category":
             field, said = category_field(name, sides, pooled=scale)
@@ -162,7 +165,8 @@ def paired_columns(
 
 def blank_rows(argument: str, columns: Iterable[Column], rows: np.ndarray) -> list[str]:
     """A warning if more of these `rows` are wholly blank than their columns' blanks explain."""
-    is_blank, expected = np.ones(len(rows), bool), float(len(rows))
+    is_blank = np.ones(len(rows), bool)
+    expected = float(len(rows))
     for column in columns:
         missing = column.missing[rows]
         is_blank &= missing

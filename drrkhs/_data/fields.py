@@ -190,11 +190,13 @@ def number_field(
 
 def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tuple[Field, list[str]]:
     """The field of categories, and warnings about it. If `pooled`, rare values share a flag."""
-    tallies, rows = [Counter(side.present) for side in sides], [len(side.values) for side in sides]
+    tallies = [Counter(side.present) for side in sides]
+    rows = [len(side.values) for side in sides]
     total = tallies[0] + tallies[1]
     notes = text_notes(name, sides, tallies)
     own = set(total)
-    if is_many := len(total) > (FEW_VALUES if pooled else MAX_FLAGS):
+    is_many = len(total) > (FEW_VALUES if pooled else MAX_FLAGS)
+    if is_many:
         most = np.clip(MAX_FLAG_CELLS // sum(rows), FEW_VALUES, MAX_FLAGS)
         counts = [count for _, count in total.most_common(most + 1)]
         fewest = max(FEWEST_ROWS, counts[most] + 1 if len(counts) > most else 0)
@@ -203,7 +205,8 @@ def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tupl
     for argument, here, there in (("x_p", 0, 1), ("x_q", 1, 0)):
         # A value with fewer rows may well be on one side by chance.
         chance = np.log(20 * (len(total) if is_many else 2)) / np.log(sum(rows) / rows[here])
-        if alone := [v for v in own if tallies[here][v] > chance and not tallies[there][v]]:
+        alone = [v for v in own if tallies[here][v] > chance and not tallies[there][v]]
+        if alone:
             notes.append(
                 Apart.of(
                     f"Column {name!r} has categories in {argument} only: {listed(alone)}.",

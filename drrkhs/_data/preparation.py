@@ -1,22 +1,32 @@
 """Check two raw samples, and prepare them for fitting."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
+from scipy import sparse
 
-from drrkhs._data.copies import repeats_in, with_copies
+from drrkhs._data.copies import Repeats, row_keys
 from drrkhs._data.encoding import blank_rows, fit_encoding
-from drrkhs._data.multiplicity import are_cells, repeats, row_keys
-from drrkhs._data.nesting import nested
 from drrkhs._data.samples import Sample, Samples
 from drrkhs._data.tables import Data, Table, read
-from drrkhs._data.units import Units
 from drrkhs._util import group_codes, same_order
 
 Both = tuple[npt.ArrayLike | None, npt.ArrayLike | None]  # for the rows of P, and of Q
 FEW_UNITS = 10
+# Counted rows are repeated, up to this many in a sample. Past 20 times the other sample, more
+# would add under 5 % to the information.
+REPEATS = 20_000, 250_000
+REPEATS_PER_OTHER = 20
+FEWEST_OTHERS = 10  # rows of a whole that are not in its part
+NEW_ROWS = 10.0  # of a part that would be new to the whole, were they drawn apart from it
+ARE_CELLS = (
+    "x_{side} looks like the cells of a table, with their head counts as weights_{side}. Weights "
+    "add no evidence, so it counts as {rows:,} observations. Pass them as counts_{side}."
+)
 
 
 def prepare(
@@ -36,21 +46,26 @@ def prepare(
     `y_q` has columns of outcomes at the rows of `x_q`, which help to tell copies from ties.
     """
     tables = read("x_p", x_p), read("x_q", x_q)
-    for side, table, *given in zip("pq", tables, weights, counts, groups, strict=True):
-        names = f"weights_{side}", f"counts_{side}", f"groups_{side}"
-        same_order(**{table.argument: table}, **dict(zip(names, given, strict=True)))
-    heads, totals = [], []
-    for side, table, weight, count in zip("pq", tables, weights, counts, strict=True):
+    totals = []
+    heads = []
+    for side, table, weight, count, labels in zip(
+        "pq", tables, weights, counts, groups, strict=True
+    ):
+        given = {f"weights_{side}": weight, f"counts_{side}": count, f"groups_{side}": labels}
+        same_order(**{table.argument: table}, **given)
         survey = table.weights(f"weights_{side}", weight)
         heads.append(table.counts(f"counts_{side}", count) * (survey > 0))
         totals.append(survey * heads[-1])
-        if (rows := int(heads[-1].sum())) < fewest:
+        rows = int(heads[-1].sum())
+        if rows < fewest:
             state = f"has only {rows} row{'s' * (rows > 1)}" if rows else "is empty"
             raise ValueError(
                 f"{table.argument} {state}{' with a positive weight' * (rows < len(table))} (shape "
                 f"{table.shape}). Pass at least {fewest} rows, with one point in each."
             )
-    times = [repeats(own, other.sum()) for own, other in zip(heads, heads[::-1], strict=True)]
+    times = [
+        _repeat_counts(own, other.sum()) for own, other in zip(heads, heads[::-1], strict=True)
+    ]
     rows_of = [np.repeat(np.arange(len(each)), each) for each in times]
     codes = _groups(tables, groups, totals, rows_of)
     encoding, notes = fit_encoding(
@@ -63,42 +78,37 @@ def prepare(
         head_count = None if counts[own] is None else heads[own].sum()
         samples.append(replace(sample, head_count=head_count, groups=codes[own]))
     mean_p = encoding.means(tables[0], samples[0].given_rows, totals[0] * (times[0] > 0))
+    both = Samples(samples[0], samples[1], encoding, tuple(notes), mean_p)
+
     keys = [row_keys(sample.x) for sample in samples]
-    copies: list[np.ndarray | None] = [None, None]
+    found = [Repeats([], np.zeros(len(sample), np.uint64)) for sample in samples]
     for own, side in enumerate("pq"):
-        sample, given = samples[own], totals[own][totals[own] > 0]
         if counts[own] is not None:
             continue
-        if weights[own] is not None and are_cells(keys[own], given, keys[1 - own]):
-            notes.append(
-                f"x_{side} looks like the cells of a table, with their head counts as "
-                f"weights_{side}. Weights add no evidence, so it counts as {len(sample):,} "
-                f"observations. Pass them as counts_{side}."
-            )
+        if weights[own] is not None and _are_cells(keys[own], totals[own], keys[1 - own]):
+            found[own].notes.append(ARE_CELLS.format(side=side, rows=len(samples[own])))
         elif groups[own] is None:
-            cells = encoding.cells(sample.x)
-            found = repeats_in(cells, keys[own], keys[1 - own])
-            if side == "q" and y_q is not None and (found is None or found.copies is None):
-                found = repeats_in(np.c_[cells, y_q[rows_of[1]]], keys[1], keys[0]) or found
-            if found:
-                notes.append(found.note(f"x_{side}", f"groups_{side}"))
-                copies[own] = found.copies
-    if any(each is not None for each in copies):
-        samples = _grouped(samples, copies)
+            cells = encoding.cells(samples[own].x)
+            search = partial(Repeats.of, f"x_{side}", f"groups_{side}")
+            found[own] = search(cells, keys[own], keys[1 - own])
+            if side == "q" and y_q is not None and not found[1].copies.any():
+                with_outcomes = search(np.c_[cells, y_q[rows_of[1]]], keys[1], keys[0])
+                found[1] = with_outcomes if with_outcomes.notes else found[1]
+    copies = np.concatenate([each.copies for each in found])
+    both = both.with_repeats(Repeats(found[0].notes + found[1].notes, copies))
     if counts[0] is None and counts[1] is None:
-        samples = nested(samples, keys) or samples
-    notes += _few_units(samples, fewest)
-    return Samples(samples[0], samples[1], encoding, tuple(notes), mean_p)
+        both = _nested(both, keys)
+    return replace(both, notes=(*both.notes, *_few_clusters(both, fewest)))
 
 
 def _groups(
     tables: tuple[Table, Table], groups: Both, totals: list[np.ndarray], rows_of: list[np.ndarray]
 ) -> list[np.ndarray | None]:
     """Codes for the rows that are kept. Repeats of a row without a label stay independent."""
-    given = []
-    for side, table, labels, total in zip("pq", tables, groups, totals, strict=True):
-        given.append((f"groups_{side}", labels, len(table), total))
-    if (codes := group_codes(*given))[0] is None:
+    codes = group_codes(
+        *zip(("groups_p", "groups_q"), groups, map(len, tables), totals, strict=True)
+    )
+    if codes[0] is None:
         return codes
     return [
         sum(map(len, tables)) + np.arange(len(rows)) if labels is None else own[rows]
@@ -106,10 +116,12 @@ def _groups(
     ]
 
 
-def _few_units(samples: list[Sample], fewest: int) -> list[str]:
+def _few_clusters(samples: Samples, fewest: int) -> Iterator[str]:
     """Refuse too few groups, and name weights that leave a sample worth a handful of rows."""
-    units, notes = Units.of(*samples), []
-    for side, sample, count, size in zip("pq", samples, units.counts, units.sizes, strict=True):
+    units = samples.clusters
+    for side, sample, count, size in zip(
+        "pq", samples.sides, units.counts, units.sizes, strict=True
+    ):
         kind = "rows" if sample.groups is None else "groups"
         if sample.groups is not None and count < fewest:
             raise ValueError(
@@ -118,12 +130,11 @@ def _few_units(samples: list[Sample], fewest: int) -> list[str]:
                 "describe these very groups."
             )
         if size < min(FEW_UNITS, count / 4):
-            notes.append(
+            yield (
                 f"A few of the {count:,} {kind} of x_{side} carry nearly all of its weight, so it "
                 f"is worth about {size:.1f} independent ones, and little can be learnt from it. "
                 f"Check weights_{side}, or cap them."
             )
-    return notes
 
 
 def _repeated(x: np.ndarray, totals: np.ndarray, times: np.ndarray) -> Sample:
@@ -135,13 +146,60 @@ def _repeated(x: np.ndarray, totals: np.ndarray, times: np.ndarray) -> Sample:
     return Sample(x, weights / weights.max(), source, totals)
 
 
-def _grouped(samples: list[Sample], copies: list[np.ndarray | None]) -> list[Sample]:
-    """Each record's copies become one group, which both samples may share."""
-    p, q = samples
-    codes = np.arange(len(p) + len(q)) if p.groups is None else np.r_[p.groups, q.groups]
-    keys = [
-        np.zeros(len(sample), np.uint64) if each is None else each
-        for sample, each in zip(samples, copies, strict=True)
-    ]
-    groups_p, groups_q = np.split(with_copies(codes, np.concatenate(keys)), [len(p)])
-    return [replace(p, groups=groups_p), replace(q, groups=groups_q)]
+def _repeat_counts(counts: np.ndarray, other_total: float) -> np.ndarray:
+    """How often to repeat each row: by its count, or in proportion if that would be too often."""
+    limit = np.clip(REPEATS_PER_OTHER * other_total, *REPEATS)
+    share = min(max(limit, 2 * np.count_nonzero(counts)) / counts.sum(), 1)
+    return np.minimum(np.ceil(share * counts), np.floor(counts)).astype(int)
+
+
+def _are_cells(keys: np.ndarray, weights: np.ndarray, other_keys: np.ndarray) -> bool:
+    """Whether weighted rows look like the cells of a population's table, and not like a sample."""
+    if len(np.unique(keys)) < len(keys) or np.mean(np.isin(other_keys, keys)) < 0.9:
+        return False
+    are_head_counts = np.all(weights % 1 == 0) and np.mean(weights[weights > 0]) > len(keys)
+    return bool(are_head_counts or len(other_keys) >= 2 * len(keys))
+
+
+def _nested(samples: Samples, both_keys: list[np.ndarray]) -> Samples:
+    """Notice if one sample is a part of the other, as responders are of all who were asked.
+
+    Their common rows are then marked, and each is in one cluster with its twin.
+    """
+    order = 1 if len(samples.p) > len(samples.q) else -1
+    whole, part = samples.sides[::order]
+    keys, part_keys = both_keys[::order]
+    if len(whole) < len(part) + FEWEST_OTHERS or not np.isin(part_keys[:100], keys).all():
+        return samples
+    singles = np.sum(np.unique(keys, return_counts=True)[1] == 1)
+    if len(part) * singles / len(whole) < NEW_ROWS:  # Good and Turing's estimate
+        return samples
+    twins = _twins(keys, part_keys)
+    if twins is None or np.ptp(np.log(whole.weights[twins] / part.weights)) > 1e-6:
+        return samples
+    groups = np.arange(len(whole))
+    if whole.groups is not None and part.groups is not None:
+        groups = _joined(whole.groups, part.groups, twins)
+    p, q = [
+        replace(whole, groups=groups, shared=np.bincount(twins, minlength=len(whole)) > 0),
+        replace(part, groups=groups[twins], shared=np.ones(len(part), bool)),
+    ][::order]
+    return replace(samples, p=p, q=q)
+
+
+def _joined(groups: np.ndarray, part_groups: np.ndarray, twins: np.ndarray) -> np.ndarray:
+    """The whole's groups, joined wherever the part's labels tie their rows together."""
+    count = 1 + max(groups.max(), part_groups.max())
+    ties = sparse.coo_array((np.ones(len(twins)), (groups[twins], part_groups)), (count, count))
+    return sparse.csgraph.connected_components(ties, directed=False)[1][groups]
+
+
+def _twins(keys: np.ndarray, part_keys: np.ndarray) -> np.ndarray | None:
+    """For each row of the part, an equal row of the whole. None is used twice."""
+    order, part_order = (np.argsort(each, kind="stable") for each in (keys, part_keys))
+    wanted = part_keys[part_order]
+    repeat = np.arange(len(wanted)) - np.searchsorted(wanted, wanted)
+    places = np.searchsorted(keys[order], wanted) + repeat
+    if places.max() >= len(keys) or np.any(keys[order[places]] != wanted):
+        return None
+    return order[places][np.argsort(part_order)]

@@ -1,12 +1,22 @@
-"""Two samples, encoded and ready for fitting."""
+"""Two samples, encoded and ready for fitting, and the clusters of their rows."""
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
+from drrkhs._data.copies import Repeats, row_keys
 from drrkhs._data.encoding import Encoding
-from drrkhs._data.multiplicity import row_keys
+from drrkhs._features import winsorized
+from drrkhs._stats import design_effect, kish_size, moments, shuffled_ranks
+from drrkhs._util import Weighted
+
+COMPONENTS = 3
+COMPONENT_CELLS = 2**19
+COLUMNS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -32,9 +42,7 @@ class Sample:
         return len(self.x)
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
-        groups, shared = (
-            None if each is None else each[rows] for each in (self.groups, self.shared)
-        )
+        groups, shared = (None if a is None else a[rows] for a in (self.groups, self.shared))
         return replace(Sample.of(self.x[rows], self.weights[rows], groups), shared=shared)
 
     def per_row(self, values: np.ndarray) -> np.ndarray:
@@ -63,9 +71,66 @@ class Samples:
     mean_p: np.ndarray | None = None  # `Encoding.means`, for exact balance; None for a part of P
 
     @property
+    def sides(self) -> tuple[Sample, Sample]:
+        return self.p, self.q
+
+    @property
+    def x(self) -> np.ndarray:
+        """The rows of P, and then those of Q."""
+        return np.concatenate([self.p.x, self.q.x])
+
+    @property
+    def is_p(self) -> np.ndarray:
+        return np.arange(len(self.p) + len(self.q)) < len(self.p)
+
+    @cached_property
+    def clusters(self) -> "Clusters":
+        return Clusters.of(self.p, self.q)
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Values at the rows of `x`, as those of P and those of Q."""
+        return np.split(values, [len(self.p)])
+
+    def weighted(self, values: np.ndarray) -> list[Weighted]:
+        """The same, each with its sample's weights and clusters."""
+        codes = [None, None] if self.p.groups is None else self.split(self.clusters.of_row)
+        return list(map(Weighted, self.split(values), (self.p.weights, self.q.weights), codes))
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many times noisier than for independent rows a difference of means is, at worst.
+
+        It is measured for each column and a few principal components, and for their spreads. The
+        largest is taken, less what chance adds to the largest of so many.
+        """
+        if self.p.groups is None:
+            return 1.0
+        x = winsorized(self.x, 0.01)
+        axes = np.linalg.svd(x[:: 1 + x.size // COMPONENT_CELLS], full_matrices=False)[2]
+        x = np.hstack([x, x @ axes[:COMPONENTS].T])
+        signs = np.where(self.is_p, 1, -1)[:, None]
+        parts = np.array_split(x, 1 + x.shape[1] // COLUMNS_AT_ONCE, axis=1)
+        effects = np.hstack(
+            [design_effect(*self.weighted(signs * np.c_[a, abs(a)])) for a in parts]
+        )
+        effects = effects[np.isfinite(effects)]
+        if len(effects) == 0:
+            return 1.0
+        freedom = max(kish_size(self.clusters.shares.sum(axis=0) ** 2) - 2, 1)
+        by_chance = special.chdtri(freedom, 1 / (len(effects) + 1)) / freedom - 1
+        typical = np.median(effects)
+        return float(max(effects.max() - by_chance * max(typical, 1), typical, 1))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many independent rows of equal weight P and Q are worth."""
+        return np.array([kish_size(side.weights) for side in self.sides]) / self.design_effect
+
+    @property
     def blanks(self) -> dict[str, tuple[int, int]]:
         """For each column that has any, its blank cells among the user's rows of P and of Q."""
-        encoding, (p, q) = self.encoding, (side.given_rows for side in (self.p, self.q))
+        encoding = self.encoding
+        p, q = (side.given_rows for side in self.sides)
         return {
             name: (int(p[:, at.stop - 1].sum()), int(q[:, at.stop - 1].sum()))
             for name, field, at in zip(
@@ -74,13 +139,19 @@ class Samples:
             if field.has_blanks
         }
 
-    def take(self, rows_p: np.ndarray, rows_q: np.ndarray) -> "Samples":
+    def where(self, mask: np.ndarray) -> "Samples":
+        """The rows of `x` at which the mask is true."""
+        return self.take(*self.split(mask))
+
+    def take(self, rows_p: np.ndarray | slice, rows_q: np.ndarray | slice) -> "Samples":
         return replace(self, p=self.p.take(rows_p), q=self.q.take(rows_q), notes=(), mean_p=None)
 
-    def grouped(self, codes: np.ndarray) -> "Samples":
-        """With these codes of groups, for the rows of P and then of Q."""
-        groups_p, groups_q = np.split(codes, [len(self.p)])
-        return replace(self, p=replace(self.p, groups=groups_p), q=replace(self.q, groups=groups_q))
+    def with_repeats(self, found: Repeats) -> "Samples":
+        """With these warnings, and the copies among the rows of `x` as clusters."""
+        codes = found.clusters(None if self.p.groups is None else self.clusters.of_row)
+        groups = [None, None] if codes is None else self.split(codes)
+        p, q = (replace(side, groups=own) for side, own in zip(self.sides, groups, strict=True))
+        return replace(self, p=p, q=q, notes=(*self.notes, *found.notes))
 
     @property
     def shared_shares(self) -> np.ndarray:
@@ -88,7 +159,7 @@ class Samples:
         return np.array(
             [
                 0.0 if s.shared is None else np.average(s.shared, weights=s.weights)
-                for s in (self.p, self.q)
+                for s in self.sides
             ]
         )
 
@@ -96,8 +167,7 @@ class Samples:
     def rows_apart(self) -> list[np.ndarray | slice]:
         """Those of each sample that `apart` keeps."""
         return [
-            slice(None) if s.shared is None or s.shared.all() else ~s.shared
-            for s in (self.p, self.q)
+            slice(None) if s.shared is None or s.shared.all() else ~s.shared for s in self.sides
         ]
 
     def apart(self) -> "Samples":
@@ -106,8 +176,64 @@ class Samples:
             return self
         p, q = map(Sample.take, (self.p, self.q), self.rows_apart)
         if len(np.unique(np.r_[p.groups, q.groups])) == len(p) + len(q):  # they only paired twins
-            p, q = replace(p, groups=None), replace(q, groups=None)
+            p, q = (replace(side, groups=None) for side in (p, q))
         return replace(self, p=replace(p, shared=None), q=replace(q, shared=None))
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """The independent units of two samples: their groups, or else their rows.
+
+    Attributes:
+        of_row: The cluster of each row of P, and then of Q.
+        shares: Each cluster's in P, and in Q.
+        are_exchangeable: Whether they are alike in all but their values, and each in one sample.
+    """
+
+    of_row: np.ndarray
+    shares: np.ndarray
+    are_exchangeable: bool
+
+    @classmethod
+    def of(cls, p: Sample, q: Sample) -> Self:
+        of_row = np.arange(len(p) + len(q))
+        if p.groups is not None:
+            of_row = np.unique(np.r_[p.groups, q.groups], return_inverse=True)[1]
+        shares = np.array([
+            np.bincount(codes, side.weights / side.weights.sum(), of_row.max() + 1)
+            for side, codes in zip((p, q), np.split(of_row, [len(p)]), strict=True)
+        ])  # fmt: skip
+        are_apart = not (p.is_weighted or q.is_weighted or shares.all(axis=0).any())
+        return cls(of_row, shares, are_apart and bool(np.ptp(np.bincount(of_row)) == 0))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many have rows in P, and in Q."""
+        return np.count_nonzero(self.shares, axis=1)
+
+    @property
+    def sizes(self) -> list[float]:
+        """The same as effective numbers, which allow for their weights."""
+        return [float(kish_size(shares)) for shares in self.shares]
+
+    def places(self, seed: int) -> np.ndarray:
+        """For each row, its cluster's random rank in its sample. Those in both come first."""
+        strata = np.array([1, 2]) @ (self.shares > 0)
+        ranks = shuffled_ranks(self.of_row, seed, strata)
+        return ranks + np.where(strata[self.of_row] == 3, 0, np.sum(strata == 3))
+
+    def folds(self, count: int, seed: int) -> np.ndarray:
+        """A fold for each row, of which each sample has its share. Few clusters make fewer."""
+        return self.places(seed) % min(count, *self.counts)
+
+    def held_out(self, shares: tuple[float, float], seed: int) -> np.ndarray:
+        """A mask of about these shares of each sample. It holds a cluster, and leaves two."""
+        common = np.count_nonzero(self.shares.all(axis=0))
+        held_common = min(round(max(shares) * common), self.counts.min() - 2)
+        held = np.clip(np.round(self.counts * shares), 1, self.counts - 2) - held_common
+        own = np.where(self.shares[0, self.of_row] > 0, *held)
+        places = self.places(seed)
+        return np.where(places < common, places < held_common, places - common < own)
 
 
 @dataclass(frozen=True)
@@ -125,3 +251,14 @@ class Fingerprint:
 
 def digest(x: np.ndarray) -> str:
     return hashlib.sha256(row_keys(x).astype("<u8").tobytes()).hexdigest()
+
+
+def column_moments(sample: Sample, encoding: Encoding, factors: Any = 1.0) -> np.ndarray:
+    """Each encoded column's mean and variance, with the weights times `factors`.
+
+    A number's missing values are left out, unless it has no others.
+    """
+    weights = sample.weights * factors
+    kept = (mask if mask.any() else ~mask for mask in encoding.is_filled(sample.x).T)
+    columns = zip(sample.x.T, kept, strict=True)
+    return np.transpose([moments(x[mask].astype(float), weights[mask]) for x, mask in columns])

@@ -80,7 +80,8 @@ def case_twins(labels: Iterable[str]) -> list[list[str]]:
 
 def text_notes(name: Hashable, sides: list[Column], tallies: list[Counter]) -> list[str]:
     """Warnings about a column of categories, from each side's tally. It refuses an identifier."""
-    values, notes = list(set().union(*tallies)), []
+    values = list(set().union(*tallies))
+    notes = []
     if any(side.is_text for side in sides) and (kind := looks_like(values)):
         merged = merged_texts(sides) if len(values) > FEW_VALUES else None
         odd = not_numbers(values)
@@ -100,7 +101,8 @@ def text_notes(name: Hashable, sides: list[Column], tallies: list[Counter]) -> l
             else f"Column {name!r} is text with {len(values):,} different values in {sum(rows):,} "
             "rows, like an identifier. Drop it, or convert it to numbers or times."
         )
-    if twins := case_twins(values):
+    twins = case_twins(values)
+    if twins:
         shown = "; ".join(" and ".join(map(repr, each[:3])) for each in twins[:3])
         notes.append(
             f"Column {name!r} has labels that differ only in case: {shown}. They count as "

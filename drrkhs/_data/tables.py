@@ -36,7 +36,8 @@ class Table(Rows):
     def matched(self, names: list[Hashable], named: bool, other: str) -> list[Column]:
         """The columns in the order of `names`: by name if both have names, else by position."""
         if named and self.named:
-            if absent := [name for name in names if name not in self.columns]:
+            absent = [name for name in names if name not in self.columns]
+            if absent:
                 raise ValueError(
                     f"{self.argument} lacks the column{'s' * (len(absent) > 1)} {listed(absent)} "
                     f"of {other}. Give both the same columns."
@@ -97,7 +98,8 @@ def listed(items: Iterable[object]) -> str:
 
 def _plain(argument: str, data: Any) -> Any:
     """A rarer container as an array, a dict of columns, a Series or a DataFrame."""
-    pandas, arrow = nw.dependencies.get_pandas(), nw.dependencies.get_pyarrow()
+    pandas = nw.dependencies.get_pandas()
+    arrow = nw.dependencies.get_pyarrow()
     if sparse.issparse(data):
         if np.prod(data.shape, dtype=float) > MAX_DENSE_CELLS:
             raise ValueError(
@@ -141,7 +143,8 @@ def _from_array(argument: str, data: Any) -> Table:
 
 
 def _from_mapping(argument: str, data: Mapping[Any, Any], wanted: list[Hashable] | None) -> Table:
-    columns, index = {}, None
+    columns = {}
+    index = None
     for name, values in data.items():
         if wanted is not None and name not in wanted and not set(wanted).isdisjoint(data):
             continue

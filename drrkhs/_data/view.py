@@ -1,4 +1,4 @@
-"""One field of encoded rows, in the terms that people read."""
+"""One variable of encoded rows, in the terms that people read."""
 
 import numpy as np
 
@@ -12,7 +12,8 @@ class FieldView:
     """Its methods take encoded rows."""
 
     def __init__(self, encoding: Encoding, index: int) -> None:
-        self.field, self.place = encoding.fields[index], encoding.slices[index]
+        self.field = encoding.fields[index]
+        self.place = encoding.slices[index]
         self.name = encoding.names[index] + " (seconds)" * (self.field.kind == "duration")
         self.is_discrete = self.field.kind == "category" or self.field.is_binary
 
@@ -34,7 +35,8 @@ class FieldView:
 
     def rounded(self, encoded: float, step: float) -> float:
         """In the column's own units, to a round multiple no coarser than `step` encoded ones."""
-        value, step = encoded * self.field.scale + self.field.center, step * self.field.scale
+        value = encoded * self.field.scale + self.field.center
+        step = step * self.field.scale
         if self.field.kind == "time" and step >= 1:
             unit = max(seconds for seconds in (1, 60, 3600, 86400) if seconds <= step)
             return float(round(value / unit) * unit)
@@ -43,7 +45,8 @@ class FieldView:
     def grid(self, samples: list[Sample], count: int) -> np.ndarray:
         """Even steps over nearly all rows, so that a stray value does not set the scale."""
         ends = [np.quantile(self.of(sample.x), [0.002, 0.998]) for sample in samples]
-        low, high = np.min(ends), np.max(ends)
+        low = np.min(ends)
+        high = np.max(ends)
         return np.linspace(low, high if high > low else low + 1, count)
 
     def levels(self, x: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -52,7 +55,8 @@ class FieldView:
             names = [s.removeprefix(" = ").removeprefix(" is ") for s in self.field.suffixes]
             flags = x[:, self.place]
         else:
-            values, is_blank = np.unique(self.of(x)[~self.is_blank(x)]), self.is_blank(x)
+            values = np.unique(self.of(x)[~self.is_blank(x)])
+            is_blank = self.is_blank(x)
             names = [
                 str(value) if self.field.kind == "time" else f"{round(value, 6) + 0:g}"
                 for value in self.in_units(values)

@@ -1,79 +1,127 @@
-"""Pointwise limits of the log-ratio, which count what the tuning may have got wrong."""
+"""A model of a fit's error, which gives its band and the gap under a divergence.
 
+    log β − log β̂ = the error given the kernel + the terms that the kernel lacks
+
+The first is the Laplace posterior's. The second has a slope and a few waves in each column, each of
+which the kernel lacks with some prior odds. The fit's residuals turn those into a posterior.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-import jax.numpy as jnp
 import numpy as np
+from scipy import special
 
-from drrkhs import links
-from drrkhs._core import Fit, Model, Spread, log_ratio_limits, spread_of
-from drrkhs._data import Samples, Units
-from drrkhs._util import kish_size, padded
-from drrkhs._util.shapes import Matrix
+from drrkhs._core import (
+    Fit,
+    Model,
+    Spread,
+    log_ratio_margins,
+    log_ratios_of,
+    spread_of,
+    training_of,
+)
+from drrkhs._data import Samples
+from drrkhs._features import Marginal, cosines
+from drrkhs._util import Matrix, eagerly, on_rows, replace
+from drrkhs.solvers._objective import noise_level
 
-# Set with benchmarks/coverage.py.
-BIAS_FACTOR = 1.5  # the kernel was fitted to the same rows, so the bias exceeds its own forecast
-HIDDEN_SHIFT = 3.75, 1.5  # a + b log(columns) noise units of shift can pass for none at all
-PLAIN_SHIFT = 20.0  # a fitted shift of so many noise units halves that risk
-HIDDEN_PER_COLUMN = 110.0  # times the noise: the share of a column's own noise that stays hidden
-MOST_HIDDEN = 2.0
-OUTWARD = 0.9
+# Set with benchmarks/calibration.py.
+BIAS_FACTOR = 2.3  # the kernel was fitted to the same rows, so the bias exceeds its own forecast
+LACKING_ODDS = 1.2  # of the term k in one of p columns, times k p
+LACKING_SIZE = 3.0  # its variance, over that of its estimate. A larger one would have been learnt
+ORDERS = np.arange(1, 7)
+KNOTS = 21
 FARTHEST = 5.0  # standard deviations, past which a column's slope is not followed
 SAMPLED_ROWS = 20_000
+BLOCK_CELLS = 2**19
+
+
+@dataclass(frozen=True)
+class Lacking:
+    """A spike-and-slab posterior of each term (Mitchell and Beauchamp, 1988), taken by itself.
+
+    `center` and `scale` standardise the columns. The last three have shape (columns, orders, 1):
+    where each term is centred, and the mean and variance of its coefficient.
+    """
+
+    marginal: Marginal
+    center: np.ndarray
+    scale: np.ndarray
+    origins: Any = 0.0
+    means: Any = 0.0
+    variances: Any = 0.0
+
+    @classmethod
+    def of(cls, samples: Samples, log_ratios: np.ndarray) -> Self:
+        x = samples.x
+        few = x[:: 1 + len(x) // SAMPLED_ROWS]
+        varies = np.ptp(few, axis=0) > 0
+        scale = np.where(varies, few.std(axis=0, dtype=float), np.inf)
+        prior = cls(Marginal.of(few, KNOTS), few.mean(axis=0, dtype=float), scale)
+
+        # Each term's score test in the logistic risk, at the fit.
+        shares = np.concatenate([side.weights / side.weights.sum() / 2 for side in samples.sides])
+        fitted = special.expit(log_ratios)
+        rows = np.c_[shares * (samples.is_p - fitted), shares * fitted * (1 - fitted)]
+        sums = sum(
+            np.concatenate([terms @ rows[at], terms**2 @ rows[at, 1:]], axis=2)
+            for at, terms in prior._in_blocks(x)
+        )
+        gradient, first, second = np.split(sums, 3, axis=2)
+        origins = first / rows[:, 1].sum()
+        curvature = second - origins * first
+        curvature = np.where(curvature > 1e-9, curvature, np.inf)
+        errors = np.sqrt(noise_level(*samples.sizes) / curvature)
+        z = (gradient - origins * rows[:, 0].sum()) * errors / noise_level(*samples.sizes)
+
+        kept = LACKING_SIZE / (1 + LACKING_SIZE)
+        prior_odds = LACKING_ODDS / ORDERS[:, None] / max(varies.sum(), 1)
+        slab = special.expit(np.log(prior_odds) + kept * z**2 / 2 - np.log1p(LACKING_SIZE) / 2)
+        means = slab * kept * z
+        variances = slab * (kept + (kept * z) ** 2) - means**2
+        return replace(
+            prior, origins=origins, means=errors * means, variances=errors**2 * variances
+        )
+
+    def _in_blocks(self, x: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some rows' indices, and their terms: of shape (columns, orders, rows)."""
+        for at in np.array_split(np.arange(len(x)), 1 + x.size // BLOCK_CELLS):
+            terms = cosines(special.ndtr(self.marginal(x[at])).T.astype(float), ORDERS)
+            terms[:, 0] = ((x[at] - self.center) / self.scale).clip(-FARTHEST, FARTHEST).T
+            yield at, terms - self.origins
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """The mean and the variance of their sum at each row."""
+        return np.hstack([
+            np.sum([self.means * terms, self.variances * terms**2], axis=(1, 2))
+            for _, terms in self._in_blocks(x)
+        ])  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Band:
-    """The posterior given the kernel, and the two things that it cannot know.
-
-    Attributes:
-        root, prior_scale: The posterior's `Spread`.
-        hidden: The variance of the terms that the tuning switched off, because they were too faint
-            to tell from noise. They are taken to be a constant and a slope in each column.
-        center, scale: The columns' means and standard deviations, for those slopes.
-        outward: The penalty pulls a ratio toward 1, and little resists it where only one sample has
-            rows. So away from 1 the variance grows by the factor 1 + outward · (log-ratio)².
-    """
+    """The two parts of the error. `root` and `prior_scale` are the posterior's `Spread`."""
 
     root: Matrix
     prior_scale: float
-    hidden: float
-    center: np.ndarray
-    scale: np.ndarray
-    outward: float
+    lacking: Lacking | None = None
 
     @classmethod
     def of(cls, fit: Fit, samples: Samples, is_tuned: bool) -> Self:
         """A fit that is not tuned has the user's kernel and λ, which are taken to be right."""
-        sides = samples.apart().p, samples.apart().q
-        root, prior_scale = spread_of(fit, BIAS_FACTOR if is_tuned else 1.0)
-        x = np.concatenate([side.x[:: 1 + len(side) // SAMPLED_ROWS] for side in sides])
-        noise = Units.of(*sides).design_effect() * sum(1 / kish_size(s.weights) for s in sides)
-        shift = np.mean(np.minimum(np.asarray(fit.model.log_ratio(x)) ** 2, 4)) / noise
-        columns = len(samples.encoding.fields)
-        as_a_whole = (HIDDEN_SHIFT[0] + HIDDEN_SHIFT[1] * np.log(columns)) / (
-            1 + shift / PLAIN_SHIFT
-        )
-        hidden = min(noise * (as_a_whole + columns * HIDDEN_PER_COLUMN * noise), MOST_HIDDEN)
-        scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0, dtype=float), 1)
-        center = x.mean(axis=0, dtype=float)
-        return cls(
-            root, float(prior_scale), is_tuned * float(hidden), center, scale, is_tuned * OUTWARD
-        )
+        work = len(training_of(fit).problem.x) * len(fit.model.centers)
+        root, prior_scale = eagerly(spread_of, fit, BIAS_FACTOR if is_tuned else 1.0, work=work)
+        lacking = Lacking.of(samples, log_ratios_of(fit.model, samples.x)) if is_tuned else None
+        return cls(root, float(prior_scale), lacking)
 
-    def given_kernel(self, model: Model, x: np.ndarray, z: float) -> np.ndarray:
-        """The lower and upper limits of the posterior alone."""
-        spread = Spread(self.root, jnp.asarray(self.prior_scale, self.root.dtype))
-        return np.array(log_ratio_limits(model, spread, padded(x), z))[:, : len(x)]
-
-    def __call__(self, model: Model, x: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:
-        """The limits at `z` standard errors."""
-        middle, signs = np.asarray(model.log_ratio(x)), np.array([[-1], [1]])
-        distances = np.mean(np.minimum(((x - self.center) / self.scale) ** 2, FARTHEST**2), axis=1)
-        squares = (self.given_kernel(model, x, z) - middle) ** 2
-        squares = squares + z**2 * self.hidden * (1 + distances) / 2
-        squares *= 1 + self.outward * np.maximum(signs * middle, 0) ** 2
-        limits = np.clip(middle + signs * np.sqrt(squares), *np.log([links.FLOOR, links.CAP]))
-        low, high = limits.astype(middle.dtype)
-        return low, high
+    def margins(self, model: Model, x: np.ndarray, z: float) -> np.ndarray:
+        """From the log-ratio to its lower and upper limits at `z` standard errors."""
+        mean, variance = (0, 0) if self.lacking is None else self.lacking(x)
+        spread = Spread(self.root, np.asarray(self.prior_scale, self.root.dtype))
+        given_kernel = on_rows(
+            log_ratio_margins, (model, spread, float(z)), x, width=len(self.root)
+        )
+        reach = np.sqrt(given_kernel.T**2 + z**2 * variance)
+        return np.array([np.minimum(mean - reach[0], 0), np.maximum(mean + reach[1], 0)])

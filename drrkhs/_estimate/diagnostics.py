@@ -1,26 +1,37 @@
-"""Figures that say whether an estimate can be trusted."""
+"""Figures that say whether an estimate can be trusted, and its summary in words."""
 
+import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
 from drrkhs import links
-from drrkhs._data import Encoding, Samples, Units
+from drrkhs._data import Samples, column_moments
+from drrkhs._estimate.bridges import Bridged
 from drrkhs._estimate.overlap import Overlap
-from drrkhs._estimate.pareto import reliable_index, tail_index
-from drrkhs._pooled import PooledTest
-from drrkhs._util import kish_size
+from drrkhs._estimate.tuned import Tuned
+from drrkhs._stats import kish_size, reliable_index, standardized_difference, tail_index
+from drrkhs._util import Display, Section
+from drrkhs.links import Nested
+from drrkhs.losses import Relinked
 
 FLAT_LOG_RATIO = 0.05  # as a root mean square
 FLOORED_LIMIT = 0.01
-TEST_LEVEL, TEST_RESAMPLES = 0.05, 199
-TEST_ROWS, TEST_COLUMNS = 10_000, 500  # past these, a summary would wait for its test
+TEST_ROWS = 10_000  # past these, a summary would wait for its test
+TEST_COLUMNS = 500
 IMBALANCE_LIMIT = 0.1
 DRIVER_ROWS = 256
 DRIVER_FIELDS = 100
+BALANCE_ROWS = 20
+TEST_LEVEL = 0.05
+BLANK_COLUMNS = 6
+TITLE = "Density ratio dP/dQ: P (x_p) is the numerator and Q (x_q) the denominator"
+SMD = (
+    "SMD: the mean in P less that in Q, over the root of the mean of their variances before "
+    "weighting. Unseen: each row is weighted by a fit that left it out."
+)
 
 
 @dataclass(frozen=True)
@@ -70,42 +81,32 @@ class Diagnostics:
     imbalance_after: np.ndarray
     drivers: dict[str, float]
     warnings: list[str]
-    blanks: dict[str, tuple[int, int]] = field(default_factory=dict)
-    head_counts: tuple[float | None, float | None] = None, None
-    imbalance_unseen: np.ndarray | None = None
-    floored: float = 0.0
-    pvalue: float | None = None
-    groups: tuple[int, int] | None = None
-    design_effect: float = 1.0
-    is_nested: bool = False
-
-    def least_balanced(self, count: int) -> np.ndarray:
-        """The indices of that many columns, by their larger imbalance, the worst first."""
-        worst = np.maximum(np.abs(self.imbalance_before), np.abs(self.imbalance_after))
-        return np.argsort(-worst)[:count]
+    blanks: dict[str, tuple[int, int]]
+    head_counts: tuple[float | None, float | None]
+    imbalance_unseen: np.ndarray | None
+    floored: float
+    pvalue: float | None
+    groups: tuple[int, int] | None
+    design_effect: float
+    is_nested: bool
 
 
-def diagnose(
-    samples: Samples,
-    log_ratio: Callable[[np.ndarray], np.ndarray],
-    unseen_p: np.ndarray,
-    unseen_q: np.ndarray,
-) -> Diagnostics:
-    """`log_ratio` acts on encoded rows. The others hold log-ratios from fits without the row."""
-    p, q, encoding, apart = samples.p, samples.q, samples.encoding, samples.apart()
-    units = Units.of(apart.p, apart.q)
-    log_ratios_q = log_ratio(q.x)
-    ratios = np.exp(log_ratios_q)
+def diagnose(tuned: Tuned, test: Callable[[Samples], float]) -> Diagnostics:
+    """`test` gives the p-value of P = Q."""
+    samples = tuned.inputs.samples
+    p, q = samples.sides
+    encoding = samples.encoding
+    apart = samples.apart()
+    log_ratios = tuned.log_ratio(samples.x)
+    ratios, unseen_ratios = (np.exp(each[len(p) :]) for each in (log_ratios, tuned.out_of_fold))
     weights = q.weights * ratios
-    mean_p, variance_p = moments(p.x, p.weights, encoding)
-    mean_q, variance_q = moments(q.x, q.weights, encoding)
-    mean_weighted = moments(q.x, weights, encoding)[0]
-    mean_unseen = moments(q.x, q.weights * np.exp(unseen_q), encoding)[0]
-    spread = common_spread((mean_p, mean_q), (variance_p, variance_q))
-    before, after, unseen = (mean_p - np.array([mean_q, mean_weighted, mean_unseen])) / spread
-    is_flat = np.mean(np.r_[log_ratio(p.x), log_ratios_q] ** 2) < FLAT_LOG_RATIO**2
+
+    of_p = column_moments(p, encoding)
+    of_q, weighted, unseen = (column_moments(q, encoding, f) for f in (1, ratios, unseen_ratios))
+    smds = [standardized_difference(of_p[0] - m[0], of_p, of_q) for m in (of_q, weighted, unseen)]
+    is_flat = np.mean(log_ratios**2) < FLAT_LOG_RATIO**2
     is_tested = is_flat and len(p) + len(q) <= TEST_ROWS and p.x.shape[1] <= TEST_COLUMNS
-    overlap = Overlap.of(p.weights, unseen_p, unseen_q)
+    overlap = Overlap.of_both(samples, tuned.out_of_fold)[0]
     figures = Diagnostics(
         rows_p=len(p),
         rows_q=len(q),
@@ -115,30 +116,29 @@ def diagnose(
         tail_index=tail_index(weights),
         uncovered=overlap.uncovered,
         columns=encoding.labels,
-        mean_p=encoding.restore(mean_p if samples.mean_p is None else samples.mean_p),
-        mean_q=encoding.restore(mean_q),
-        mean_weighted=encoding.restore(mean_weighted),
-        imbalance_before=before,
-        imbalance_after=after,
-        drivers=_drivers(
-            samples, log_ratio, np.abs(before) + np.abs(variance_p - variance_q) / spread**2
-        ),
+        mean_p=encoding.restore(tuned.mean_p),
+        mean_q=encoding.restore(of_q[0]),
+        mean_weighted=encoding.restore(weighted[0]),
+        imbalance_before=smds[0],
+        imbalance_after=smds[1],
+        drivers=drivers(tuned),
         warnings=[*samples.notes, *overlap.warnings],
         blanks=samples.blanks,
         head_counts=(p.head_count, q.head_count),
-        imbalance_unseen=unseen,
+        imbalance_unseen=smds[2],
         floored=float(np.mean(ratios <= 1.001 * links.FLOOR)),
-        pvalue=PooledTest.of(samples, TEST_RESAMPLES, 0).pvalue if is_tested else None,
-        groups=None if apart.p.groups is None else tuple(units.counts.tolist()),
-        design_effect=units.design_effect(),
+        pvalue=test(samples) if is_tested else None,
+        groups=None if apart.p.groups is None else tuple(apart.clusters.counts.tolist()),
+        design_effect=apart.design_effect,
         is_nested=apart is not samples,
     )
-    figures.warnings.extend(_concerns(figures, unseen, float(kish_size(p.weights))))
+    figures.warnings.extend(_concerns(figures, smds[2], float(kish_size(p.weights))))
     return figures
 
 
 def _concerns(figures: Diagnostics, imbalance: np.ndarray, size_p: float) -> Iterator[str]:
-    size, rows = figures.effective_size, figures.rows_q
+    size = figures.effective_size
+    rows = figures.rows_q
     if size < 0.1 * rows:
         yield (
             f"The weights are uneven: the {rows:,} rows of x_q are worth about {size:,.0f}. "
@@ -164,41 +164,144 @@ def _concerns(figures: Diagnostics, imbalance: np.ndarray, size_p: float) -> Ite
         )
 
 
-def common_spread(means: Any, variances: Any) -> np.ndarray:
-    """The unit of a standardised mean difference, from both samples' unweighted moments."""
-    spread, gap = np.sqrt((variances[0] + variances[1]) / 2), np.abs(means[0] - means[1])
-    rounding = 1e-13 * np.maximum(np.abs(means[0]), np.abs(means[1]))
-    return np.where(spread > rounding, spread, np.where(gap > rounding, gap / 2, np.inf))
+def drivers(tuned: Tuned) -> dict[str, float]:
+    """Each column's permutation importance (Breiman, 2001), as a share; the largest first."""
+    rng = np.random.default_rng(0)
+    sides = tuned.inputs.samples.sides
+    x = np.vstack([rng.choice(s.x, DRIVER_ROWS, p=s.weights / s.weights.sum()) for s in sides])
+    donors = rng.permutation(x)
+    reference = np.clip(tuned.log_ratio(x), -7, 7)
 
-
-def moments(x: np.ndarray, weights: np.ndarray, encoding: Encoding) -> np.ndarray:
-    """Each encoded column's mean and variance. A number's blank cells are left out."""
-
-    def of(column: np.ndarray, is_filled: np.ndarray) -> tuple[float, float]:
-        kept = is_filled if is_filled.any() else ~is_filled
-        values, shares = column[kept].astype(float), weights[kept] / weights[kept].sum()
-        mean = values[0] + shares @ (values - values[0])  # a constant gets no variance at all
-        return mean, shares @ (values - mean) ** 2
-
-    return np.transpose(list(map(of, x.T, encoding.is_filled(x).T)))
-
-
-def _drivers(
-    samples: Samples, log_ratio: Callable[[np.ndarray], np.ndarray], imbalance: np.ndarray
-) -> dict[str, float]:
-    rng, encoding = np.random.default_rng(0), samples.encoding
-    sides = (
-        rng.choice(s.x, DRIVER_ROWS, p=s.weights / s.weights.sum()) for s in (samples.p, samples.q)
-    )
-    x = np.concatenate(list(sides))
-    donors, reference = rng.permutation(x), np.clip(log_ratio(x), -7, 7)
-    fields = zip(encoding.names, encoding.slices, strict=True)
+    # Of very many columns, those whose mean or variance differs most are tried.
+    of_p, of_q = (column_moments(side, tuned.encoding) for side in sides)
+    gaps = abs(standardized_difference(of_p[0] - of_q[0], of_p, of_q))
+    gaps += 2 * abs(of_p[1] - of_q[1]) / (of_p[1] + of_q[1] + 1e-30)
+    fields = zip(tuned.encoding.names, tuned.encoding.slices, strict=True)
     changes = {}
-    for name, place in sorted(fields, key=lambda f: -imbalance[f[1]].max())[:DRIVER_FIELDS]:
+    for name, place in sorted(fields, key=lambda each: -gaps[each[1]].max())[:DRIVER_FIELDS]:
         shuffled = x.copy()
         shuffled[:, place] = donors[:, place]
-        changes[name] = np.mean((np.clip(log_ratio(shuffled), -7, 7) - reference) ** 2)
+        changes[name] = np.mean((np.clip(tuned.log_ratio(shuffled), -7, 7) - reference) ** 2)
     total = max(sum(changes.values()), 1e-2)  # a nearly flat ratio has no drivers
-    return {
-        name: float(changes[name] / total) for name in sorted(changes, key=lambda n: -changes[n])
+    return {n: float(changes[n] / total) for n in sorted(changes, key=lambda n: -changes[n])}
+
+
+def summarize(tuned: Tuned, figures: Diagnostics) -> Display:
+    facts = _sample_facts(figures) | _fit_facts(tuned) | _weight_facts(figures)
+    is_time = [f.kind == "time" and not s for f in tuned.encoding.fields for s in f.suffixes]
+    hidden = len(figures.columns) - BALANCE_ROWS
+    note = SMD + (f" {hidden} more balanced columns are not shown." if hidden > 0 else "")
+    return Display.of(
+        Section(TITLE, list(facts.items()), are_facts=True),
+        Section(note, _balance(figures, is_time), are_numbers=True),
+        *(Section(f"Warning: {warning}") for warning in figures.warnings),
+    )
+
+
+def _fit_facts(tuned: Tuned) -> dict[str, str]:
+    path = tuned.path
+    chosen = tuned.selection
+    loss = chosen.model.loss
+    lam = float(chosen.lam)
+    link = loss.link.link if isinstance(loss.link, Nested) else loss.link
+    while isinstance(loss, Relinked):
+        loss = loss.loss
+    valid = np.flatnonzero(np.asarray(path.valid))
+    lams = np.asarray(path.lams)[valid]
+    why = f"{lam:.3g}, by {tuned.rule} from {len(lams)} values in [{lams[0]:.2g}, {lams[-1]:.2g}]"
+    if chosen.at_boundary and len(lams) > 1:
+        why += f"; at the grid's {'upper' if lam == lams[-1] else 'lower'} edge"
+    elif chosen.distances is not None and len(lams) > 1:
+        ratios = np.asarray(chosen.distances) / np.asarray(chosen.thresholds)
+        following = valid[valid > int(chosen.index)][0]
+        why += (
+            "; the largest whose fit agrees with all less penalised ones (the next is "
+            f"{np.nanmax(ratios[following]):.2f} times its threshold away)"
+        )
+    elif chosen.criterion is not None:
+        why += "; it has the lowest criterion"
+    facts = {
+        "loss": f"{type(loss).__name__}, link {type(link).__name__}, {path.iterations} iteration"
+        + "s" * (path.iterations > 1),
+        "kernel": textwrap.shorten(repr(chosen.model.kernel), 240)
+        + f"; {len(chosen.model.centers):,} centres",
+        "λ": why,
     }
+    if isinstance(tuned.model, Bridged):
+        facts["bridges"] = (
+            f"{len(tuned.model.steps)} fitted steps, of which the first is described above. "
+            "Where only one sample has rows, the other is taken to have Gaussian tails"
+        )
+    return facts
+
+
+def _sample_facts(figures: Diagnostics) -> dict[str, str]:
+    facts = {"samples": f"{figures.rows_p:,} rows from P, {figures.rows_q:,} from Q"}
+    counts = zip("PQ", figures.head_counts, strict=True)
+    counted = [f"{count:,.0f} in {side}" for side, count in counts if count is not None]
+    if counted:
+        facts["samples"] += f", repeated to stand for head counts of {' and '.join(counted)}"
+    if figures.is_nested:
+        facts["samples"] += "; the smaller is a part of the other, and is compared with the rest"
+    if figures.groups:
+        facts["groups"] = (
+            f"{figures.groups[0]:,} in P and {figures.groups[1]:,} in Q; their dependence "
+            f"multiplies the noise by {figures.design_effect:.1f}"
+        )
+    if figures.blanks:
+        most = sorted(figures.blanks.items(), key=lambda item: -sum(item[1]))
+        shown = [f"{name} {p:,} in P and {q:,} in Q" for name, (p, q) in most[:BLANK_COLUMNS]]
+        others = len(most) - len(shown)
+        facts["blank cells"] = "; ".join(shown + [f"some in {others} more"] * (others > 0))
+    return facts
+
+
+def _weight_facts(figures: Diagnostics) -> dict[str, str]:
+    tail = "" if np.isnan(figures.tail_index) else f"; tail index {figures.tail_index:.2f}"
+    return {
+        "effective size": f"{figures.effective_size:,.0f} of the {figures.rows_q:,} rows of Q",
+        "weights": f"mean {figures.mean_ratio:.2f}; the largest is {figures.largest_share:.2%} of "
+        f"the total{tail}",
+        "overlap": f"{figures.uncovered:.1%} of P lies where Q has no rows",
+        "shift driven by": _drivers(figures),
+    }
+
+
+def _drivers(figures: Diagnostics) -> str:
+    """A flat fit may only be cautious, so it is for a test to say that there is no shift."""
+    if figures.pvalue is None:
+        main = [f"{name} {share:.0%}" for name, share in figures.drivers.items() if share >= 0.03]
+        return (
+            ", ".join(main[:8])
+            or "no single column; drrkhs.two_sample_test tells whether the samples differ"
+        )
+    if figures.pvalue > TEST_LEVEL:
+        return f"nothing: no sign of a shift, in the fit or in a test (p = {figures.pvalue:.2f})"
+    return (
+        f"nothing in the fit, which is nearly flat; but a test finds a shift (p = "
+        f"{figures.pvalue:.3f}), which these weights do not correct"
+    )
+
+
+def _balance(figures: Diagnostics, is_time: list[bool]) -> list[list[str]]:
+    smds = {"SMD before": figures.imbalance_before, "SMD after": figures.imbalance_after}
+    if figures.imbalance_unseen is not None:
+        smds["unseen"] = figures.imbalance_unseen
+    table = [["column", "mean in P", "mean in Q", "weighted Q", *smds]]
+    worst = np.maximum(np.abs(figures.imbalance_before), np.abs(figures.imbalance_after))
+    for i in np.sort(np.argsort(-worst)[:BALANCE_ROWS]):
+        means = [figures.mean_p[i], figures.mean_q[i], figures.mean_weighted[i]]
+        gaps = (f"{column[i]:+.3f}" for column in smds.values())
+        table.append([figures.columns[i], *(_times if is_time[i] else _numbers)(means), *gaps])
+    return table
+
+
+def _numbers(means: list[float]) -> list[str]:
+    """With enough digits to tell them apart, also far from the origin."""
+    digits = np.clip(2 + np.log10(1 + max(map(abs, means)) / (np.ptp(means) + 1e-12)), 4, 10)
+    return [f"{mean:.{int(digits)}g}" for mean in means]
+
+
+def _times(means: list[float]) -> list[str]:
+    unit = "D" if np.ptp(means) > 10 * 86_400 else "s"
+    return [str(np.datetime64(int(mean), "s").astype(f"datetime64[{unit}]")) for mean in means]

@@ -12,22 +12,12 @@ from drrkhs.kernels import Kernel, as_kernel, is_stationary
 from drrkhs.links import Link
 from drrkhs.losses import Loss, as_loss
 from drrkhs.rules import Rule
-from drrkhs.rules._select import as_rule
-from drrkhs.solvers import LBFGS
-from drrkhs.solvers._solver import Solver
+from drrkhs.rules._rules import as_rule
+from drrkhs.solvers._directions import Solver, as_solver
 
 ITERATIONS = 1  # benchmarks/rules.py finds no gain from more, once the kernel is learnt
-SHAPING = (
-    "loss",
-    "kernel",
-    "lams",
-    "rule",
-    "iterations",
-    "centers",
-    "learn_kernel",
-    "solver",
-    "bridges",
-)
+SHAPING = "loss kernel lams rule iterations centers learn_kernel solver bridges"
+FEWEST_ROWS = 4  # of a sample that is to be split, so that both parts have two
 
 
 class Given(TypedDict, total=False):
@@ -55,24 +45,23 @@ class Options:
         for name in sorted(given.keys() - Given.__optional_keys__):
             raise TypeError(f"There is no option {name!r}. See help(drrkhs.estimate).")
         for name in ("learn_kernel", "progress"):
-            if not isinstance(flag := given.get(name), bool | np.bool_ | None):
-                raise TypeError(f"{name} is {flag!r}. Pass True, False, or None for automatic.")
-        kernel, lams, t, memory, learn_kernel = map(
-            given.get, ("kernel", "lams", "iterations", "memory", "learn_kernel")
-        )
+            if not isinstance(given.get(name), bool | np.bool_ | None):
+                raise TypeError(
+                    f"{name} is {given.get(name)!r}. Pass True, False, or None for automatic."
+                )
+        kernel, lams, learn_kernel = map(given.get, ("kernel", "lams", "learn_kernel"))
         self.loss = as_loss(given.get("loss"), given.get("link"))
         self.kernel = None if kernel is None else as_kernel(kernel)
         self.lams = None if lams is None else np.unique(checks.positive("lams", lams, max_ndim=1))
-        self.rule, self.prior = as_rule(given.get("rule")), prior or Prior()
-        self.iterations = ITERATIONS if t is None else checks.count("iterations", t)
-        self.centers, self.progress = given.get("centers"), given.get("progress")
+        self.rule = as_rule(given.get("rule"))
+        self.prior = prior or Prior()
+        self.iterations = checks.optional_count("iterations", given.get("iterations")) or ITERATIONS
+        self.centers = given.get("centers")
+        self.progress = given.get("progress")
         self.learn_kernel = kernel is None if learn_kernel is None else bool(learn_kernel)
-        solver, steps = given.get("solver"), given.get("bridges")
-        self.solver = checks.instance(
-            "solver", LBFGS() if solver is None else solver, Solver, "solvers.Newton()"
-        )
-        self.bridges = 1 if steps is None else checks.count("bridges", steps)
-        self.memory = None if memory is None else checks.count("memory", memory)
+        self.solver = as_solver(given.get("solver"))
+        self.bridges = checks.optional_count("bridges", given.get("bridges")) or 1
+        self.memory = checks.optional_count("memory", given.get("memory"))
         self.seed = checks.count("seed", given.get("seed", 0), minimum=0)
         self.key = np.array([0, self.seed % 2**32], np.uint32)
 
@@ -80,7 +69,9 @@ class Options:
     def shaping(self) -> list[str]:
         """The names of those that shape the fit, and differ from their defaults."""
         default = Options({})
-        return [name for name in SHAPING if repr(vars(self)[name]) != repr(vars(default)[name])]
+        return [
+            name for name in SHAPING.split() if repr(vars(self)[name]) != repr(vars(default)[name])
+        ]
 
     def prepare(
         self,
@@ -89,15 +80,15 @@ class Options:
         weights: Both,
         counts: Both,
         groups: Both,
-        fewest: int = 2,
+        fewest: int = FEWEST_ROWS,
         warn: bool = True,
         y_q: np.ndarray | None = None,
     ) -> Samples:
         """A user's kernel keeps the columns' units, and their origin unless it is stationary."""
-        scale, center = self.kernel is None, self.kernel is None or is_stationary(self.kernel)
+        scale = self.kernel is None
+        center = self.kernel is None or is_stationary(self.kernel)
         samples = prepare(
             x_p, x_q, weights, counts, groups, center=center, scale=scale, fewest=fewest, y_q=y_q
         )
-        for note in samples.notes if warn else ():
-            checks.warn(note)
+        checks.warn(*samples.notes if warn else ())
         return samples

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from drrkhs._data import Samples
-from drrkhs._util import checks
 
 # Set with benchmarks/coverage.py.
 LARGE_SHARE = 0.1
@@ -45,11 +44,10 @@ class Overlap:
         return cls(uncovered, missing, len(log_ratios_q), float(end))
 
     @classmethod
-    def of_side(cls, samples: Samples, on_p: np.ndarray, on_q: np.ndarray, side: int) -> Self:
-        """How far the other sample covers P (side 0) or Q (side 1)."""
-        if side == 0:
-            return cls.of(samples.p.weights, on_p, on_q)
-        return cls.of(samples.q.weights, -on_q, -on_p)
+    def of_both(cls, samples: Samples, log_ratios: np.ndarray) -> tuple[Self, Self]:
+        """How far Q covers P, and P covers Q."""
+        on_p, on_q = samples.split(log_ratios)
+        return cls.of(samples.p.weights, on_p, on_q), cls.of(samples.q.weights, -on_q, -on_p)
 
     @property
     def is_poor(self) -> bool:
@@ -58,13 +56,47 @@ class Overlap:
 
     @property
     def warnings(self) -> list[str]:
-        return self.is_poor * [
+        message = (
             f"The samples overlap too little: {self.uncovered:.0%} of x_p lies where x_q has no "
             "rows. There the ratio is an extrapolation, and no weighting of x_q can stand in for "
             "x_p. Drop the columns that separate the samples, or keep to the region that both "
             "cover."
-        ]
+        )
+        return [message] if self.is_poor else []
 
-    def warn(self) -> None:
-        for message in self.warnings:
-            checks.warn(message)
+    def bounded(self, y: np.ndarray) -> tuple[float, float, float]:
+        """How far the uncovered share could move a mean of y (Manski, 1990); and the range of y.
+
+        Only an outcome of two values tells which it can take where it was not seen.
+        """
+        values = np.array([0.0, 1.0]) if np.isin(y, [0, 1]).all() else np.unique(y)
+        low, high = values if len(values) == 2 else (-np.inf, np.inf)
+        return self.uncovered * (high - low) if self.is_poor else 0.0, low, high
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Each pair holds a figure for P, and one for Q.
+
+    Attributes:
+        ends: The fitted log-ratios below which P has no rows, and above which Q has none. Infinite
+            where that sample covers the other well.
+        log_sizes: The logarithms of the effective sizes. That n rows miss a region shows only that
+            it has a mass under about e/n, and so a log-ratio of log n − 1 at most.
+        is_assumed: Whether a bridge, which the user asked for, stands in for that sample's tails.
+    """
+
+    ends: tuple[float, float] = -np.inf, np.inf
+    log_sizes: tuple[float, float] = np.inf, np.inf
+    is_assumed: tuple[bool, bool] = False, False
+
+    def opened(
+        self, log_ratios: np.ndarray, low: np.ndarray, high: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A band's limits, cut back to what the rows can show."""
+        lacks_p = log_ratios < self.ends[0]
+        lacks_q = log_ratios > self.ends[1]
+        is_unknown = (lacks_p & (not self.is_assumed[0])) | (lacks_q & (not self.is_assumed[1]))
+        least = np.where(lacks_p, -np.inf, np.minimum(low, self.log_sizes[1] - 1))
+        most = np.where(lacks_q, np.inf, np.maximum(high, 1 - self.log_sizes[0]))
+        return np.where(is_unknown, least, low), np.where(is_unknown, most, high)

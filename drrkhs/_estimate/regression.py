@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from drrkhs._core import Model
+from drrkhs._core import Model, evaluate
 from drrkhs._data import Encoding, Field, Sample
-from drrkhs._estimate.centers import choose_centers
 from drrkhs._estimate.options import Options
-from drrkhs._estimate.tuning import CANDIDATE_ROWS, layout_of
-from drrkhs._learn import Layout, TableKernel, learn_outcome, most_rows
-from drrkhs._util import compiled, kish_size, on_device, padded
+from drrkhs._estimate.tuning import choose_centers, layout_of
+from drrkhs._features import nystroem_whitening
+from drrkhs._learn import Layout, ascent_for, learn_outcome, most_rows
+from drrkhs._stats import RidgePath, cross_fit, frequency_weights, moments, shuffled_ranks
+from drrkhs._util import Gram, Matrix, Points, eagerly, on_device, on_rows, one_blas_thread, padded
 from drrkhs.kernels import Constant, Kernel
 from drrkhs.losses import KuLSIF
 
@@ -20,20 +21,19 @@ MOST_CENTERS = 1024
 GROUP_FOLDS = 10
 PENALTIES = 2.0 ** np.arange(-7, 6)  # times the one that the kernel was learnt for
 LOG_CLIP = 5.0
-FARTHEST_MOVE = (
-    1.5  # of a prediction once its row is left out, in the outcome's standard deviations
-)
+FARTHEST_MOVE = 1.5  # of a prediction once its row is left out, in standard deviations
+FEWEST_EVENTS = 5
 
 
 def predictions(
     encoding: Encoding,
     seen: Sample,
-    y: np.ndarray,
     others: np.ndarray,
     log_ratios: np.ndarray,
     options: Options,
+    y: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The regression at each row of `seen`, and at `others`.
+    """The regression of `y` at each row of `seen`, and at `others`.
 
     A row's coefficients are fitted without it or its group. The kernel is learnt once, on all rows.
     `log_ratios` has a value for each row of both, and is one more column: what the regression
@@ -41,14 +41,17 @@ def predictions(
     """
     x = np.c_[np.r_[seen.x, others], np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)].astype(others.dtype)
     layout = layout_of(replace(encoding, fields=(*encoding.fields, Field("", "number"))))
-    center, unit = np.median(y), np.ptp(y) or 1.0  # so that float32 keeps the detail
+    center = np.median(y)  # so that float32 keeps the detail
+    unit = np.ptp(y) or 1.0
     regression = regress(replace(seen, x=x[: len(seen)]), (y - center) / unit, layout, options)
-    values = np.array(regression.model.score(x), float)
+    values = evaluate(regression.model, x, Model.score).astype(float)
     # Left out, an outlying row is predicted wildly, and it is also the one with a large ratio.
-    own, reach = values[regression.fitted], FARTHEST_MOVE * np.std(y) / unit
-    values[regression.fitted] = np.clip(regression.left_out, own - reach, own + reach)
+    reach = FARTHEST_MOVE * np.std(y) / unit
+    values[regression.fitted] += (regression.left_out - values[regression.fitted]).clip(
+        -reach, reach
+    )
     values = center + unit * values
-    if len(np.unique(y)) <= 2:  # a chance lies between the two outcomes
+    if len(np.unique(y)) <= 2:  # a probability lies between the two outcomes
         values = np.clip(values, y.min(), y.max())
     return values[: len(seen)], values[len(seen) :]
 
@@ -60,43 +63,40 @@ class Regression(NamedTuple):
 
 
 def regress(seen: Sample, y: np.ndarray, layout: Layout, options: Options) -> Regression:
-    x, fitted = seen.x, np.random.default_rng(options.seed).permutation(len(seen))[:MOST_ROWS]
-    weights = seen.weights[fitted] * kish_size(seen.weights[fitted]) / seen.weights[fitted].sum()
-    level = np.average(y[fitted], weights=weights)
-    scale = np.sqrt(np.average((y[fitted] - level) ** 2, weights=weights))
-    if np.ptp(y[fitted]) == 0:
-        flat = _model(Constant(), x[:1], [0], level)
-        return Regression(flat, fitted, y[fitted])
-    targets = (y[fitted] - level) / scale
+    """Kernel ridge regression, with a learnt kernel and the penalty that leave-one-out prefers."""
+    fitted = np.random.default_rng(options.seed).permutation(len(seen))[:MOST_ROWS]
+    x = seen.x[fitted]
+    weights = frequency_weights(seen.weights[fitted])
+    level, variance = moments(y[fitted].astype(float), weights)
+    if variance == 0:
+        return Regression(_model(Constant(), x[:1], [0], level), fitted, y[fitted])
+    targets = (y[fitted] - level) / variance**0.5
 
-    learnt = slice(most_rows(layout))
-    labels, counts = (padded(each[learnt]).astype(x.dtype) for each in (targets, weights))
-    kernel, noise = learn_outcome(
-        padded(x[fitted[learnt]], "edge"), labels, counts, options.key, layout
+    few = slice(most_rows(layout))
+    rows = (
+        padded(x[few], "edge"),
+        *(padded(each[few]).astype(x.dtype) for each in (targets, weights)),
     )
-    candidates = fitted[:CANDIDATE_ROWS]
-    precisions = weights[:CANDIDATE_ROWS] / float(noise) * len(fitted) / len(candidates)
-    centers = choose_centers(kernel, padded(x[candidates]), padded(precisions), MOST_CENTERS)
-    spectrum, axes = np.linalg.eigh(_gram(kernel, centers, centers))
-    is_clear = spectrum > np.finfo(x.dtype).eps * spectrum[-1]
-    whitening = axes[:, is_clear] / np.sqrt(spectrum[is_clear])
+    ascent = ascent_for(len(rows[0]))
+    with one_blas_thread():
+        work = len(rows[0]) * ascent.centers
+        kernel, noise = eagerly(learn_outcome, *rows, options.key, layout, ascent, work=work)
+        centers = choose_centers(kernel, x, weights / float(noise), MOST_CENTERS)
+    whitening = np.asarray(eagerly(_whitening, kernel, centers), float)
+    design = on_rows(_gram, (kernel, centers), x) @ whitening
 
-    design = _gram(kernel, x[fitted], centers) @ whitening
-    middle = np.average(design, axis=0, weights=weights)
-    problem = design - middle, targets, weights, float(noise) * PENALTIES
-    slopes, residuals = _ridge_fits(*problem)
-    if seen.groups is not None:
-        codes = np.unique(seen.groups[fitted], return_inverse=True)[1]
-        if codes.max() + 1 < len(codes):
-            residuals = _without_folds(*problem, codes % GROUP_FOLDS)
+    def path(kept: np.ndarray | slice) -> RidgePath:
+        return RidgePath.of(design[kept], targets[kept], weights[kept], float(noise) * PENALTIES)
+
+    whole = path(slice(None))
+    residuals = whole.left_out
+    if seen.groups is not None and len(np.unique(seen.groups[fitted])) < len(fitted):
+        folds = shuffled_ranks(seen.groups[fitted], options.seed) % GROUP_FOLDS
+        residuals = targets[:, None] - cross_fit(folds, lambda held: path(~held)(design[held]))
     best = np.argmin(weights @ residuals**2)
-
-    coefficients, offset = (
-        scale * whitening @ slopes[:, best],
-        level - scale * middle @ slopes[:, best],
-    )
-    model = _model(kernel, centers, coefficients, offset)
-    return Regression(model, fitted, y[fitted] - scale * residuals[:, best])
+    slopes, intercept, left_out = (variance**0.5 * a[..., best] for a in (*whole[:2], residuals))
+    model = _model(kernel, centers, whitening @ slopes, level + intercept)
+    return Regression(model, fitted, y[fitted] - left_out)
 
 
 def _model(kernel: Kernel, centers: np.ndarray, coefficients: Any, offset: float) -> Model:
@@ -104,36 +104,20 @@ def _model(kernel: Kernel, centers: np.ndarray, coefficients: Any, offset: float
     return Model(kernel, at, slopes, level, KuLSIF())
 
 
-def _gram(kernel: TableKernel, x: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    return np.asarray(_compiled_gram(kernel, padded(x), centers))[: len(x)].astype(float)
+def thin_evidence(name: str, y: np.ndarray) -> list[str]:
+    """A warning if an outcome that is not 0 or 1 hardly varies, so that its range is unknown."""
+    varying = len(y) - np.unique(y, return_counts=True)[1].max()
+    if varying >= min(FEWEST_EVENTS, len(y) - 1) or np.isin(y, [0, 1]).all():
+        return []
+    return [
+        f"{name} has one value in all but {varying} of its {len(y):,} rows. The interval allows "
+        "for a rare value like those seen, and only more rows can rule out a larger one."
+    ]
 
 
-_compiled_gram = compiled(TableKernel.gram)
+def _whitening(kernel: Kernel, centers: Points) -> Matrix:
+    return nystroem_whitening(kernel(centers, centers))
 
 
-def _ridge_fits(
-    design: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For centred data, a column of slopes and one of leave-one-out residuals for each penalty."""
-    spectrum, axes = np.linalg.eigh((design.T * weights) @ design)
-    turned, inverses = design @ axes, 1 / (np.abs(spectrum)[:, None] + penalties)
-    slopes = inverses * (weights * targets @ turned)[:, None]
-    leverages = weights[:, None] * (1 / weights.sum() + turned**2 @ inverses)
-    return axes @ slopes, (targets[:, None] - turned @ slopes) / np.maximum(1 - leverages, 1e-9)
-
-
-def _without_folds(
-    design: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    penalties: np.ndarray,
-    folds: np.ndarray,
-) -> np.ndarray:
-    """For each penalty, each row's residual from a fit without its fold."""
-    residuals = np.zeros((len(targets), len(penalties)))
-    for fold in np.unique(folds):
-        kept = folds != fold
-        x, y = (a - np.average(a[kept], axis=0, weights=weights[kept]) for a in (design, targets))
-        slopes = _ridge_fits(x[kept], y[kept], weights[kept], penalties)[0]
-        residuals[~kept] = y[~kept, None] - x[~kept] @ slopes
-    return residuals
+def _gram(model: tuple[Kernel, Points], x: Points) -> Gram:
+    return model[0](x, model[1])

@@ -1,20 +1,97 @@
-"""What `estimate` returns."""
+"""What `estimate` returns, and its log-ratio as a pure function of the user's own numbers."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
 
+import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from scipy.special import ndtri
 
-from drrkhs._core import Model, Path
+from drrkhs._core import Model, evaluate, unclipped_log_ratio
 from drrkhs._data import Data, Encoding, Samples, as_table
-from drrkhs._estimate.bridged import Bridged
-from drrkhs._estimate.diagnostics import Diagnostics
-from drrkhs._estimate.encoded import Encoded, EncodedChain
-from drrkhs._estimate.function import RawFunction
-from drrkhs._estimate.options import Options
-from drrkhs._estimate.summary import Summary, fit_facts, summarize
-from drrkhs._util import checks
-from drrkhs.rules._select import Selection
+from drrkhs._estimate.bridges import Bridged
+from drrkhs._estimate.diagnostics import Diagnostics, diagnose, summarize
+from drrkhs._estimate.tuned import Tuned
+from drrkhs._learn import TableKernel
+from drrkhs._util import Display, Module, Numbers, PerRow, Points, PointsLike, checks, jit
+
+
+class Standardizer(Module):
+    """An `Encoding` of numbers, in JAX. `fill` is what stands in a blank cell, once centred."""
+
+    center: Numbers
+    scale: Numbers
+    fill: Numbers
+    has_blanks: tuple[bool, ...] = eqx.field(static=True)
+
+    @classmethod
+    def of(cls, encoding: Encoding) -> Self:
+        for name, field in zip(encoding.names, encoding.fields, strict=True):
+            if field.kind != "number":
+                raise TypeError(
+                    f"function() takes numbers, but {name!r} is a {field.kind}. Convert it to "
+                    "numbers before fitting."
+                )
+        center, scale, fill = np.transpose(
+            [(f.center, f.scale, f.fill - f.center) for f in encoding.fields]
+        )
+        return cls(center, scale, fill, tuple(f.has_blanks for f in encoding.fields))
+
+    def __call__(self, name: str, x: PointsLike) -> Points:
+        if getattr(x, "columns", None) is not None:
+            raise TypeError(
+                f"{name} is a table, whose columns would be matched by position. Pass "
+                f"{name}[fitted_columns].to_numpy(), or call log_ratio, which matches them by name."
+            )
+        points = checks.points(name, x, len(self.has_blanks))
+        if isinstance(points, np.ndarray) and not checks.is_traced(self):
+            return _standardized(self, points - np.asarray(self.center), 0.0)  # before any rounding
+        return _standardized(self, points, self.center)
+
+    def origins(self) -> Array:
+        """How far each encoded column was moved, in its new units, which sets its rounding."""
+        moves = jnp.abs(jnp.asarray(self.center)) / jnp.asarray(self.scale)
+        return moves[np.repeat(np.arange(len(moves)), 1 + np.array(self.has_blanks))]
+
+
+@jit
+def _standardized(standardizer: Standardizer, x: Points, center: Array) -> Points:
+    is_blank = jnp.isnan(x) & np.array(standardizer.has_blanks)
+    values = jnp.where(is_blank, standardizer.fill, x - center) / standardizer.scale
+    kept = np.flatnonzero([(True, flag) for flag in standardizer.has_blanks])
+    return jnp.stack([values, is_blank], axis=2).reshape(len(x), 2 * x.shape[1])[:, kept]
+
+
+class RawFunction(Module):
+    """What `Estimate.function` returns."""
+
+    standardizer: Standardizer
+    model: Model
+
+    def __call__(self, x: PointsLike) -> PerRow:
+        """The log-ratio at each row."""
+        return _log_ratio(self, self.standardizer("x", x))
+
+
+@jit
+def _log_ratio(function: RawFunction, x: Points) -> PerRow:
+    model = function.model
+    inside = x = x.astype(model.centers.dtype)
+    steps = model.steps if isinstance(model, Bridged) else (model,)
+    for kernel in (step.kernel for step in steps if isinstance(step.kernel, TableKernel)):
+        numbers = np.array(kernel.features.layout.numbers, int)
+        columns = kernel.features.columns
+        origins = function.standardizer.origins()[numbers]
+        x = x.at[:, numbers].set(columns.snapped(x[:, numbers], origins))
+        inside = x.at[:, numbers].set(columns.within_reach(x[:, numbers]))
+    if isinstance(model, Bridged):  # its Gaussians go on by themselves
+        return unclipped_log_ratio(model, x)
+    value, change = jax.jvp(lambda z: unclipped_log_ratio(model, z), (inside,), (x - inside,))
+    return value + change
 
 
 class Estimate:
@@ -26,21 +103,16 @@ class Estimate:
             `lam` are those of the first step.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        selection: Selection,
-        rule: str,
-        encoding: Encoding,
-        inputs: tuple[Samples, Options] | None,
-    ) -> None:
-        self.path, self.selection = path, selection
-        self._encoded = Encoded(selection.fit, len(path), rule, encoding, inputs)
+    def __init__(self, _tuned: Tuned, _test: Callable[[Samples], float]) -> None:
+        self._tuned = _tuned
+        self._test = _test  # of P = Q, for the summary of a flat fit
+        self.path = _tuned.path
+        self.selection = _tuned.selection
 
     @property
     def model(self) -> Model:
         """The chosen model, a pytree. It takes points from `transform`, and not raw rows."""
-        return self._encoded.model
+        return self._tuned.model
 
     def function(self) -> RawFunction:
         """The log-ratio as a pure pytree function of numeric rows, in the columns' own units.
@@ -49,7 +121,7 @@ class Estimate:
         `grad`. It is not clipped. Well beyond the fitted rows, where `log_ratio` levels off, it
         goes on in a straight line, so that its gradient does not vanish.
         """
-        return RawFunction.of(self.model, self._encoded.encoding)
+        return RawFunction(Standardizer.of(self._tuned.encoding), self.model)
 
     @property
     def lam(self) -> float:
@@ -58,43 +130,35 @@ class Estimate:
 
     def transform(self, x: Data) -> np.ndarray:
         """`x` as the model takes it: encoded, centred and scaled in float64, and then cast."""
-        return self._encoded.encoding("x", x)
+        return self._tuned.encoding("x", x)
 
     def __call__(self, x: Data) -> np.ndarray:
         """The ratio at each row of `x`."""
-        return np.array(self.model(self.transform(x)))
+        return evaluate(self.model, self.transform(x), Model.__call__)
 
     def log_ratio(self, x: Data) -> np.ndarray:
         """The logarithm of the ratio at each row of `x`."""
-        return np.array(self.model.log_ratio(self.transform(x)))
+        return evaluate(self.model, self.transform(x))
 
     def band(self, x: Data, *, confidence: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Pointwise lower and upper limits for the log-ratio.
 
-        They count the noise, the penalty's pull toward the ratio 1, and shifts too faint for the
+        They count the noise, the penalty's pull toward the ratio 1, and terms too faint for the
         tuning to keep. A `kernel` of your own, with one λ, is taken to be right. Where the
         samples overlap too little, a limit that no rows can set is infinite: the upper one where Q
         has no rows, and the lower one where P has none.
         """
         z = ndtri((1 + checks.probability("confidence", confidence)) / 2)
-        return self._encoded.limits(self.transform(x), z)
+        return self._tuned.band(self.transform(x), z)
 
-    @property
+    @cached_property
     def diagnostics(self) -> Diagnostics:
         """The figures of `summary()`, as numbers."""
-        return self._encoded.diagnostics
+        return diagnose(self._tuned, self._test)
 
-    def summary(self) -> Summary:
+    def summary(self) -> Display:
         """What was fitted and how far to trust it. A notebook shows it as HTML."""
-        inside = self._encoded
-        is_time = [f.kind == "time" and not s for f in inside.encoding.fields for s in f.suffixes]
-        facts = fit_facts(self.path, self.selection, inside.rule)
-        if isinstance(self.model, Bridged):
-            facts["bridges"] = (
-                f"{len(self.model.steps)} fitted steps, of which the first is described above. "
-                "Where only one sample has rows, the other is taken to have Gaussian tails"
-            )
-        return summarize(facts, self.diagnostics, is_time)
+        return summarize(self._tuned, self.diagnostics)
 
     def relevance(self) -> Any:
         """A table of each `column` and its `share` of the shift, the largest first.
@@ -103,7 +167,7 @@ class Estimate:
         all columns. They sum to 1, or to less if the ratio is nearly flat. The table is a DataFrame
         of the kind that was fitted, or else a dict of columns.
         """
-        encoding = self._encoded.encoding
+        encoding = self._tuned.encoding
         shares = np.array([self.diagnostics.drivers.get(name, 0.0) for name in encoding.names])
         order = np.argsort(-shares, kind="stable")
         names = [encoding.fields[i].name for i in order]
@@ -113,17 +177,6 @@ class Estimate:
         return f"<Estimate of dP/dQ: λ = {self.lam:.3g}, {len(self.model.centers)} centres>"
 
 
-def encoded(estimate: Estimate) -> Encoded:
+def tuned_of(estimate: Estimate) -> Tuned:
     """The inside of the argument `estimate`."""
-    return checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")._encoded
-
-
-def bridge(
-    first: Estimate, model: Bridged, steps: list[Encoded], inputs: tuple[Samples, Options] | None
-) -> Estimate:
-    """Make the estimate of a chain's first step into that of the whole chain."""
-    own = first._encoded
-    first._encoded = EncodedChain(
-        own.fit, own.grid_size, own.rule, own.encoding, inputs, steps, model
-    )
-    return first
+    return checks.instance("estimate", estimate, Estimate, "estimate(x_p, x_q)")._tuned

@@ -1,46 +1,79 @@
-"""Decide the kernel, the centres and the grid; fit the path; choose λ."""
+"""Learn the kernel, choose the centres and the grid, fit the path, and choose λ."""
 
-from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from tqdm import tqdm
 
 from drrkhs._core import (
-    LONG_ROWS,
+    LARGE_ROWS,
+    Fit,
     Path,
     Problem,
     assemble,
+    check_convergence,
     checked_centers,
     effective_dimension,
+    in_problem,
+    off_mesh,
+    on_devices,
     solve,
-    warn_of_failures,
+    training_of,
+    with_problem,
 )
-from drrkhs._data import Data, Encoding, Samples, Subsample, Units
-from drrkhs._estimate.centers import FEWEST_CENTERS, choose_centers
+from drrkhs._data import Data, Encoding, Samples
 from drrkhs._estimate.options import Options
-from drrkhs._estimate.placement import in_problem, off_mesh, on_devices
-from drrkhs._learn import FLAT_VARIANCE, Layout, TableKernel, learn, most_rows
-from drrkhs._util import bucket, compiled, kish_size, padded, replace
-from drrkhs._util.shapes import Numbers, Scalar
-from drrkhs.links import Exp, Link
-from drrkhs.rules._select import Selection, select
+from drrkhs._features import FEWEST_CENTERS, pivoted_cholesky
+from drrkhs._learn import (
+    FLAT_VARIANCE,
+    Ascent,
+    Layout,
+    Prior,
+    TableKernel,
+    Values,
+    ascent_for,
+    learn,
+    most_rows,
+)
+from drrkhs._stats import frequency_weights
+from drrkhs._util import (
+    CheckedSamples,
+    Function,
+    Numbers,
+    PerLam,
+    Points,
+    Scalar,
+    bucket,
+    eagerly,
+    one_blas_thread,
+    padded,
+    replace,
+)
+from drrkhs.kernels import Kernel
+from drrkhs.losses import Loss
+from drrkhs.rules import Rule
+from drrkhs.rules._rules import Selection, select
 from drrkhs.solvers._objective import Risk, noise_level
 
 MOST_CENTERS = 2048
 MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
 CENTERS_PER_DIMENSION = 4
+CANDIDATE_ROWS = 4000  # for the centres
+SERIAL_CENTERS = 1024  # larger factorisations are worth LAPACK's threads
 INTRICATE_CENTERS = 512  # a fit that needs so many was learnt on too few, and is learnt again
 THOROUGH_CELLS = 2**22  # rows × features, past which that would take minutes
-CANDIDATE_ROWS = 4000  # for the centres
-STAGES = "learning the kernel", "fitting the path", "choosing λ", "done"
+THOROUGH_CENTERS = 384
+THOROUGH_STEPS = 60
+THOROUGH_PARTS = 4
 
 
-def tune(
-    samples: Samples, options: Options, report: Callable[[int], None]
-) -> tuple[Path, Selection]:
-    """`report` is told the index of each of the `STAGES` as it starts."""
-    sides, dtype = (samples.p, samples.q), samples.encoding.dtype
-    rows, kernel, lams = sum(map(len, sides)), options.kernel, options.lams
+def tune(samples: Samples, options: Options) -> tuple[Path, Selection]:
+    """The path and the rule's choice from it, with a progress bar if they take long."""
+    rows = len(samples.p) + len(samples.q)
     count, centers = _given_centers(samples, options.centers)
     most = FEWEST_CENTERS
     while most < min(rows, MOST_CENTERS) and (
@@ -48,90 +81,171 @@ def tune(
     ):
         most *= 2
 
-    design_effect = Units.of(*sides).design_effect()
+    is_shown = rows >= LARGE_ROWS if options.progress is None else options.progress
+    layout = "drrkhs {bar:20} {desc} [{elapsed}]"
+    with tqdm(desc="learning the kernel", total=2, disable=not is_shown, bar_format=layout) as bar:
+        kernel = options.kernel
+        lams = options.lams
+        if options.learn_kernel:
+            kernel, chosen = _learnt(samples, options, 0 if count or kernel else most)
+            if chosen is not None:
+                centers = chosen
+                count = len(chosen)
+        if lams is None and options.learn_kernel and options.kernel is None:
+            lams = _grid(kernel, noise_level(*samples.sizes) * options.iterations)
 
-    report(0)
-    if options.learn_kernel:
-        kernel, candidates, precisions = _learnt(samples, options, design_effect)
-        if options.kernel is None and not count:
-            centers = choose_centers(kernel, candidates, precisions, most)
-            cells = rows * len(kernel.features.mean)
-            if len(centers) >= INTRICATE_CENTERS and cells <= THOROUGH_CELLS:
-                kernel, candidates, precisions = _learnt(
-                    samples, options, design_effect, thorough=True
-                )
-                centers = choose_centers(kernel, candidates, precisions, most)
-            count = len(centers)
-        if options.kernel is None and lams is None:
-            level = design_effect * _noise_level([side.weights for side in sides])
-            lams = _grid(kernel, level * options.iterations)
-
-    offset = _neutral_score(options.loss.link)
-    solver, most_drawn = options.solver, sum(bucket(len(side)) for side in sides)
-    if solver.tolerance is None and rows >= LONG_ROWS:
-        solver = replace(solver, tolerance=most_drawn**-0.5)  # within a coefficient's own noise
-
-    def fitted(count: int) -> tuple[Path, Selection]:
-        report(1)
-        problem = assemble(
-            on_devices(samples), kernel, options.loss, centers, offset, options.key, solver,
-            count=count if centers is not None else min(count, most_drawn),
-            iterations=options.iterations, memory=options.memory,
-        )  # fmt: skip
-        if samples.p.groups is not None:
-            risk, places = problem.risk, in_problem(problem, *Units.of(*sides).places(options.seed))
-            risk = Risk.of(risk.loss, risk.labels, risk.weights, design_effect)
-            problem = replace(problem, risk=risk, places=places)
-        path = solve_to_choose(problem, None if lams is None else lams.astype(dtype))
-        warn_of_failures(path.lams, path.info)
-        report(2)
-        chosen = select(path, rule=options.rule)
-        if int(chosen.index) < 0:
-            raise ValueError(
-                "No fit on the grid converged, or the rule accepted none. Pass larger `lams`, and "
-                "check that the kernel is positive definite and the loss has a minimum."
-            )
-        return off_mesh((path, chosen))
-
-    if count:
-        return fitted(count)
-    count = min(2 * FEWEST_CENTERS, most)
-    path, chosen = fitted(count)
-    while count < most and CENTERS_PER_DIMENSION * effective_dimension(chosen.fit) > count:
-        count *= 2
-        path, chosen = fitted(count)
-    return path, chosen
+        bar.n = 1
+        bar.set_description_str("fitting the path and choosing λ")
+        fitted = partial(_fitted, samples, options, kernel, centers, lams)
+        drawn = count or min(2 * FEWEST_CENTERS, most)
+        path, selection = fitted(drawn)
+        while not count and drawn < most and _needs_more(selection.fit, drawn):
+            drawn *= 2
+            path, selection = fitted(drawn)
+        bar.n = 2
+        bar.set_description_str("done")
+    return path, selection
 
 
-def solve_to_choose(problem: Problem, lams: Numbers | None) -> Path:
-    """An estimate and its refits all solve this way, and so share one compiled program."""
-    return solve(problem, lams, differentiable=False, compared=True)
+def _needs_more(fit: Fit, centers: int) -> bool:
+    work = len(training_of(fit).problem.x) * centers
+    return CENTERS_PER_DIMENSION * float(eagerly(effective_dimension, fit, work=work)) > centers
 
 
-def _learnt(
-    samples: Samples, options: Options, design_effect: float, *, thorough: bool = False
-) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The kernel; and rows that can be centres, with what each tells about the score."""
-    sides, encoding, layout = (samples.p, samples.q), samples.encoding, layout_of(samples.encoding)
-    weights = [side.weights for side in sides]
-    rows = Subsample.of([side.x for side in sides], weights, most_rows(layout), options.seed)
-    x, counts = (padded(array).astype(encoding.dtype) for array in (rows.x, rows.counts))
-    # Fewer rows add noise of their own, and leave that of the groups as it is.
-    level, own_level = (
-        _noise_level(weights),
-        _noise_level([rows.counts[rows.labels == label] for label in (1, -1)]),
-    )
-    own_effect = 1 + (design_effect - 1) * level / own_level
-    kernel, precisions = learn(
-        (x, padded(rows.labels, "edge").astype(x.dtype), counts),
-        options.kernel, options.loss, options.key, options.prior, layout,
-        thorough=thorough, design_effect=own_effect,
+def _fitted(
+    samples: Samples,
+    options: Options,
+    kernel: Kernel | None,
+    centers: Numbers | None,
+    lams: np.ndarray | None,
+    count: int,
+) -> tuple[Path, Selection]:
+    p, q = samples.sides
+    rows = bucket(len(p)) + bucket(len(q))
+    solver = options.solver
+    if solver.tolerance is None and len(p) + len(q) >= LARGE_ROWS:
+        solver = replace(solver, tolerance=rows**-0.5)  # within a coefficient's own noise
+    problem = eagerly(
+        _problem, on_devices([p.x, q.x, p.weights, q.weights], samples.encoding.dtype), kernel,
+        options.loss, centers, samples.design_effect, key=options.key, solver=solver,
+        count=min(count, rows) if centers is None else count, iterations=options.iterations,
+        memory=options.memory,
     )  # fmt: skip
-    if options.kernel is None and encoding.named:
-        kernel = replace(kernel, names=tuple(encoding.names))
-    kept = slice(min(len(rows.x), CANDIDATE_ROWS))
-    growth = own_effect * own_level / (design_effect * level) * len(rows.x) / kept.stop
-    return kernel, padded(x[kept]), padded(growth * (np.asarray(precisions, float)[kept] + 1e-30))
+    if p.groups is not None:
+        places = samples.split(samples.clusters.places(options.seed))
+        problem = replace(problem, places=in_problem(problem, *places))
+    path, selection = fit_and_choose(problem, lams, options.rule, np.zeros(len(problem.x), bool))
+    check_convergence(path)
+    if int(selection.index) < 0:
+        raise ValueError(
+            "No fit on the grid converged, or the rule accepted none. Pass larger `lams`, and "
+            "check that the kernel is positive definite and the loss has a minimum."
+        )
+    fit = with_problem(selection.fit, problem)
+    return off_mesh((with_problem(path, problem), replace(selection, fit=fit)))
+
+
+def _problem(
+    samples: CheckedSamples,
+    kernel: Kernel | None,
+    loss: Loss,
+    centers: Points | None,
+    design_effect: Scalar,
+    **options: Any,
+) -> Problem:
+    """The penalty pulls toward the score of the ratio 1."""
+    offset = loss.link.inverse(jnp.ones((), samples[0].dtype))
+    problem = assemble(samples, kernel, loss, centers, offset, **options)
+    risk = problem.risk
+    return replace(problem, risk=Risk.of(risk.loss, risk.labels, risk.weights, design_effect))
+
+
+def fit_and_choose(
+    problem: Problem, lams: np.ndarray | None, rule: Rule | Function, left_out: np.ndarray
+) -> tuple[Path, Selection]:
+    """Without the rows of that mask. An estimate and its refits share this one program."""
+    work = len(problem.x) * len(problem.centers)
+    grid = None if lams is None else lams.astype(problem.x.dtype)
+    with one_blas_thread() if len(problem.centers) <= SERIAL_CENTERS else ExitStack():
+        return eagerly(_fit_and_choose, problem, grid, rule, left_out, work=work)
+
+
+def _fit_and_choose(
+    problem: Problem, lams: PerLam | None, rule: Rule, left_out: Array
+) -> tuple[Path, Selection]:
+    problem = problem.without(left_out)
+    path = solve(problem, lams, differentiable=False)
+    selection = select(with_problem(path, problem), rule=rule)
+    return path, replace(selection, fit=with_problem(selection.fit, None))
+
+
+@one_blas_thread()
+def _learnt(samples: Samples, options: Options, most: int) -> tuple[Any, np.ndarray | None]:
+    """The kernel; and up to about `most` centres for it, if that is not 0."""
+    layout = layout_of(samples.encoding)
+    x, labels, counts = _subsample(samples, most_rows(layout), options.seed)
+    # Fewer rows add noise of their own, and leave that of the clusters as it is.
+    level = noise_level(*samples.sizes)
+    own_level = noise_level(counts[labels > 0].sum(), counts[labels < 0].sum())
+    own_effect = 1 + (1 - 1 / samples.design_effect) * level / own_level
+    rows = tuple(a.astype(x.dtype) for a in (padded(x), padded(labels, "edge"), padded(counts)))
+
+    def learnt(ascent: Ascent, prior: Prior) -> tuple[Any, np.ndarray | None]:
+        kernel, precisions = eagerly(
+            learn, rows, options.kernel, options.loss, options.key, prior, layout, ascent,
+            float(own_effect), work=len(rows[0]) * ascent.centers,
+        ).checked()  # fmt: skip
+        precisions = np.asarray(precisions, float)[: len(x)] * own_effect * own_level / level
+        centers = choose_centers(kernel, x, precisions + 1e-30, most) if most else None
+        if options.kernel is None and samples.encoding.named:
+            kernel = replace(kernel, names=tuple(samples.encoding.names))
+        return kernel, centers
+
+    kernel, centers = learnt(ascent_for(len(rows[0]), layout, options.kernel), options.prior)
+    cells = (len(samples.p) + len(samples.q)) * len(layout.kinds)
+    if centers is None or len(centers) < INTRICATE_CENTERS or cells > THOROUGH_CELLS:
+        return kernel, centers
+    thorough = Ascent(steps=THOROUGH_STEPS, centers=min(THOROUGH_CENTERS, len(rows[0])))
+    return learnt(thorough, replace(options.prior, rough_parts=THOROUGH_PARTS))
+
+
+def _subsample(samples: Samples, limit: int, seed: int) -> tuple[np.ndarray, ...]:
+    """At most `limit` rows with their labels and frequency weights: evenly from both samples.
+
+    Their order depends on neither that of the rows nor that of the columns.
+    """
+    parts = []
+    for label, side, other in (1.0, samples.p, samples.q), (-1.0, samples.q, samples.p):
+        size = min(len(side), max(limit // 2, limit - len(other)))
+        taken = np.random.default_rng(seed).choice(len(side), size, replace=False)
+        parts.append((side.x[taken], np.full(size, label), frequency_weights(side.weights[taken])))
+    x, labels, counts = map(np.concatenate, zip(*parts, strict=True))
+    order = np.lexsort([np.abs(x).sum(axis=1, dtype=float), x.sum(axis=1, dtype=float)])
+    order = order[np.random.default_rng(seed).permutation(len(x))]
+    return x[order], labels[order], counts[order]
+
+
+def choose_centers(
+    kernel: TableKernel, x: np.ndarray, precisions: np.ndarray, most: int
+) -> np.ndarray:
+    """Among the first rows of `x`, which are in a random order and stand for all of them."""
+    rows = padded(x[:CANDIDATE_ROWS])
+    features, variances = eagerly(_features_and_variances, kernel, rows)
+    precisions = padded(precisions[:CANDIDATE_ROWS] * max(len(x) / CANDIDATE_ROWS, 1))
+
+    def gram(indices: np.ndarray) -> Array:
+        return eagerly(_gram_at, kernel, features, indices, work=len(rows) * len(indices))
+
+    return rows[pivoted_cholesky(gram, np.asarray(variances, float), precisions, most)]
+
+
+def _features_and_variances(kernel: TableKernel, x: Array) -> tuple[Values, Array]:
+    features = kernel.features(x)
+    return features, kernel.scales.diagonal(features)
+
+
+def _gram_at(kernel: TableKernel, features: Values, rows: Array) -> Array:
+    return kernel.scales.gram(features, features.at(rows, kernel.features.layout))
 
 
 def layout_of(encoding: Encoding) -> Layout:
@@ -140,10 +254,6 @@ def layout_of(encoding: Encoding) -> Layout:
     numbers = [at.start for f, at in pairs if f.kind != "category" and not f.is_binary]
     flags = np.setdiff1d(np.arange(len(encoding.owners)), numbers)
     return Layout(tuple(numbers), tuple(flags.tolist()), tuple(encoding.owners.tolist()))
-
-
-def _noise_level(weights: list[np.ndarray]) -> float:
-    return float(noise_level(*map(kish_size, weights)))
 
 
 def _given_centers(samples: Samples, centers: int | Data | None) -> tuple[int, Numbers | None]:
@@ -155,21 +265,12 @@ def _given_centers(samples: Samples, centers: int | Data | None) -> tuple[int, N
     return checked_centers(centers, len(samples.p) + len(samples.q), samples.p.x.shape[1])
 
 
-def _neutral_score(link: Link) -> Scalar | float:
-    """The score of the ratio 1, toward which the penalty pulls."""
-    return 0.0 if isinstance(link, Exp) else _score_of(link, 1.0)
-
-
-@compiled
-def _score_of(link: Link, ratio: Scalar) -> Scalar:
-    return link.inverse(ratio)
-
-
-def _grid(kernel: TableKernel, level: float) -> np.ndarray:
+def _grid(kernel: Any, level: float) -> np.ndarray:
     """From well below `level`, the λ for which the kernel was learnt, up to a flat fit.
 
     A kernel that the evidence has switched off gets no smaller λ, which would switch it on again.
     """
     variance = sum(kernel.terms().values())
-    first, flat = -5 * (variance >= FLAT_VARIANCE), max(100 * variance / level, 1e3)
+    first = -5 if variance >= FLAT_VARIANCE else 0
+    flat = max(100 * variance / level, 1e3)
     return level * np.r_[2.0 ** np.linspace(first, 3, 9), np.geomspace(32, flat, 3)]

@@ -11,9 +11,10 @@ import numpy as np
 
 from drrkhs import kernels, links, losses
 from drrkhs._core import Model
-from drrkhs._estimate import Gaussians, Strays
-from drrkhs._io.format1_kernel import Dictionary, LearntKernel, Views
-from drrkhs._learn import Columns, Layout, RowFeatures, Scales, TableKernel
+from drrkhs._estimate import Band, Gaussians, Lacking, Strays
+from drrkhs._features import Columns, Marginal
+from drrkhs._io.earlier import Dictionary, LearntKernel, Views, Widened
+from drrkhs._learn import Layout, RowFeatures, Scales, TableKernel
 from drrkhs._util import replace
 
 TYPES: dict[str, tuple[type, str]] = {
@@ -51,6 +52,11 @@ TYPES: dict[str, tuple[type, str]] = {
     "Gaussians": (Gaussians, "numbers knots warped means whitenings sizes"),
     # From format 3:
     "Strays": (Strays, "log_shares sizes"),
+    # From format 4:
+    "Band": (Band, "root prior_scale lacking"),
+    "Lacking": (Lacking, "marginal center scale origins means variances"),
+    "Marginal": (Marginal, "knots scores"),
+    "Widened": (Widened, "root prior_scale hidden center scale outward"),
 }
 # The plain records of a file. An attribute that is not listed here is not saved.
 RECORDS = {
@@ -58,14 +64,13 @@ RECORDS = {
     "is_binary",
     "info": "converged steps residual",
     "selection": "index at_boundary distances thresholds criterion",
-    "band": "root prior_scale hidden center scale outward",
     "reach": "ends log_sizes is_assumed",
     "fingerprint": "digest weights",
     "diagnostics": "rows_p rows_q effective_size mean_ratio largest_share tail_index uncovered "
     "columns mean_p mean_q mean_weighted imbalance_before imbalance_after drivers warnings blanks "
     "head_counts imbalance_unseen floored pvalue groups design_effect is_nested",
 }
-# What format 1 lacks, with the value that it has there.
+# What format 1 lacks, as does some of format 2, with the value that it has there.
 ADDED: dict[str, dict[str, Any]] = {
     "field": {
         "rare": (), "has_blanks": False, "fill": 0.0, "single": False, "zoned": None,
@@ -91,7 +96,6 @@ def from_format_1(contents: dict[str, Any]) -> dict[str, Any]:
     return contents | {
         "band": ADDED["band"] | {"root": root},
         "fields": [ADDED["field"] | {"fill": f["center"]} | f for f in contents["fields"]],
-        "diagnostics": ADDED["diagnostics"] | contents["diagnostics"],
         "library": None,
     }
 
@@ -99,10 +103,17 @@ def from_format_1(contents: dict[str, Any]) -> dict[str, Any]:
 def from_format_2(contents: dict[str, Any]) -> dict[str, Any]:
     """The same for format 2, whose labels were not cleaned, and whose bands were never open."""
     fields = [f | {"has_rare": bool(f["rare"]), "verbatim": True} for f in contents["fields"]]
-    return contents | {"fields": fields, "reach": {}}
+    diagnostics = ADDED["diagnostics"] | contents["diagnostics"]
+    return contents | {"fields": fields, "reach": {}, "diagnostics": diagnostics}
 
 
-MIGRATIONS = from_format_1, from_format_2
+def from_format_3(contents: dict[str, Any]) -> dict[str, Any]:
+    """The same for format 3, whose bands were plain records."""
+    bands = [contents.pop("band"), *contents.get("bridges", {}).pop("bands", ())]
+    return contents | {"bands": [Widened(**band) for band in bands]}
+
+
+MIGRATIONS = from_format_1, from_format_2, from_format_3
 
 
 def to_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -1,31 +1,28 @@
 """`save` and `load`."""
 
 import io
+import operator
 import os
+from dataclasses import asdict
 from typing import IO, Any
 
 import jax
 import numpy as np
 
-from drrkhs._core import Info, Model, Path, models_of
+from drrkhs._core import Info, Model, Path, evaluate
 from drrkhs._data import Encoding, Field, Fingerprint
-from drrkhs._estimate import (
-    Band,
-    Bridged,
-    BridgedBand,
-    Diagnostics,
-    Estimate,
-    Reach,
-    bridge,
-    encoded,
-)
+from drrkhs._estimate import Bridged, Diagnostics, Estimate, Reach, Tuned, tuned_of
 from drrkhs._io import archive
-from drrkhs._io.damage import refuse_damage
 from drrkhs._io.schema import MIGRATIONS, from_json, record, to_json
-from drrkhs._util import replace
-from drrkhs.rules._select import Selection
+from drrkhs._util import eagerly
+from drrkhs.hypothesis._two_sample import summary_pvalue
+from drrkhs.rules._rules import Selection
 
 File = str | os.PathLike[str] | IO[bytes]
+
+# These hold NaN for a failed fit or a figure that does not exist; a column may be named NaN.
+MAY_BE_NAN = {"residual", "distances", "thresholds", "criterion", "tail_index", "name"}
+MUST_BE_FINITE = "centers", "coefficients", "offset", "lams"
 
 
 def save(estimate: Estimate, file: File) -> None:
@@ -39,7 +36,7 @@ def save(estimate: Estimate, file: File) -> None:
     Examples:
         >>> dr.save(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)), "ratio.npz")
     """
-    dtype = encoded(estimate).encoding.dtype
+    dtype = tuned_of(estimate).encoding.dtype
     arrays: dict[str, Any] = {}
     contents = to_json(_contents(estimate), arrays)
     archive.write(file, {"dtype": dtype, "contents": contents}, arrays)
@@ -63,7 +60,8 @@ def load(file: File | bytes) -> Estimate:
         raise TypeError('file is open as text. Open it with "rb", or pass its path.')
     name = repr(file.name) if hasattr(file, "name") else "The file"
     manifest, arrays = archive.read(name, io.BytesIO(file) if isinstance(file, bytes) else file)
-    version, dtype = manifest["drrkhs"], manifest.get("dtype", "float32")
+    version = manifest["drrkhs"]
+    dtype = manifest.get("dtype", "float32")
     if dtype == "float64" and jax.dtypes.canonicalize_dtype(float) != np.float64:
         raise ValueError(
             f"{name} was fitted in float64, and float32 would change its ratios. "
@@ -73,19 +71,18 @@ def load(file: File | bytes) -> Estimate:
         contents = from_json(manifest["contents"], arrays)
         for migration in MIGRATIONS[version - 1 :]:
             contents = migration(contents)
-        refuse_damage(contents, version)
+        _refuse_damage(contents, version)
         return _estimate(contents, np.dtype(dtype).name)
 
 
 def _contents(estimate: Estimate) -> dict[str, Any]:
-    model, path, inside = estimate.model, estimate.path, encoded(estimate)
-    band, bridges = inside.band, {}
+    inside = tuned_of(estimate)
+    model = inside.model
+    path = inside.path
+    bridges = {}
     if isinstance(model, Bridged):
-        band, *bands = band.steps
-        records = [record("band", each) for each in bands]
         bridges["bridges"] = {
             "models": model.later,
-            "bands": records,
             "gaussians": model.gaussians,
             "strays": model.strays,
         }
@@ -100,11 +97,11 @@ def _contents(estimate: Estimate) -> dict[str, Any]:
         "offset": model.offset,
         "iterations": path.iterations,
         "lams": path.lams,
-        "coefficients": models_of(path).coefficients,
+        "coefficients": path._models.coefficients,
         "info": record("info", path.info),
         "rule": inside.rule,
         "selection": record("selection", estimate.selection),
-        "band": record("band", band),
+        "bands": inside.bands,
         "reach": record("reach", inside.reach),
         "diagnostics": record("diagnostics", estimate.diagnostics) | {"warnings": warnings},
         "fingerprint_q": record("fingerprint", inside.fingerprint_q),
@@ -123,21 +120,43 @@ def _estimate(saved: dict[str, Any], dtype: str) -> Estimate:
         *(saved[name] for name in ("kernel", "centers", "coefficients", "offset", "loss"))
     )
     path = Path.without_samples(models, saved["lams"], Info(**saved["info"]), saved["iterations"])
-    chosen = Selection(path[saved["selection"]["index"]], **saved["selection"])
+    fit = eagerly(operator.getitem, path, saved["selection"]["index"])
+    chosen = Selection(fit, **saved["selection"])
     fields = tuple(Field(**field) for field in saved["fields"])
     encoding = Encoding(fields, saved["named"], dtype, saved["library"])
-    if not np.isfinite(chosen.model.score(np.asarray(models.centers[:1]))).all():
+    if not np.isfinite(evaluate(fit.model, np.asarray(models.centers[:1]), Model.score)).all():
         raise ValueError("its model gives no finite score")
     if models.centers.shape[1] != len(encoding.labels):
         raise ValueError("its centres do not have its columns")
-    estimate = Estimate(path, chosen, saved["rule"], encoding, None)
-    band: Band | BridgedBand = Band(**saved["band"])
-    if later := saved.get("bridges"):
-        chain = Bridged.of(chosen.model, later["models"], later["gaussians"])
-        bridge(estimate, replace(chain, strays=later.get("strays")), [], None)
-        band = BridgedBand(tuple(Band(**each) for each in (saved["band"], *later["bands"])))
-    inside = encoded(estimate)
-    inside.diagnostics, inside.band = Diagnostics(**saved["diagnostics"]), band
-    inside.reach = Reach(**saved["reach"])
-    inside.fingerprint_q = Fingerprint(**saved["fingerprint_q"])
+    model = fit.model
+    if "bridges" in saved:
+        later = saved["bridges"]
+        model = Bridged.of([model, *later["models"]], later["gaussians"], later.get("strays"))
+    tuned = Tuned(path, chosen, model, saved["rule"], encoding)
+    tuned.bands = saved["bands"]
+    tuned.reach = Reach(**saved["reach"])
+    tuned.fingerprint_q = Fingerprint(**saved["fingerprint_q"])
+    estimate = Estimate(tuned, summary_pvalue)
+    estimate.diagnostics = Diagnostics(**saved["diagnostics"])
+    tuned.mean_p = encoding.standardize(estimate.diagnostics.mean_p)
     return estimate
+
+
+def _refuse_damage(contents: dict[str, Any], version: int) -> None:
+    """Notice a well-formed file whose contents no fit could have given, and name the part."""
+    # Format 1 was written whether or not its band could be computed.
+    excused = MAY_BE_NAN | ({"root"} if version == 1 else set())
+    bands = [asdict(band) for band in contents["bands"]]
+    for path, leaf in jax.tree.leaves_with_path(contents | {"bands": bands}):
+        names = [str(step.key) for step in path if isinstance(step, jax.tree_util.DictKey)]
+        if (values := np.asarray(leaf)).dtype.kind == "f" and excused.isdisjoint(names):
+            is_bad = ~np.isfinite(values) if names[0] in MUST_BE_FINITE else np.isnan(values)
+            if is_bad.any():
+                raise ValueError(f"NaN or infinity in its {' '.join(names)}")
+    centers = len(contents["centers"])
+    if contents["coefficients"].shape != (len(contents["lams"]), centers):
+        raise ValueError("its coefficients do not match its centres and its grid")
+    if len(contents["bands"][0].root) != centers:
+        raise ValueError("its band does not match its centres")
+    if not all(0 < field["scale"] < np.inf for field in contents["fields"]):
+        raise ValueError("a column's scale is not positive")

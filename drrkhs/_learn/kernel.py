@@ -1,27 +1,180 @@
-"""The kernel that is learnt for a table."""
+"""The kernel that is learnt for a table, and its features. None of those depends on the labels."""
 
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from drrkhs._learn.features import RowFeatures, Values
-from drrkhs._util import Pytree, cast, checks, map_rows, matmul, static
-from drrkhs._util.shapes import Gram, PerRow, Points, Scalar
+from drrkhs._features import MASSES, Columns, bumps, contrast_axes, radial_profile, ramps
+from drrkhs._util import Gram, Module, PerRow, Points, Scalar, cast, checks, map_rows, matmul
 from drrkhs.kernels import Kernel
 
+NARROW = 128  # numeric columns. Wider tables get coarser features, to bound the memory
+BUMPS = {"curve": np.linspace(-2.4, 2.4, 5), "wave": np.linspace(-2.6, 2.6, 14)}  # normal scores
+COLLINEAR = 3e-5  # a direction with less variance than this is rounding, and is not whitened
+FLAG_VARIANCE = 0.25  # no block is scaled as if it had less, so that a rare flag stays small
 SHOWN_SHARE = 0.02  # of the variance, for a term to be printed
 SHOWN_TERMS = 8
 SHOWN_FIELDS = 4
 FLAT_VARIANCE = 1e-3
 
 
-def radial_profile(squared_distances: Any) -> Any:
-    """The rational quadratic (1 + r²/4)⁻², a mixture of Gaussians that forgives a wrong scale."""
-    return 16 / (4 + squared_distances) ** 2
+@dataclass(frozen=True)
+class Layout:
+    """Which columns are numbers and which are indicators (flags), and the variable of each.
+
+    A variable (a field) is a column as the user knows it: a category's one-hot columns, or a number
+    and the indicator of its missing values.
+    """
+
+    numbers: tuple[int, ...]
+    flags: tuple[int, ...]
+    fields: tuple[int, ...]
+
+    @classmethod
+    def numeric(cls, columns: int) -> Self:
+        return cls(tuple(range(columns)), (), tuple(range(columns)))
+
+    @property
+    def field_count(self) -> int:
+        return max(self.fields) + 1
+
+    @property
+    def is_narrow(self) -> bool:
+        return len(self.numbers) <= NARROW
+
+    @property
+    def ramps(self) -> int:
+        return 20 if self.is_narrow else 6
+
+    @cached_property
+    def blocks(self) -> dict[str, np.ndarray]:
+        """For each kind of feature, in order, the field of each feature; −1 for several fields."""
+        numbers, flags = (np.array(self.fields)[list(part)] for part in (self.numbers, self.flags))
+        several = np.full(int(len(numbers) > 1), -1)
+        return {
+            "slope": numbers,
+            "rank slope": numbers,
+            "flag": flags,
+            "point mass": numbers.repeat(MASSES),
+            "step": numbers.repeat(self.ramps),
+            "square": numbers,
+            "rank square": numbers,
+            **{kind: numbers.repeat(len(at) * self.is_narrow) for kind, at in BUMPS.items()},
+            "common slope": several.repeat(2),
+            "common square": several.repeat(2),
+            "common curve": several.repeat(len(BUMPS["curve"]) * self.is_narrow),
+            "contrast": several.repeat(len(numbers) * self.is_narrow),
+        }
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """Each feature's kind, as an index into `blocks`."""
+        return np.repeat(np.arange(len(self.blocks)), list(map(len, self.blocks.values())))
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """Each feature's field."""
+        return np.concatenate(list(self.blocks.values()))
+
+    def span(self, first: str, last: str) -> slice:
+        """The features from one kind to another, both included."""
+        start, stop = (list(self.blocks).index(kind) for kind in (first, last))
+        return slice(*np.searchsorted(self.kinds, [start, stop + 1]).tolist())
+
+    @property
+    def smooth(self) -> slice:
+        return self.span("slope", "flag")
+
+    @property
+    def rough(self) -> slice:
+        return self.span("flag", "step")
+
+
+class Values(NamedTuple):
+    """The features of some rows, and the pieces of them that the kernel's terms multiply.
+
+    Each has the rows on its last axis. They are cut once, and not at each step of an ascent.
+    """
+
+    whole: Float[Array, "features rows"]
+    plain: Array
+    smooth: Array
+    rough: Array
+    smooth_squares: Array
+    rough_squares: Array
+
+    @classmethod
+    def of(cls, whole: Array, layout: Layout) -> Self:
+        spans = layout.span("slope", "slope"), layout.smooth, layout.rough
+        plain, smooth, rough = (whole[span] for span in spans)
+        return cls(whole, plain, smooth, rough, smooth**2, rough**2)
+
+    def at(self, rows: Array, layout: Layout) -> Self:
+        return self.of(self.whole[:, rows], layout)
+
+
+class RowFeatures(Module):
+    """Centred features, scaled so that each kind has a variance of about 1 in each field."""
+
+    layout: Layout = eqx.field(static=True)
+    columns: Columns
+    whitening: Array  # of the plain views; its features reveal a shift among collinear columns
+    mean: Array
+    scale: Array
+    variance: Array  # after scaling
+
+    @classmethod
+    def of(cls, x: Points, weights: PerRow, layout: Layout) -> tuple[Self, Values]:
+        """The features that suit these rows, and their values there. The weights sum to 1."""
+        numbers = x[:, np.array(layout.numbers, int)]
+        columns = Columns.of(numbers, weights, layout.ramps)
+        whitening = numbers[:0].T
+        if len(layout.blocks["contrast"]):
+            plain = columns.views(numbers)[0]
+            whitening = contrast_axes(matmul(plain * weights, plain.T), COLLINEAR)
+        values = _unscaled(columns, whitening, x, layout)
+        mean = matmul(values, weights)
+        variance = matmul((values - mean[:, None]) ** 2, weights)
+        block = layout.kinds * (layout.field_count + 1) + layout.owners + 1
+        totals = jax.ops.segment_sum(variance, block, block.max() + 1)[block]
+        scale = lax.rsqrt(jnp.maximum(totals, FLAG_VARIANCE))
+        features = cls(layout, columns, whitening, mean, scale, variance * scale**2)
+        return features, features(x)
+
+    def __call__(self, x: Points) -> Values:
+        values = _unscaled(self.columns, self.whitening, x, self.layout)
+        return Values.of((values - self.mean[:, None]) * self.scale[:, None], self.layout)
+
+
+@partial(jax.jit, static_argnames=["layout"])  # so that it is traced once for each shape
+def _unscaled(columns: Columns, whitening: Array, x: Points, layout: Layout) -> Array:
+    numbers, flags = (x[:, np.array(part, int)] for part in (layout.numbers, layout.flags))
+    plain, normal = views = columns.views(numbers)
+    curves = {kind: bumps(normal, at) for kind, at in BUMPS.items()}
+    ones = jnp.ones(len(plain), x.dtype)  # a product is faster than a sum
+    values = {
+        "slope": plain,
+        "rank slope": normal,
+        "flag": jnp.clip(flags, -1, 1).T,
+        "point mass": columns.spikes(numbers),
+        "step": ramps(numbers.T, columns.knots),
+        "square": plain**2,
+        "rank square": normal**2,
+        **curves,
+        "common slope": jnp.sum(views, axis=1),
+        "common square": jnp.sum(views**2, axis=1),
+        "common curve": jnp.tensordot(ones, curves["curve"], 1, precision=lax.Precision.HIGHEST),
+        "contrast": matmul(whitening.T, plain),
+    }
+    kept = {kind: len(owners) for kind, owners in layout.blocks.items() if len(owners)}
+    return jnp.vstack([values[kind].reshape(count, x.shape[0]) for kind, count in kept.items()])
 
 
 def _radial(
@@ -54,7 +207,7 @@ def _(values: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array,
     return _outer_sum(*values), down + across
 
 
-class Scales(Pytree):
+class Scales(Module):
     """What is learnt. With the features z, the kernel is the sum of these terms and a constant.
 
     Attributes:
@@ -106,10 +259,11 @@ class TableKernel(Kernel):
 
     features: RowFeatures
     scales: Scales
-    names: tuple[str, ...] = static(default=())  # of the fields
+    names: tuple[str, ...] = eqx.field(static=True, default=())  # of the fields
 
     def gram(self, xs: Points, ys: Points) -> Gram:
-        kernel, layout = cast(self, xs.dtype), self.features.layout
+        kernel = cast(self, xs.dtype)
+        layout = self.features.layout
         if xs.shape[1] != len(layout.fields):
             raise ValueError(
                 f"kernel was learnt on {len(layout.fields)} columns, but the points have "
@@ -124,7 +278,8 @@ class TableKernel(Kernel):
 
     def terms(self) -> dict[str, float]:
         """The variance that each term gives the score, by a name in words; the largest first."""
-        layout, variance = self.features.layout, np.asarray(self.features.variance, float)
+        layout = self.features.layout
+        variance = np.asarray(self.features.variance, float)
         scales = {name: np.asarray(value, float) for name, value in vars(self.scales).items()}
         names = self.names or [f"column {field}" for field in range(layout.field_count)]
         terms: dict[str, float] = {}

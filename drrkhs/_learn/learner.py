@@ -1,28 +1,32 @@
-"""`learn_kernel`."""
+"""Learn the kernel of a ratio, and that of an outcome's regression, by the same ascent."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from drrkhs._core import Likelihood, draw_rows, pool
-from drrkhs._learn.ascent import Ascent, Family
-from drrkhs._learn.features import Layout
+from drrkhs._core import Likelihood, pool
+from drrkhs._features import draw_evenly
+from drrkhs._learn.ascent import SPREAD, Ascent, Family, UserFamily
+from drrkhs._learn.kernel import Layout, TableKernel
 from drrkhs._learn.prior import Prior, TableFamily
-from drrkhs._learn.user_family import SPREAD, UserFamily
-from drrkhs._util import as_key, cast, checks, compiled, replace, with_serial_lapack
-from drrkhs._util.shapes import (
+from drrkhs._util import (
     CheckedSamples,
-    Numbers,
     PerRow,
     PerRowLike,
     Points,
     PointsLike,
     RandomKey,
     Scalar,
+    ScalarLike,
+    as_key,
+    cast,
+    checks,
+    jit,
+    replace,
+    two_samples,
 )
 from drrkhs.kernels import Kernel, as_kernel
 from drrkhs.links import Exp
@@ -33,17 +37,28 @@ MOST_ROWS = 16_000
 MOST_CELLS = 2**25  # rows × features; wide tables are learnt on fewer rows
 FEWEST_ROWS = 2000
 PILOT_LOG_CLIP = 5.0
+LEAST_NOISE = 1e-3  # of an outcome's variance; float32 cannot fit more closely
+PRIOR_SQUARES = 0.01  # so that a few outcomes are not taken to be free of noise
+MOST_SIGNAL = 3e4  # the prior's variance over the noise's, summed over the rows
 DECISIVENESS = 2.0  # a fit shrinks less than its prior variance does, so the odds count twice
 CENTERS = (400, 64), (2500, 128), (9000, 256), (np.inf, 160)  # up to so many rows, so many centres
 NARROW_CENTERS = {1: 64, 2: 128}  # on so few columns, more leave the table's kernel as it is
-THOROUGH_CENTERS, THOROUGH_STEPS, THOROUGH_PARTS = 384, 60, 4
 
-Pooled = tuple[Numbers, Numbers, Numbers]  # both samples as one array, the labels, and the weights
+Pooled = tuple[Points, PerRow, PerRow]  # both samples as one array, the labels, and the weights
 
 
 class Learnt(NamedTuple):
     kernel: Kernel
     precisions: PerRow  # how much each row tells about the score there, as an inverse variance
+
+    def checked(self) -> Self:
+        if not checks.is_traced(self) and np.isnan(self.precisions).any():
+            raise ValueError(
+                "kernel could not be learnt, since its evidence was not finite. Check that it is "
+                "positive definite and finite on these points, and that `loss` has a finite "
+                "curvature."
+            )
+        return self
 
 
 def learn_kernel(
@@ -56,7 +71,7 @@ def learn_kernel(
     weights_q: PerRowLike | None = None,
     key: RandomKey | None = None,
 ) -> Kernel:
-    """Learn a kernel for dP/dQ, by its Laplace evidence plus a prior.
+    """Learn a kernel for dP/dQ, by its marginal likelihood (the Laplace evidence) and a prior.
 
     The function is pure, and works under `jit` and `vmap`. Its result carries no derivative.
 
@@ -76,12 +91,22 @@ def learn_kernel(
     Examples:
         >>> kernel = dr.learn_kernel(*dr.datasets.gaussians(1.0).sample(200))
     """
-    samples = checks.samples(x_p, x_q, weights_p, weights_q)
+    samples = two_samples(x_p, x_q, weights_p, weights_q)
     given = None if kernel is None else as_kernel(kernel)
-    key = as_key(key)
-    layout = Layout.numeric(samples[0].shape[1])
-    rows = _pooled(samples, key, limit=most_rows(layout))
-    return learn(rows, given, as_loss(loss), key, Prior(), layout).kernel
+    learnt = _learn_kernel(samples, given, as_loss(loss), as_key(key))
+    return learnt.checked().kernel
+
+
+@jit
+def _learn_kernel(
+    samples: CheckedSamples, kernel: Kernel | None, loss: Loss, key: RandomKey
+) -> Learnt:
+    x, risk = pool(*samples, Logistic())
+    layout = Layout.numeric(x.shape[1])
+    limit = most_rows(layout)
+    kept = draw_evenly(risk.labels, risk.weights, limit, key) if len(x) > limit else slice(None)
+    rows = x[kept], risk.labels[kept], risk.weights[kept]
+    return learn(rows, kernel, loss, key, Prior(), layout, ascent_for(len(rows[0]), layout, kernel))
 
 
 def most_rows(layout: Layout) -> int:
@@ -89,19 +114,14 @@ def most_rows(layout: Layout) -> int:
     return max(min(MOST_ROWS, MOST_CELLS // len(layout.kinds)), FEWEST_ROWS)
 
 
-def ascent_work(ascent: Ascent, rows: Pooled, *_: object) -> int:
-    return len(rows[0]) * ascent.centers
-
-
-def ascent_centers(rows: int) -> int:
-    return min(next(size for most, size in CENTERS if rows <= most), rows)
-
-
-@partial(compiled, static_argnames=["limit"])
-def _pooled(samples: CheckedSamples, key: RandomKey, *, limit: int) -> Pooled:
-    x, risk = pool(*samples, Logistic())
-    kept = draw_rows(risk, limit, key) if len(x) > limit else slice(None)
-    return x[kept], risk.labels[kept], risk.weights[kept]
+def ascent_for(rows: int, layout: Layout | None = None, kernel: Kernel | None = None) -> Ascent:
+    """With the centres that so many rows call for, under a user's kernel or that of a layout."""
+    centers = min(next(size for most, size in CENTERS if rows <= most), rows)
+    if kernel is not None:
+        return Ascent(rate=Ascent.rate / SPREAD, centers=centers)
+    return Ascent(
+        centers=min(centers, NARROW_CENTERS.get(len(layout.fields), centers) if layout else centers)
+    )
 
 
 def learn(
@@ -111,44 +131,10 @@ def learn(
     key: RandomKey,
     prior: Prior,
     layout: Layout,
-    ascent: Ascent | None = None,
-    *,
-    thorough: bool = False,
-    design_effect: float = 1.0,
+    ascent: Ascent,
+    design_effect: ScalarLike = 1.0,
 ) -> Learnt:
     """`learn_kernel`, on pooled rows with their labels and weights."""
-    count = len(rows[0])
-    ascent, centers = ascent or Ascent(), ascent_centers(count)
-    if kernel is None:
-        centers = min(centers, NARROW_CENTERS.get(len(layout.fields), centers))
-    if thorough:
-        ascent, centers = replace(ascent, steps=THOROUGH_STEPS), THOROUGH_CENTERS
-        prior = replace(prior, rough_parts=THOROUGH_PARTS)
-    ascent = replace(ascent, centers=min(centers, count))
-    if kernel is not None:
-        ascent = replace(ascent, rate=ascent.rate / SPREAD)
-    learnt = _learn(ascent, rows, kernel, loss, key, prior, design_effect, layout=layout)
-    if not checks.is_traced(learnt) and np.isnan(learnt.precisions).any():
-        raise ValueError(
-            "kernel could not be learnt, since its evidence was not finite. Check that it is "
-            "positive definite and finite on these points, and that `loss` has a finite curvature."
-        )
-    return learnt
-
-
-@with_serial_lapack
-@partial(compiled, static_argnames=["layout"], work=ascent_work)
-def _learn(
-    ascent: Ascent,
-    rows: tuple[Points, PerRow, PerRow],
-    kernel: Kernel | None,
-    loss: Loss,
-    key: RandomKey,
-    prior: Prior,
-    design_effect: Scalar,
-    *,
-    layout: Layout,
-) -> Learnt:
     (x, labels, weights), kernel, loss = lax.stop_gradient((rows, kernel, loss))
     prior, ascent, loss = cast((prior, ascent, loss), x.dtype)
     risk = Risk.balanced(loss, labels, weights, design_effect)
@@ -162,27 +148,27 @@ def _learn(
     else:
         centers = ascent.draw(likelihood, jnp.zeros_like(risk.weights), keys[0])
         family, start = UserFamily.of(kernel, x, likelihood, centers)
-    summit = ascent(family, likelihood, start, keys[1])
-    theta, log_ratios = summit.theta, summit.scores
-    precisions = likelihood.risk.signed_curvatures(likelihood.offset + log_ratios)
-    expansion, dispersion = _of_loss(risk, log_ratios)
+    optimum = ascent(family, likelihood, start, keys[1])
+    theta = optimum.theta
+    precisions = likelihood.risk.signed_curvatures(likelihood.offset + optimum.scores)
+    expansion, dispersion = _of_loss(risk, optimum.scores)
     if not isinstance(loss.link, Exp):  # the score is no log-ratio, and may need other terms
         theta = ascent(family, expansion, start, keys[1]).theta
     if kernel is not None:
         return Learnt(family.kernel(theta), precisions)
 
-    # The kernel is shrunk by the odds of the summit against the prior's point mass at no shift.
+    # The kernel is shrunk by the odds of the optimum against the prior's point mass at no shift.
     # An effect that the evidence has moved by θ is known about √(1 + θ²) times as well as before.
-    narrowing = jnp.sum(jnp.log1p(summit.theta**2)) / 2
-    odds = summit.evidence + summit.log_prior - narrowing - prior.no_shift
-    chance = jnp.maximum(jax.nn.sigmoid(DECISIVENESS * odds), 1e-8)
+    narrowing = jnp.sum(jnp.log1p(optimum.theta**2)) / 2
+    odds = optimum.evidence + optimum.log_prior - narrowing - prior.no_shift
+    probability = jnp.maximum(jax.nn.sigmoid(DECISIVENESS * odds), 1e-8)
     learnt: Any = family.kernel(theta)
     units = loss.link.rate**-2 if isinstance(loss.link, Exp) else 1.0
-    factor, scales = chance * units / dispersion, learnt.scales
-    scales = replace(
-        scales, additive=factor * scales.additive, amplitudes=factor * scales.amplitudes
-    )
-    return Learnt(replace(learnt, scales=scales), precisions)
+    variances = {
+        name: probability * units / dispersion * getattr(learnt.scales, name)
+        for name in ("additive", "amplitudes")
+    }
+    return Learnt(replace(learnt, scales=replace(learnt.scales, **variances)), precisions)
 
 
 def _of_labels(risk: Risk) -> Likelihood:
@@ -210,3 +196,39 @@ def _of_loss(risk: Risk, log_ratios: PerRow) -> tuple[Likelihood, Array | float]
     squares = replace(risk, loss=SquaredError(), labels=targets, weights=curvatures / temperature)
     dispersion = 1.0 if isinstance(risk.loss, Logistic) else temperature / noise_level(*risk.sizes)
     return Likelihood(squares, link.inverse(jnp.ones((), scores.dtype))), dispersion
+
+
+class NoisyOutcome(Likelihood):
+    """Normal errors, whose variance is learnt too. `counts` are frequency weights."""
+
+    counts: PerRow
+    noise: Scalar
+
+    def under(self, variance: Scalar) -> Self:
+        """The noise has a floor that rises with the prior's variance.
+
+        Below it the evidence's gradient is rounding, or else inflates the kernel without end, to
+        reach the few rows that the centres miss.
+        """
+        floor = variance * jnp.sum(self.counts) / MOST_SIGNAL
+        precisions = self.counts / jnp.maximum(self.noise, floor)
+        return replace(self, risk=replace(self.risk, weights=precisions))
+
+    def after(self, scores: PerRow, freedom: Scalar) -> Self:
+        squares = jnp.sum(self.counts * (self.risk.labels - scores) ** 2)
+        left = jnp.maximum(jnp.sum(self.counts) - freedom, 1)
+        return replace(self, noise=LEAST_NOISE + (squares + PRIOR_SQUARES) / left)
+
+
+def learn_outcome(
+    x: Points, y: PerRow, counts: PerRow, key: RandomKey, layout: Layout, ascent: Ascent
+) -> tuple[TableKernel, Scalar]:
+    """The prior covariance of the mean of a standardised `y`, and the variance of its noise."""
+    prior, ascent = cast((Prior(), ascent), x.dtype)
+    keys = jax.random.split(as_key(key))
+    one = jnp.ones((), x.dtype)
+    # A row tells about as much as four labels do, whose curvature is ¼.
+    risk = Risk(SquaredError(), y, counts / counts.sum(), jnp.full(2, 2 * counts.sum()), one)
+    family, start = TableFamily.of(x, risk, layout, prior, keys[0])
+    optimum: Any = ascent(family, NoisyOutcome(risk, 0 * one, counts, one), start, keys[1])
+    return family.kernel(optimum.theta), optimum.likelihood.noise

@@ -3,6 +3,7 @@
 import math
 from typing import Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,10 +11,8 @@ from jax import Array
 from jaxtyping import Int
 
 from drrkhs._learn.ascent import Family, Theta
-from drrkhs._learn.features import Layout, RowFeatures, Values
-from drrkhs._learn.kernel import Scales, TableKernel
-from drrkhs._util import Pytree, matmul, static
-from drrkhs._util.shapes import Gram, Points, RandomKey, Scalar
+from drrkhs._learn.kernel import Layout, RowFeatures, Scales, TableKernel, Values
+from drrkhs._util import Gram, Module, Points, RandomKey, Scalar, matmul
 from drrkhs.solvers._objective import Risk, noise_level
 
 DIRECTIONS = 2  # of the oblique part
@@ -22,7 +21,7 @@ TYPICAL_ROWS = 500
 POLYNOMIAL = "slope", "rank slope", "flag", "square", "rank square"
 
 
-class Prior(Pytree):
+class Prior(Module):
     """Means and standard deviations of log-scales. They are set with benchmarks/learner.py.
 
     A variance starts from `variance` and a metric's scale from `metric`; both are then divided
@@ -44,8 +43,8 @@ class Prior(Pytree):
     part_feature: float = 1.3
     first_variance: float = -2.75  # where the ascent starts
     first_scatter: float = 1.0  # of the parts' fields, so that each finds its own interaction
-    smooth_parts: int = static(default=1)
-    rough_parts: int = static(default=2)
+    smooth_parts: int = eqx.field(static=True, default=1)
+    rough_parts: int = eqx.field(static=True, default=2)
 
 
 def _shapes(layout: Layout, prior: Prior) -> dict[str, tuple[int, ...]]:
@@ -61,23 +60,30 @@ def _shapes(layout: Layout, prior: Prior) -> dict[str, tuple[int, ...]]:
 
 def _effects(layout: Layout, prior: Prior) -> dict[str, np.ndarray]:
     """For each kind of effect, a label for each scale. Equal labels share one; −1 has none."""
-    amplitudes, fields = _shapes(layout, prior)["amplitudes"][0], layout.field_count
+    (amplitudes,) = _shapes(layout, prior)["amplitudes"]
     spans = [layout.smooth] * (1 + prior.smooth_parts) + [layout.rough] * prior.rough_parts
     owners = [layout.owners, np.full(amplitudes, -1), *(layout.owners[span] for span in spans)]
-    field, kinds = np.concatenate(owners), len(layout.blocks)
+    field = np.concatenate(owners)
     part = np.repeat(np.arange(len(owners)) - 2, list(map(len, owners)))
     kind = np.concatenate(
-        [layout.kinds, kinds + np.arange(amplitudes), *(layout.kinds[span] for span in spans)]
+        [
+            layout.kinds,
+            len(layout.blocks) + np.arange(amplitudes),
+            *(layout.kinds[span] for span in spans),
+        ]
     )
-    own, is_variance = np.arange(len(field)), part < 0
+    own = np.arange(len(field))
+    is_variance = part < 0
     return {
         "shift": np.where(is_variance, 0, -1),
         "kind": np.where(is_variance, kind, -1),
         "field": field,
-        "kind_in_field": np.where(is_variance & (field >= 0), kind * fields + field, -1),
+        "kind_in_field": np.where(
+            is_variance & (field >= 0), kind * layout.field_count + field, -1
+        ),
         "feature": np.where(part == -2, own, -1),
         "part": np.where(is_variance, -1, part),
-        "part_in_field": np.where(is_variance, -1, part * fields + field),
+        "part_in_field": np.where(is_variance, -1, part * layout.field_count + field),
         "part_feature": np.where(is_variance, -1, own),
     }
 
@@ -97,9 +103,9 @@ class TableFamily(Family):
         cls, x: Points, risk: Risk, layout: Layout, prior: Prior, key: RandomKey
     ) -> tuple[Self, Array]:
         """The family for these rows, and the θ to start from."""
-        labels, weights = risk.labels, risk.weights
-        features, rows = RowFeatures.of(x, weights, layout)
-        effects, fields = _effects(layout, prior), layout.field_count
+        features, rows = RowFeatures.of(x, risk.weights, layout)
+        effects = _effects(layout, prior)
+        fields = layout.field_count
         is_variance = effects["shift"] == 0
         level = prior.variance + prior.by_size * jnp.log(TYPICAL_ROWS * noise_level(*risk.sizes))
         polynomials = [list(layout.blocks).index(kind) for kind in POLYNOMIAL]
@@ -109,7 +115,7 @@ class TableFamily(Family):
         means -= jnp.log(jnp.maximum(varying, 1)) * (effects["field"] >= 0)
 
         # Noise goes to the fields in order of their shift, so that their order cannot matter.
-        shifts = matmul(rows.whole, labels * weights) ** 2
+        shifts = matmul(rows.whole, risk.labels * risk.weights) ** 2
         by_field = jax.ops.segment_sum(shifts, layout.owners, fields)
         parts = 1 + prior.smooth_parts + prior.rough_parts
         noise = jax.random.normal(key, (parts + DIRECTIONS, fields), x.dtype)
@@ -124,7 +130,8 @@ class TableFamily(Family):
         pairs = max(math.comb(len(layout.numbers), 2), RESOLVED_PAIRS)
         freedom = np.where(effects["part"] == 0, RESOLVED_PAIRS / pairs, 1)
 
-        places, spreads = [], []
+        places = []
+        spreads = []
         start: list[Array] = []
         for name, labelled in effects.items():
             used, place = np.unique(labelled, return_inverse=True)
@@ -139,9 +146,9 @@ class TableFamily(Family):
         return cls(prior, features, rows, *arrays), jnp.concatenate(start)
 
     def scales(self, theta: Theta) -> Scales:
-        layout = self.features.layout
         values = jnp.exp(self.means + jnp.sum(self.spreads * theta[self.places], axis=0))
-        shapes, numbers = _shapes(layout, self.prior), len(layout.numbers)
+        shapes = _shapes(self.features.layout, self.prior)
+        numbers = len(self.features.layout.numbers)
         pieces = jnp.split(values, np.cumsum([np.prod(shape) for shape in shapes.values()])[:-1])
         rotation = theta[len(theta) - numbers * DIRECTIONS :].reshape(numbers, DIRECTIONS)
         return Scales(
@@ -163,7 +170,8 @@ class TableFamily(Family):
 
         It is that of a linear model with as many slopes, under the prior variance that suits them.
         """
-        scales, numbers = self.scales(theta), max(len(self.features.layout.numbers), 1)
+        scales = self.scales(theta)
+        numbers = max(len(scales.rotation), 1)
         signal = information * scales.amplitudes[-1] * jnp.sum(scales.rotation**2, axis=0) / numbers
         variance = (signal + jnp.sqrt(signal**2 + 4 * signal + 1e-12)) / 2  # over the noise's
         occam = (numbers - 1) / 2 * jnp.sum(variance / (1 + variance) + jnp.log1p(variance))

@@ -1,31 +1,63 @@
-"""What has nothing to do with density ratios: pytrees, arrays and checks of arguments."""
+"""What has nothing to do with density ratios: pytrees, arrays, devices, checks and display."""
 
 from drrkhs._util.arrays import (
-    bucket,
+    CheckedSamples,
+    Gram,
+    Matrix,
+    Numbers,
+    PerCenter,
+    PerLam,
+    PerRow,
+    PerRowLike,
+    Points,
+    PointsLike,
+    RandomKey,
+    Scalar,
+    ScalarLike,
+    as_key,
     eigh,
     elementwise_grad,
     float_dtype,
-    interpolate,
     matmul,
+    namespace,
     nan_unless,
-    on_device,
     one_by_one_on_a_cpu,
-    padded,
+    per_column,
     safe_sqrt,
+    segment_sum,
+    summing,
 )
-from drrkhs._util.blocks import Blocks, map_rows
-from drrkhs._util.compilation import compiled, standard_rules
-from drrkhs._util.contrast import Contrast
-from drrkhs._util.devices import device_count, feature_budget, mesh_of, spread, varying
-from drrkhs._util.distances import by_products, squared_distances
-from drrkhs._util.groups import group_codes
-from drrkhs._util.keys import as_key
-from drrkhs._util.labels import clean_label
-from drrkhs._util.measurement import Measurement, Sampled, sum_of_means
-from drrkhs._util.order import check_order, index_of, same_order
-from drrkhs._util.pytree import Function, Pytree, cast, replace, same_structure, static
-from drrkhs._util.rows import Rows
-from drrkhs._util.standardizing import inverse_root, normal_scores
-from drrkhs._util.threads import one_blas_thread, with_serial_lapack
-from drrkhs._util.triangles import lower_square, lower_times
-from drrkhs._util.weights import kish_size, normalized
+from drrkhs._util.devices import (
+    Blocks,
+    device_count,
+    feature_budget,
+    map_rows,
+    mesh_of,
+    spread,
+    varying,
+)
+from drrkhs._util.display import Display, Section
+from drrkhs._util.eager import (
+    bucket,
+    eagerly,
+    on_device,
+    on_rows,
+    on_samples,
+    one_blas_thread,
+    padded,
+)
+from drrkhs._util.module import Function, Module, cast, replace, same_structure
+from drrkhs._util.products import by_products, lower_square, lower_times, squared_distances
+from drrkhs._util.rows import (
+    Rows,
+    Weighted,
+    check_order,
+    clean_label,
+    group_codes,
+    index_of,
+    same_order,
+    two_samples,
+    weighted,
+    weighted_samples,
+)
+from drrkhs._util.transforms import jit, numpy_or_jit, standard_rules

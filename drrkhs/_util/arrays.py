@@ -1,21 +1,67 @@
-"""Array arithmetic that holds up under every transformation and on every device."""
+"""Array arithmetic that holds up in NumPy, under every transformation and on every device."""
 
 from collections.abc import Callable
-from functools import partial, wraps
-from typing import Any, Literal
+from functools import wraps
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
+from jaxtyping import Float, Key, UInt32
+from scipy import sparse
 
 from drrkhs._util import devices
 
+Scalar = Float[Array, ""]
+Points = Float[Array, "rows columns"]
+PerRow = Float[Array, " rows"]
+PerCenter = Float[Array, " centers"]
+PerLam = Float[Array, " lams"]
+Gram = Float[Array, "rows centers"]
+Matrix = Float[Array, "centers centers"]
+RandomKey = Key[ArrayLike, ""] | UInt32[ArrayLike, "2"]
+# What users may pass for these, and what the checks make of it.
+ScalarLike = Float[ArrayLike, ""]
+PointsLike = Float[ArrayLike, "rows *columns"]
+PerRowLike = Float[ArrayLike, " rows"]
+Numbers = Array | np.ndarray
+CheckedSamples = tuple[Numbers, Numbers, Numbers | None, Numbers | None]  # x_p, x_q, their weights
+THREEFRY = "threefry2x32"
 
-def matmul(left: Array, right: Array) -> Array:
+
+def namespace(*trees: object) -> Any:
+    """`jax.numpy` if any array is JAX's, or else `numpy`."""
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+
+
+def matmul(left: Any, right: Any) -> Any:
     """A product at full precision: a GPU's default, TF32, keeps three digits."""
+    if namespace(left, right) is np:
+        return left @ right
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+
+
+def segment_sum(values: Any, codes: Any, count: int) -> Any:
+    """The sum of the rows that have each code."""
+    if namespace(values, codes) is jnp:
+        return jax.ops.segment_sum(values, codes, count)
+    return summing(codes, np.ones(len(codes)), count) @ values
+
+
+def summing(codes: np.ndarray, weights: np.ndarray, count: int = 0) -> sparse.csr_array:
+    """The matrix that gives the weighted sum of the rows with each code."""
+    shape = max(count, codes.max() + 1), len(codes)
+    return sparse.csr_array((weights, (codes, np.arange(len(codes)))), shape)
+
+
+def per_column(function: Callable[..., Any], x: Any, *tables: Any) -> Any:
+    """`function(column j of x, row j of each table)`, as column j of the result."""
+    if namespace(x, tables) is jnp:
+        return jax.vmap(lambda each: function(*each), out_axes=1)((x.T, *tables))
+    columns = list(map(function, x.T, *tables))
+    return np.reshape(columns, x.shape[::-1]).T
 
 
 def one_by_one_on_a_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -25,20 +71,25 @@ def one_by_one_on_a_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @one_by_one_on_a_cpu
-def eigh(matrix: Array) -> tuple[Array, Array]:
-    spectrum, axes = jnp.linalg.eigh(matrix)
-    return spectrum, axes
+def _traced_eigh(matrix: Array) -> tuple[Array, ...]:
+    return tuple(jnp.linalg.eigh(matrix))
 
 
-def nan_unless(condition: ArrayLike, value: Array) -> Array:
+def eigh(matrix: Any) -> tuple[Any, Any]:
+    """The spectrum and the axes of a positive semi-definite matrix, whatever its rounding."""
+    spectrum, axes = (np.linalg.eigh if namespace(matrix) is np else _traced_eigh)(matrix)
+    return abs(spectrum), axes
+
+
+def nan_unless(condition: Any, value: Any) -> Any:
     """`value` or NaN. It multiplies, because `where` would leave a healthy-looking gradient."""
-    return value * jnp.where(condition, 1, jnp.nan).astype(value.dtype)
+    return value * namespace(condition, value).where(condition, 1, np.nan).astype(value.dtype)
 
 
-def safe_sqrt(square: Array) -> Array:
+def safe_sqrt(square: Any) -> Any:
     """The square root, with slope 0 instead of NaN at 0."""
-    is_zero = square <= 0
-    return jnp.where(is_zero, 0, jnp.sqrt(jnp.where(is_zero, 1, square)))
+    xp = namespace(square)
+    return xp.where(square <= 0, 0, xp.sqrt(xp.where(square <= 0, 1, square)))
 
 
 def elementwise_grad(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
@@ -46,34 +97,18 @@ def elementwise_grad(function: Callable[[Array], Array]) -> Callable[[Array], Ar
     return lambda x: jax.jvp(function, (x,), (jnp.ones_like(x),))[1]
 
 
-def bucket(rows: int) -> int:
-    """A row count to pad to, so that similar counts share a compiled program.
-
-    The steps avoid round numbers, and get finer where padding would cost more than compiling.
-    """
-    size = 280
-    while size < rows:
-        size += size if size < 2000 else size // 4 if size < 30_000 else size // 12
-    return size
-
-
-def padded(array: np.ndarray, mode: Literal["constant", "edge"] = "constant") -> np.ndarray:
-    """`array`, with rows added up to the next bucket."""
-    widths = [(0, bucket(len(array)) - len(array))] + [(0, 0)] * (array.ndim - 1)
-    return np.pad(array, widths, mode)
-
-
 def float_dtype(*arrays: ArrayLike) -> np.dtype:
     """The dtype to work in: that of the samples, and at least float32."""
     return jnp.promote_types(jnp.result_type(*arrays, float), jnp.float32)
 
 
-def interpolate(x: Array, knots: Array, values: Array) -> Array:
-    """Each column through its own points, which increase, and on in a straight line beyond them."""
-    line = partial(jnp.interp, left="extrapolate", right="extrapolate")
-    return jax.vmap(line, (1, 0, 0), 1)(x, knots, values)
-
-
-def on_device(dtype: DTypeLike, *arrays: Any) -> list[Array]:
-    """Arrays from the host. They are cast there, which compiles nothing."""
-    return [jax.device_put(np.asarray(array, dtype)) for array in arrays]
+def as_key(key: RandomKey | int | None = None) -> Array:
+    """From a key of any kind, typed or raw, or from a seed. None is the seed 0."""
+    if key is None or isinstance(key, int):
+        return jax.random.key(key or 0, impl=THREEFRY)
+    words: Any = key
+    if words.ndim == 0 and jax.dtypes.issubdtype(words.dtype, np.integer):  # NumPy's, or traced
+        return jax.random.key(words, impl=THREEFRY)
+    if jax.dtypes.issubdtype(words.dtype, jax.dtypes.prng_key):
+        words = jax.random.key_data(words)
+    return jax.random.wrap_key_data(words[:2], impl=THREEFRY)

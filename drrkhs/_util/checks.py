@@ -13,8 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from drrkhs._util.order import same_order
-from drrkhs._util.shapes import CheckedSamples, Numbers
+from drrkhs._util.arrays import Numbers, namespace
 
 T = TypeVar("T")
 
@@ -88,7 +87,7 @@ def finite(name: str, x: Numbers, weights: Numbers | None = None) -> None:
     if is_traced((x, weights)):
         return
     with jax.ensure_compile_time_eval():
-        bad = ~x.__array_namespace__().isfinite(x)
+        bad = ~namespace(x).isfinite(x).reshape(x.shape[0], -1)
         if weights is not None:
             bad = bad & (weights > 0)[:, None]
         if not bad.any():
@@ -130,8 +129,7 @@ def weights(name: str, value: object, rows: int) -> Numbers | None:
 
 def rescaled(values: Numbers) -> Numbers:
     """Values whose scale does not matter, on one that float32 can hold."""
-    scale = scale_of(values)
-    return values if scale == 1 else values / scale
+    return values if scale_of(values) == 1 else values / scale_of(values)
 
 
 def scale_of(values: object) -> float:
@@ -140,26 +138,6 @@ def scale_of(values: object) -> float:
         return 1.0
     largest = float(np.max(values, initial=0, where=np.isfinite(values)))
     return 1.0 if largest == 0 or 1e-9 < largest < 1e15 else largest
-
-
-def samples(x_p: object, x_q: object, weights_p: object, weights_q: object) -> CheckedSamples:
-    """Two finite, non-empty samples with the same columns, and their weights."""
-    same_order(x_p=x_p, weights_p=weights_p)
-    same_order(x_q=x_q, weights_q=weights_q)
-    x_p, x_q = matrix("x_p", x_p), matrix("x_q", x_q)
-    for name, x in (("x_p", x_p), ("x_q", x_q)):
-        if x.shape[0] == 0:
-            raise ValueError(f"{name} is empty. Pass a sample with some rows.")
-    if x_p.shape[1] != x_q.shape[1]:
-        raise ValueError(
-            f"x_p has {x_p.shape[1]} columns and x_q has {x_q.shape[1]} (shapes {x_p.shape} and "
-            f"{x_q.shape}). Pass the same columns in both, with one point in each row."
-        )
-    weights_p = weights("weights_p", weights_p, x_p.shape[0])
-    weights_q = weights("weights_q", weights_q, x_q.shape[0])
-    finite("x_p", x_p, weights_p)
-    finite("x_q", x_q, weights_q)
-    return x_p, x_q, weights_p, weights_q
 
 
 def positive(name: str, value: object, *, max_ndim: int = 0, or_zero: bool = False) -> Any:
@@ -209,29 +187,12 @@ def vector(name: str, value: object, rows: int | None = None, *, max_ndim: int =
     return array
 
 
-def weighted(
-    name: str, value: object, weights_name: str, given: object, *, max_ndim: int = 1
-) -> tuple[Numbers, Numbers | None]:
-    """Finite values of the rows of one sample, and their weights."""
-    same_order(**{name: value, weights_name: given})
-    array = vector(name, value, max_ndim=max_ndim)
-    checked = weights(weights_name, given, len(array))
-    if not is_traced((array, checked)):
+def ratios(name: str, values: Numbers, weights: Numbers | None) -> None:
+    """Refuse negative values of a density ratio, except in rows that a weight of 0 removes."""
+    if not is_traced((values, weights)):
         with jax.ensure_compile_time_eval():
-            finite(name, array.reshape(len(array), -1), checked)
-    return array, checked
-
-
-def ratios(
-    name: str, value: object, weights_name: str, given: object
-) -> tuple[Numbers, Numbers | None]:
-    """The same, for values of a density ratio."""
-    array, checked = weighted(name, value, weights_name, given)
-    if not is_traced((array, checked)):
-        with jax.ensure_compile_time_eval():
-            if ((array < 0) & (True if checked is None else checked > 0)).any():
+            if ((values < 0) & (True if weights is None else weights > 0)).any():
                 raise ValueError(f"{name} has negative values. Pass ratios, not their logarithms.")
-    return array, checked
 
 
 def probability(name: str, value: object) -> Any:
@@ -258,13 +219,19 @@ def count(name: str, value: Any, *, minimum: int = 1) -> int:
     return int(float(value))
 
 
-def warn(message: str) -> None:
-    """Issue a `FitWarning` that points at the user's own line."""
+def optional_count(name: str, value: Any) -> int | None:
+    return None if value is None else count(name, value)
+
+
+def warn(*messages: str) -> None:
+    """Issue each as a `FitWarning` that points at the user's own line."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     inside = takewhile(
         lambda frame: frame.f_globals.get("__name__", "").startswith("drrkhs."), frames
     )
-    warnings.warn(message, FitWarning, stacklevel=1 + len(list(inside)))
+    depth = 1 + len(list(inside))
+    for message in messages:
+        warnings.warn(message, FitWarning, stacklevel=depth)
 
 
 def instance(name: str, value: object, kind: type[T], example: str) -> T:

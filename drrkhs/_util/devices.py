@@ -1,13 +1,22 @@
-"""Rows spread over the devices of a mesh. The compiler partitions everything that follows."""
+"""Rows spread over the devices of a mesh, and taken a block at a time on each.
 
-from typing import TypeVar
+The compiler partitions everything that follows, and no rows × centres matrix has to exist at once.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
+from jax.typing import DTypeLike
 
 T = TypeVar("T")
-HOST_BUDGET, HOST_BLOCK = 2**30, 2**23
+HOST_BUDGET = 2**30
+HOST_BLOCK = 2**23
+LEAST_ROW_BYTES = 2048  # even on few centres, a row has a kernel's features and a score for each λ
 BLOCKS_PER_DEVICE = 64  # a kernel makes about ten arrays of a block's size on its way
 
 
@@ -38,7 +47,8 @@ def varying(tree: T, like: object = ()) -> T:
     def axes_of(leaf: Array) -> frozenset:
         return jax.typeof(leaf).manual_axis_type.varying
 
-    if not (axes := frozenset().union(*map(axes_of, jax.tree.leaves((tree, like))))):
+    axes = frozenset().union(*map(axes_of, jax.tree.leaves((tree, like))))
+    if not axes:
         return tree
     return jax.tree.map(
         lambda leaf: lax.pcast(leaf, tuple(axes - axes_of(leaf)), to="varying"), tree
@@ -64,3 +74,79 @@ def block_bytes() -> int:
 def _capacity() -> int | None:
     """The memory that JAX may use on an accelerator. A CPU shares its own, and reports none."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """`count` blocks, each with `size` rows from every device, so that no row has to move."""
+
+    devices: int
+    count: int
+    size: int
+
+    @classmethod
+    def of(
+        cls, rows: int, width: int, dtype: DTypeLike, devices: int, memory: int | None = None
+    ) -> Self:
+        """Equal blocks for a rows × width matrix. They may need a few rows of padding."""
+        if jax.export.is_symbolic_dim(rows):
+            return cls(1, 1, rows + 1)  # the idle row stands in for any centres that are lacking
+        own = -(-rows // devices)
+        row_bytes = width * jnp.dtype(dtype).itemsize
+        largest = max(block_bytes() // max(row_bytes, LEAST_ROW_BYTES), min(width, 2048))
+        if memory is not None:
+            largest = max(1, min(largest, memory // row_bytes))
+        count = max(1, -(-own // largest))
+        return cls(devices, count, -(-own // count))
+
+    @property
+    def rows(self) -> int:
+        return self.devices * self.count * self.size
+
+    def stack(self, rows: Array) -> Array:
+        """The rows, with a new first axis over the blocks."""
+        grid = rows.reshape(self.devices, self.count, self.size, *rows.shape[1:])
+        return grid.swapaxes(0, 1).reshape(self.count, -1, *rows.shape[1:])
+
+    def unstack(self, blocks: Array) -> Array:
+        grid = blocks.reshape(self.count, self.devices, self.size, *blocks.shape[2:])
+        return grid.swapaxes(0, 1).reshape(self.rows, *blocks.shape[2:])
+
+    def map(self, function: Callable[..., Array], *rows: Array) -> Array:
+        """`function(index of the block, *rows)`, for one that treats each row separately."""
+        if self.count == 1:
+            return function(0, *rows)
+        # Without the checkpoint, a gradient would keep every block.
+        return self.unstack(
+            lax.map(jax.checkpoint(lambda part: function(*part)), self._parts(rows))
+        )
+
+    def sum(self, function: Callable[..., Any], *rows: Array) -> Any:
+        """`function(index of the block, *rows)`, for one that sums over the rows."""
+        if self.count == 1:
+            return function(0, *rows)
+        parts = self._parts(rows)
+        term = jax.checkpoint(function)
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, *(part[0] for part in parts)))
+        return lax.scan(
+            lambda total, part: (jax.tree.map(jnp.add, total, term(*part)), None),
+            varying(zeros, rows),
+            parts,
+        )[0]
+
+    def _parts(self, rows: tuple[Array, ...]) -> tuple[Array, ...]:
+        return jnp.arange(self.count), *map(self.stack, rows)
+
+
+def map_rows(function: Callable[[Array], Array], x: Array, width: int) -> Array:
+    """`function(x)`, for a function that makes a rows × width matrix on its way."""
+    blocks = Blocks.of(x.shape[0], width, x.dtype, device_count(x))
+    if blocks.count == 1:
+        return function(x)
+    # Each device pads its own rows, if they are divided evenly.
+    groups = x.reshape(blocks.devices if x.shape[0] % blocks.devices == 0 else 1, -1, x.shape[1])
+    own = groups.shape[1]
+    filled = jnp.pad(groups, ((0, 0), (0, blocks.rows // len(groups) - own), (0, 0)), "edge")
+    values = blocks.map(lambda _, rows: function(rows), filled.reshape(blocks.rows, -1))
+    tail = values.shape[1:]
+    return values.reshape(len(groups), -1, *tail)[:, :own].reshape(-1, *tail)

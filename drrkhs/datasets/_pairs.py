@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from drrkhs._util import checks, float_dtype
-from drrkhs._util.shapes import RandomKey
+from drrkhs._util import RandomKey, checks, float_dtype
 
-Samples = tuple[np.ndarray, np.ndarray]
+Draws = tuple[np.ndarray, np.ndarray]
 ERROR_LOG_CLIP = np.log(1000.0)
 
 
@@ -26,12 +25,10 @@ class Pair:
         log_ratio: The true log dP/dQ, from shape (rows, columns) to (rows,).
     """
 
-    draw: Callable[[np.random.Generator, int, int], Samples]
+    draw: Callable[[np.random.Generator, int, int], Draws]
     log_ratio: Callable[[np.ndarray], np.ndarray]
 
-    def sample(
-        self, rows_p: int, rows_q: int | None = None, *, seed: int | RandomKey = 0
-    ) -> Samples:
+    def sample(self, rows_p: int, rows_q: int | None = None, *, seed: int | RandomKey = 0) -> Draws:
         """`(x_p, x_q)`, each of shape (rows, columns). By default they are equally long.
 
         `seed` may be a JAX key, also a traced one, so that `vmap` can repeat an experiment.
@@ -46,7 +43,8 @@ class Pair:
             drawn = self.draw(np.random.default_rng(np.asarray(words).tolist()), m, n)
             return tuple(np.asarray(x, dtype) for x in drawn)
 
-        dtype, columns = float_dtype(), self.draw(np.random.default_rng(0), 2, 2)[0].shape[1]
+        dtype = float_dtype()
+        columns = self.draw(np.random.default_rng(0), 2, 2)[0].shape[1]
         shapes = tuple(jax.ShapeDtypeStruct((rows, columns), dtype) for rows in (m, n))
         words = jax.random.key_data(seed) if is_key else seed
         return jax.pure_callback(on_host, shapes, words, vmap_method="sequential")
@@ -123,9 +121,10 @@ def split(table: ArrayLike, log_odds: Callable[[np.ndarray], np.ndarray]) -> Pai
     chances = special.expit(log_odds(x))
     balance = special.logit(chances.mean())
 
-    def draw(rng: np.random.Generator, m: int, n: int) -> Samples:
+    def draw(rng: np.random.Generator, m: int, n: int) -> Draws:
         to_p = rng.random(len(x)) < chances
-        rows_p, rows_q = np.flatnonzero(to_p), np.flatnonzero(~to_p)
+        rows_p = np.flatnonzero(to_p)
+        rows_q = np.flatnonzero(~to_p)
         if m > len(rows_p) or n > len(rows_q):
             raise ValueError(
                 f"The split has {len(rows_p)} rows in P and {len(rows_q)} in Q, and {m} and {n} "

@@ -7,8 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from drrkhs._util import Pytree, checks
-from drrkhs._util.shapes import PointsLike, RandomKey
+from drrkhs._util import Module, PointsLike, RandomKey, checks
 from drrkhs.kernels import PeriodicSpline
 from drrkhs.losses import Loss, as_loss
 
@@ -16,7 +15,7 @@ CELLS = 2**13  # functions are held on this grid, and have every frequency that 
 LOG_RANGE = 2.0  # the score moves as far as it must to reach the ratio exp(−2)
 
 
-class Periodic(Pytree):
+class Periodic(Module):
     """The result of `periodic`. It is a pytree, and its methods work under `jit` and `vmap`.
 
     Attributes:
@@ -64,7 +63,8 @@ class Periodic(Pytree):
 
     def divergence(self, score: Callable[[Array], Array]) -> Array:
         """The Bregman divergence 2 (R(f) − R*) of a score, such as `model.score`, by quadrature."""
-        fitted, labels = score(jnp.arange(CELLS)[:, None] / CELLS), jnp.array([[1.0], [-1.0]])
+        fitted = score(jnp.arange(CELLS)[:, None] / CELLS)
+        labels = jnp.array([[1.0], [-1.0]])
         return jnp.sum(self._masses * (self.loss(labels, fitted) - self.loss(labels, self._scores)))
 
 
@@ -81,8 +81,11 @@ def periodic(r: float, *, order: int = 1, loss: Loss | None = None) -> Periodic:
     """
     from scipy.optimize import newton  # slow to import
 
-    r, kernel, loss = checks.positive("r", r, or_zero=True), PeriodicSpline(order), as_loss(loss)
-    alpha, link = 2.0 * kernel.order, loss.link
+    r = checks.positive("r", r, or_zero=True)
+    kernel = PeriodicSpline(order)
+    loss = as_loss(loss)
+    alpha = 2.0 * kernel.order
+    link = loss.link
     wave = np.fft.irfft(np.r_[0, np.arange(1, CELLS // 2) ** -(alpha * (r + 0.5) + 0.5), 0])
     neutral, lowest = link.inverse(jnp.array([1, np.exp(-LOG_RANGE)]))
     wave = jnp.asarray(wave / wave.max()) * (neutral - lowest)

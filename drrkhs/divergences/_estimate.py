@@ -1,23 +1,49 @@
-"""A divergence from two samples, with an interval that allows for the fit's own error."""
+"""A divergence in its dual form, which is a difference of two means: from ratios or from rows."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
-from scipy.special import expit
+from jax import Array
+from scipy import special
 
-from drrkhs._data import Data, Samples, Units
-from drrkhs._estimate import FEWEST_ROWS, Gaussians, Given, Options, Overlap, Strays, cross_fit
+from drrkhs import links
+from drrkhs._data import Data, Samples
+from drrkhs._estimate import Gaussians, Given, Options, Overlap, Strays, cross_fitted
 from drrkhs._learn import Prior
-from drrkhs._util import Function, Measurement, checks, kish_size, padded, sum_of_means
-from drrkhs.divergences._dual import LARGEST, Phi, as_generator, dual, terms
+from drrkhs._stats import Measurement, above_bound, sum_of_means
+from drrkhs._util import (
+    Function,
+    PerRow,
+    PerRowLike,
+    Scalar,
+    Weighted,
+    checks,
+    elementwise_grad,
+    float_dtype,
+    jit,
+    nan_unless,
+    on_rows,
+    on_samples,
+    weighted_samples,
+)
 
+Phi = str | Callable[[Array], Array]
+GENERATORS = {
+    "kl": lambda t: t * jnp.log(t),
+    "reverse_kl": lambda t: -jnp.log(t),
+    "chi2": lambda t: (t - 1) ** 2,
+    "hellinger": lambda t: (jnp.sqrt(t) - 1) ** 2 / 2,
+    "js": lambda t: (t * (np.log(2) - jnp.log1p(1 / t)) + np.log(2) - jnp.log1p(t)) / 2,
+    "tv": lambda t: jnp.maximum(1 - t, 0),  # |t − 1|/2, less a line that cancels
+}
+LARGEST = {"hellinger": 1.0, "js": float(np.log(2)), "tv": 1.0}  # those of disjoint samples
 # Set with benchmarks/divergences.py.
 TERM_LIMIT = 6.0  # times √rows and the size of φ: the most that one row's term may be
-HIDDEN_PARAMETERS = 9.0, 4.0  # a + b √columns: a shift of this many noise units can be missed
 TAIL_ROWS = 20
 HEAVY_SHARE = 0.15  # of a mean, carried by the ratios beyond that many rows
 LOG_RATIOS = np.linspace(-12, 12, 481)
@@ -30,10 +56,81 @@ OTHER_TAILS = (
     "times smaller or larger than its estimate. 'js', 'hellinger' and 'tv' do not depend on them"
 )
 UNCOVERED = "The value is only a lower bound, since {:.0%} of x_{} lies where x_{} has no rows"
+HEAVY_TAIL = (
+    "The terms of {!r} have a heavy tail: {:.0%} of their size lies in ratios that few rows reach. "
+    "So the value is only a lower bound; 'js', 'hellinger' and 'tv' do not rest on the tails"
+)
 BELOW_ZERO = (
     "A divergence cannot be negative. The estimate is a lower bound plus noise, so it falls below "
     "0 when the samples are too alike to tell apart; the interval is clipped"
 )
+
+
+def as_generator(phi: Any) -> Function:
+    """The function that the argument `phi=` stands for."""
+    if isinstance(phi, str) and phi in GENERATORS:
+        return Function.wrap(GENERATORS[phi])
+    try:
+        jax.eval_shape(lambda ratio: phi(ratio), 1.0)
+    except TypeError as error:
+        raise ValueError(
+            f"phi is {phi!r}. Pass one of {', '.join(map(repr, GENERATORS))}, or a convex "
+            "function of one ratio that is written with jax.numpy."
+        ) from error
+    return Function.wrap(phi)
+
+
+def terms(phi: Function, ratios: PerRow) -> tuple[Array, Array]:
+    """What a row adds if it is from P, φ′(β), and what it takes away if from Q, β φ′(β) − φ(β).
+
+    Both are given less φ′(1), which cancels.
+    """
+    function = jnp.vectorize(phi)
+    slope = elementwise_grad(function)
+    level = slope(jnp.ones((), ratios.dtype))
+    return slope(ratios) - level, ratios * slope(ratios) - function(ratios) - level
+
+
+def from_ratios(
+    ratios_p: PerRowLike,
+    ratios_q: PerRowLike,
+    *,
+    phi: Phi = "kl",
+    weights_p: PerRowLike | None = None,
+    weights_q: PerRowLike | None = None,
+    groups_p: Any = None,
+    groups_q: Any = None,
+    confidence: float = 0.95,
+) -> Measurement:
+    """mean_P[φ′(β̂)] − mean_Q[β̂ φ′(β̂) − φ(β̂)], from a ratio's values on both samples.
+
+    A pure function. On rows that the fit has not seen it is, in expectation, a lower bound of the
+    divergence. The interval is for that bound; `estimate` also allows for the gap.
+
+    Examples:
+        >>> float(dr.divergences.from_ratios([2, 2], [1, 1], phi="chi2").value)
+        2.0
+    """
+    p, q = weighted_samples(
+        {"ratios_p": ratios_p, "weights_p": weights_p, "groups_p": groups_p},
+        {"ratios_q": ratios_q, "weights_q": weights_q, "groups_q": groups_q},
+    )
+    checks.ratios("ratios_p", *p[:2])
+    checks.ratios("ratios_q", *q[:2])
+    return _dual(as_generator(phi), p, q, checks.probability("confidence", confidence))
+
+
+@jit
+def _dual(phi: Function, p: Weighted, q: Weighted, confidence: Scalar) -> Measurement:
+    """Nguyen, Wainwright and Jordan (2010)."""
+
+    def side(index: int, sample: Weighted) -> Weighted:
+        ratios = jnp.asarray(sample.values, float_dtype(p.values, q.values))
+        ratios = ratios if sample.weights is None else jnp.where(sample.weights == 0, 1, ratios)
+        ratios = nan_unless(ratios >= 0, jnp.maximum(ratios, links.FLOOR))
+        return sample._replace(values=(-1) ** index * terms(phi, ratios)[index])
+
+    return sum_of_means(side(0, p), side(1, q)).measured(confidence)
 
 
 def estimate(
@@ -77,68 +174,31 @@ def estimate(
     several: Any = phi if is_several else [phi]
     named = several if isinstance(several, dict) else {each: each for each in several}
     generators = {name: _convex(as_generator(function)) for name, function in named.items()}
-    # Held-out rows judge the fit, so a doubtful shift is worth a try.
-    settings, folds = (
-        Options(options, Prior(no_shift=-np.inf)),
-        checks.count("folds", folds, minimum=2),
-    )
     confidence = checks.probability("confidence", confidence)
+    settings = Options(options)
+    if settings.bridges == 1:  # held-out rows judge the fit, so a doubtful shift is worth a try
+        settings.prior = Prior(no_shift=-np.inf)
     samples = settings.prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
     )
-    if settings.bridges > 1:
-        settings.prior = Prior()  # between the samples, no held-out row judges a step
-    held_out = cross_fit(
-        samples, settings, folds, lambda fit, x: fit.band.given_kernel(fit.model, x, 1.0)
+    held_out = cross_fitted(
+        samples, settings, folds, lambda fit, x: np.c_[fit.log_ratio(x), fit.limits(x, 1.0).T]
     )
-    rows, results = _Rows(samples, np.hstack(held_out), 1 - 1 / folds), {}
-    for name, f in generators.items():
-        if settings.bridges > 1 and named[name] in ("kl", "reverse_kl"):
-            side = int(named[name] == "reverse_kl")
-            results[name] = _plug_in(samples, side, held_out, rows.notes, confidence)
-        else:
-            results[name] = rows.measure(name, f, _largest(named[name], f), confidence)
+    rows = _Rows(samples, confidence, *held_out.T)
+    checks.warn(*rows.overlaps[0].warnings)
+    results = {
+        name: rows.plug_in(int(named[name] == "reverse_kl"))
+        if settings.bridges > 1 and named[name] in ("kl", "reverse_kl")
+        else rows.dual(name, generator, _largest(named[name], generator))
+        for name, generator in generators.items()
+    }
     return results if is_several else results.popitem()[1]
 
 
-def _plug_in(
-    samples: Samples,
-    side: int,
-    held_out: tuple[np.ndarray, ...],
-    notes: list[str],
-    confidence: float,
-) -> Measurement:
-    """A KL divergence as one sample's mean log-ratio. `held_out` ends in each row's limits.
-
-    The dual form's other mean rests on rows that samples so far apart do not have.
-    """
-    sample, codes = (samples.p, samples.q)[side], Units.of(samples.p, samples.q).of_row
-    codes = np.unique(np.split(codes, [len(samples.p)])[side], return_inverse=True)[1]
-    # A fold that holds a sample's only stray rows was fitted without them.
-    strays = Strays.of(samples, *(each[1:].mean(axis=0) for each in held_out))
-    low, high = held_out[side][1:]
-    limits = strays.limits(low, high, 1.0)
-    values = (-1) ** side * strays((low + high) / 2), sample.weights, codes
-    sampled = sum_of_means(jax.tree.map(padded, values))
-    error = np.average(limits[1] - limits[0], weights=sample.weights) / 2  # all rows share it
-    result = sampled._replace(variance=sampled.variance + error**2).measured(confidence)
-    low, high = (max(float(end), 0.0) for end in result.interval)
-    notes, reach = [*notes, BRIDGED], np.log(Units.of(samples.p, samples.q).sizes[1 - side])
-    if high > reach and not Gaussians.of(samples).fits_the_tails(samples, 1 - side):
-        # The other sample's rows bear out no log-ratio beyond the logarithm of their number.
-        borne_out = np.average(np.minimum(values[0], reach - 1), weights=sample.weights)
-        low, high = min(low, float(borne_out)), np.inf
-        notes.append(OTHER_TAILS.format(("x_q", "x_p")[side]))
-        checks.warn(notes[-1] + ".")
-    return Measurement(
-        float(result.value), float(result.stderr), (max(low, 0.0), high), ". ".join(notes)
-    )
-
-
-def _terms(phi: Function, log_ratios: np.ndarray) -> np.ndarray:
-    """`dual.terms` on the host, less their values at the ratio 1."""
-    values = np.asarray(terms(phi, padded(np.exp(np.r_[0, log_ratios]), "edge")), float)
-    return values[:, 1 : 1 + len(log_ratios)] - values[:, :1]
+def _terms(phi: Function, log_ratios: Any) -> np.ndarray:
+    """`terms` on the host, less their values at the ratio 1."""
+    values = np.array(on_rows(terms, phi, np.exp(np.r_[0, log_ratios])), float)
+    return values[:, 1:] - values[:, :1]
 
 
 def _convex(phi: Function) -> Function:
@@ -166,84 +226,98 @@ def _is_bounded(phi: Function, side: int) -> bool:
     return bool(abs(far - near) <= 1e-3 * abs(far))
 
 
+@dataclass
 class _Rows:
-    """The held-out rows of P, then of Q, with their log-ratios and those values' errors."""
+    """The out-of-fold log-ratios of P and then of Q, with their limits at one standard error."""
 
-    def __init__(self, samples: Samples, held_out: np.ndarray, fitted_share: float) -> None:
-        self.p, self.q = samples.p, samples.q
-        self.log_ratios, low, high = held_out
-        units = Units.of(self.p, self.q)
-        on_p, on_q = np.split(self.log_ratios, [len(self.p)])
-        self.overlaps = [Overlap.of_side(samples, on_p, on_q, side) for side in (0, 1)]
-        warnings = *samples.notes, *self.overlaps[0].warnings
+    samples: Samples
+    confidence: float
+    log_ratios: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.overlaps = Overlap.of_both(self.samples, self.log_ratios)
+        warnings = *self.samples.notes, *self.overlaps[0].warnings
         self.notes = [warning.removesuffix(".") for warning in warnings]
-        self.codes = (
-            (None, None) if self.p.groups is None else np.split(units.of_row, [len(self.p)])
-        )
-        self.sizes = m, n = (
-            np.array([kish_size(s.weights) for s in (self.p, self.q)]) / units.design_effect()
-        )
-        hidden = HIDDEN_PARAMETERS[0] + HIDDEN_PARAMETERS[1] * np.sqrt(self.p.x.shape[1])
-        unseen = np.sqrt(hidden * (1 / m + 1 / n) / fitted_share)
-        self.errors = np.minimum(np.hypot((high - low) / 2, unseen), 1.5)
         # Both samples estimate a mean under either, each best where it has more rows.
-        pooled = np.concatenate([s.weights / s.weights.sum() for s in (self.p, self.q)])
-        self.shares = np.array([pooled * expit(sign * self.log_ratios) for sign in (1, -1)])
-        self.shares /= self.shares.sum(axis=1, keepdims=True)
+        pooled = np.concatenate([s.weights / s.weights.sum() for s in self.samples.sides])
+        shares = pooled * special.expit([self.log_ratios, -self.log_ratios])
+        self.shares = shares / shares.sum(axis=1, keepdims=True)
 
-    def measure(self, name: Hashable, phi: Function, most: float, confidence: float) -> Measurement:
+    def dual(self, name: Hashable, phi: Function, most: float) -> Measurement:
         least, above, below = (float(phi(jnp.asarray(t))) for t in (1.0, 2.0, 0.5))
         size = above + 2 * below - 3 * least  # unchanged if a line is added to φ
-        log_ratios = np.clip(self.log_ratios, *self._limits(phi, size))
-        ratios_p, ratios_q = np.split(np.exp(log_ratios), [len(self.p)])
-        sides = (ratios_p, self.p.weights, self.codes[0]), (ratios_q, self.q.weights, self.codes[1])
-        sampled, gap = dual(phi, *jax.tree.map(padded, sides)), self._gap(phi, log_ratios)
-        result = sampled._replace(variance=sampled.variance + gap**2 / 4).measured(confidence)
+        log_ratios = np.clip(self.log_ratios, *self._truncation(phi, size))
+        sides = self.samples.weighted(np.exp(log_ratios))
+        bound = on_samples(from_ratios, *sides, phi=phi, confidence=self.confidence)
+        low, high = above_bound(bound, self._gap(phi, log_ratios), self.confidence, least)
 
-        value, stderr = min(float(result.value), most), float(result.stderr)
-        margin = float(result.interval[1] - result.value)
-        high = max(value, least) + margin + gap / 2
-        notes = self.notes + [BELOW_ZERO] * (value < least)
+        notes = self.notes + ([BELOW_ZERO] if float(bound.value) < least else [])
         for side, overlap in enumerate(self.overlaps):
             if overlap.is_poor and not _is_bounded(phi, side):
                 high = np.inf
                 notes.append(UNCOVERED.format(overlap.uncovered, *("pq", "qp")[side]))
-        if (share := self._tail_share(phi, size)) > HEAVY_SHARE:
+        share = self._tail_share(phi, size)
+        if share > HEAVY_SHARE:
             high = np.inf
-            notes.append(
-                f"The terms of {name if isinstance(name, str) else phi!r} have a heavy tail: "
-                f"{share:.0%} of their size lies in ratios that few rows reach. So the value is "
-                "only a lower bound; 'js', 'hellinger' and 'tv' do not rest on the tails"
-            )
+            notes.append(HEAVY_TAIL.format(name if isinstance(name, str) else phi, share))
             checks.warn(notes[-1] + ".")
-        if high == np.inf:  # the gap lies above the value, so a bound from below need not count it
-            margin = float(sampled.measured(confidence).interval[1] - sampled.value)
-        return Measurement(
-            value, stderr, (max(value - margin, least), min(high, most)), ". ".join(notes)
-        )
+        value, low, high = np.minimum([float(bound.value), low, high], most).tolist()
+        return Measurement(value, float(bound.stderr), (low, high), ". ".join(notes))
 
-    def _limits(self, phi: Function, size: float) -> tuple[float, float]:
+    def plug_in(self, side: int) -> Measurement:
+        """A bridged KL divergence, as one sample's mean log-ratio.
+
+        The dual form's other mean rests on rows that samples so far apart do not have.
+        """
+        # A fold that holds a sample's only stray rows was fitted without them.
+        middle = (self.low + self.high) / 2
+        strays = Strays.of(self.samples, middle)
+        own = self.samples.weighted((-1) ** side * strays(middle))[side]
+        errors = np.diff(strays.limits(self.low, self.high, 1.0), axis=0)[0] / 2
+        shared = np.average(self.samples.split(errors)[side], weights=own.weights)
+        sampled = sum_of_means(own)
+        result = sampled._replace(variance=sampled.variance + shared**2).measured(self.confidence)
+
+        low, high = result.interval
+        notes = [*self.notes, BRIDGED]
+        reach = np.log(self.samples.clusters.sizes[1 - side])
+        if high > reach and not Gaussians.of(self.samples).fits_the_tails(self.samples, 1 - side):
+            # The other sample's rows bear out no log-ratio beyond the logarithm of their number.
+            low = min(low, np.average(np.minimum(own.values, reach - 1), weights=own.weights))
+            high = np.inf
+            notes.append(OTHER_TAILS.format(("x_q", "x_p")[side]))
+            checks.warn(notes[-1] + ".")
+        low, high = np.maximum([low, high], 0).tolist()
+        return Measurement(float(result.value), float(result.stderr), (low, high), ". ".join(notes))
+
+    def _truncation(self, phi: Function, size: float) -> tuple[float, float]:
         """The log-ratios within which no single row can swamp a mean. Any keeps a lower bound."""
-        largest = TERM_LIMIT * size * np.sqrt(self.sizes)
+        largest = TERM_LIMIT * size * np.sqrt(self.samples.sizes)
         tame_p, tame_q = np.abs(_terms(phi, LOG_RATIOS)) <= largest[:, None] + 1e-3
         return LOG_RATIOS[tame_p].min(), LOG_RATIOS[tame_q].max()
 
     def _gap(self, phi: Function, log_ratios: np.ndarray) -> float:
-        """How far the bound lies below the divergence, if each log-ratio is off by its error."""
+        """D − bound = E_Q[B_φ(β, β̂)], if each log-ratio is off by its error, up or down."""
+        errors = np.sqrt(np.mean(np.square([self.low, self.high] - self.log_ratios), axis=0))
         fitted = _terms(phi, log_ratios)
 
         def given(true: np.ndarray) -> float:
             gain, cost = _terms(phi, true) - fitted
-            return self.shares.sum(axis=0) @ (expit(true) * gain - expit(-true) * cost)
+            return self.shares.sum(axis=0) @ (
+                special.expit(true) * gain - special.expit(-true) * cost
+            )
 
-        return max((given(log_ratios - self.errors) + given(log_ratios + self.errors)) / 2, 0.0)
+        moved = np.clip([log_ratios - errors, log_ratios + errors], LOG_RATIOS[0], LOG_RATIOS[-1])
+        return max(sum(map(given, moved)) / 2, 0.0)
 
     def _tail_share(self, phi: Function, size: float) -> float:
         """The share of either mean's absolute terms that lies beyond its last few rows."""
-        magnitudes = np.abs(_terms(phi, np.clip(self.log_ratios, -12, 12)))
+        magnitudes = np.abs(_terms(phi, np.clip(self.log_ratios, LOG_RATIOS[0], LOG_RATIOS[-1])))
         shares = []
         for sign, magnitude, share, rows in zip(
-            (-1, 1), magnitudes, self.shares, self.sizes, strict=True
+            (-1, 1), magnitudes, self.shares, self.samples.sizes, strict=True
         ):
             order = np.argsort(-sign * self.log_ratios)
             tail = order[np.cumsum(share[order]) <= min(TAIL_ROWS / rows, 0.02)]

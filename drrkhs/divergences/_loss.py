@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from drrkhs._core import assemble, pool, solve
-from drrkhs._util import Function, as_key, checks, compiled, matmul, squared_distances
-from drrkhs._util.shapes import (
+from drrkhs._util import (
     CheckedSamples,
+    Function,
     Gram,
     PerRow,
     PerRowLike,
@@ -15,8 +15,13 @@ from drrkhs._util.shapes import (
     PointsLike,
     RandomKey,
     Scalar,
+    as_key,
+    jit,
+    matmul,
+    squared_distances,
+    two_samples,
 )
-from drrkhs.divergences._dual import Phi, as_generator, terms
+from drrkhs.divergences._estimate import Phi, as_generator, terms
 from drrkhs.kernels import Kernel
 from drrkhs.losses import Logistic
 from drrkhs.solvers._objective import Risk, noise_level
@@ -63,7 +68,7 @@ def loss(
         >>> bool(jax.grad(lambda shift: dr.divergences.loss(x_p + shift, x_q))(1000.0) > 0)
         True
     """
-    return _loss(checks.samples(x_p, x_q, weights_p, weights_q), as_generator(phi), as_key(key))
+    return _loss(two_samples(x_p, x_q, weights_p, weights_q), as_generator(phi), as_key(key))
 
 
 class _Cauchy(Kernel):
@@ -73,17 +78,16 @@ class _Cauchy(Kernel):
         return 1 + 1 / (1 + squared_distances(xs, ys) / WIDTH**2)
 
 
-@compiled
+@jit
 def _loss(samples: CheckedSamples, phi: Function, key: RandomKey) -> Scalar:
     x, risk = pool(*samples, Logistic())
     origin, unit = lax.stop_gradient(_origin_and_unit(x, risk))
     x_p, x_q = ((side.astype(x.dtype) - origin) / unit for side in samples[:2])
-    x, keys = (x - origin) / unit, jax.random.split(key)
-
+    x = (x - origin) / unit
+    keys = jax.random.split(key)
     problem = assemble(
-        (x_p, x_q, *samples[2:]), _Cauchy(), Logistic(), None, 0.0, keys[0], None,
-        count=min(CENTERS, len(x)), iterations=1, memory=None,
-    )  # fmt: skip
+        (x_p, x_q, *samples[2:]), _Cauchy(), Logistic(), key=keys[0], count=min(CENTERS, len(x))
+    )
     noise = lax.stop_gradient(noise_level(*risk.sizes))
     gain, cost = terms(phi, solve(problem, PENALTY * noise[None])[0].model(x))
     divergence = 2 * matmul(risk.weights, jnp.where(risk.labels > 0, gain, -cost))

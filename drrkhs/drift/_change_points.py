@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from drrkhs._data import Column, Data, Encoding, Table, encoding_of, parsed, read
-from drrkhs._util import checks, normal_scores, one_blas_thread
+from drrkhs._features import normal_scores, powers
+from drrkhs._util import checks, one_blas_thread
 from drrkhs.drift._clock import Clock, split_off_times
-from drrkhs.drift._features import families
-from drrkhs.drift._locate import SHORTEST, located
-from drrkhs.drift._memory import Blocks
-from drrkhs.drift._scan import FEWEST_RUNS, Scan, scan
-from drrkhs.drift._trends import levelled
+from drrkhs.drift._memory import Blocks, levelled
+from drrkhs.drift._scan import FEWEST_RUNS, SHORTEST, Scan, located, scan
 
 BlocksOf = Callable[[int, int], Blocks]  # the stretch between two rows
 
-MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 10**6, 1000, 2 * 10**7
+MOST_ROWS = 10**6
+MOST_COLUMNS = 1000
+MOST_CELLS = 2 * 10**7
 COUNTER_VALUES = 20  # a sorted column with so many different values only counts the rows
 
 
@@ -100,8 +100,8 @@ def change_points(
             searched, memory = levelled(encoded, encoding)
             blocks: BlocksOf = memory.blocks
         else:
-            given = Blocks.independent(int(block), encoded.shape[1])
-            searched, blocks = encoded, lambda *_: given
+            searched = encoded
+            blocks = partial(_given, Blocks.independent(int(block), encoded.shape[1]))
         starts, pvalues = _segmented(searched, blocks, level, rng)
     bounds = [0, *starts, rows]
     columns = [
@@ -109,8 +109,13 @@ def change_points(
         for start, at, stop in zip(bounds, bounds[1:], bounds[2:], strict=False)
     ]
     at = np.array(starts, int)
-    locations, length = clock.order[at] if clock else at, blocks(0, rows).length
+    locations = clock.order[at] if clock else at
+    length = blocks(0, rows).length
     return ChangePoints(locations, np.array(pvalues), columns, length, encoded, at, encoding, clock)
+
+
+def _given(blocks: Blocks, *_: int) -> Blocks:
+    return blocks
 
 
 def _segmented(
@@ -133,12 +138,14 @@ def _segmented(
     def placed(start: int, near: int, stop: int) -> int:
         if not np.ptp(x[start:stop], axis=0).any():
             return near
-        return start + located(families(x[start:stop]), near - start)
+        return start + located(x[start:stop], near - start)
 
-    bounds, stretches = [0, len(x)], [(0, len(x))]
+    bounds = [0, len(x)]
+    stretches = [(0, len(x))]
     while stretches:
         start, stop = stretches.pop()
-        if found := tested(start, stop)[1]:
+        found = tested(start, stop)[1]
+        if found:
             low, high = (start + end for end in found.window)
             if low == start:
                 at = placed(start, high, stop)
@@ -152,7 +159,8 @@ def _segmented(
     pvalues: list[float] = []
     while len(pvalues) + 2 < len(bounds):
         index = len(pvalues) + 1
-        start, stop = bounds[index - 1], bounds[index + 1]
+        start = bounds[index - 1]
+        stop = bounds[index + 1]
         pvalue, found = tested(start, stop)
         if found:
             bounds[index] = placed(start, start + found.split, stop)
@@ -163,10 +171,9 @@ def _segmented(
 
 
 def _most_changed(x: np.ndarray, split: int) -> int:
-    z = normal_scores(x)
-    powers = np.array([z, z**2])
-    changes = np.abs(powers[:, :split].mean(axis=1) - powers[:, split:].mean(axis=1))
-    return int(np.max(changes / (powers.std(axis=1) + 1e-9), axis=0).argmax())
+    both = powers(normal_scores(x).T, 2)
+    changes = np.abs(both[..., :split].mean(axis=2) - both[..., split:].mean(axis=2))
+    return int(np.max(changes / (both.std(axis=2) + 1e-9), axis=1).argmax())
 
 
 def _prepared(table: Table) -> tuple[np.ndarray, Encoding, Clock | None]:
@@ -188,13 +195,13 @@ def _prepared(table: Table) -> tuple[np.ndarray, Encoding, Clock | None]:
         kept = {name: cells for name, cells in table.columns.items() if name not in counters}
         table = replace(table, columns=kept)
     encoding, notes = encoding_of(table, np.dtype(float))
-    if (width := len(encoding.owners)) > min(MOST_COLUMNS, MOST_CELLS // len(table)):
+    width = len(encoding.owners)
+    if width > min(MOST_COLUMNS, MOST_CELLS // len(table)):
         raise ValueError(
             f"x has {len(table):,} rows of {width:,} encoded columns. The limits are "
             f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. Pass fewer of either."
         )
-    for note in notes:
-        checks.warn(note)
+    checks.warn(*notes)
     return encoding.encode(table, order >= 0)[order], encoding, clock
 
 

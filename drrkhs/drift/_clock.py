@@ -1,6 +1,7 @@
 """The times of a series, which order and label its rows and are never searched."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -26,7 +27,7 @@ class Clock:
         latest = np.maximum(np.cumsum(~column.missing) - 1, 0)
         return cls(name, column.values[filled[latest]], is_index)
 
-    @property
+    @cached_property
     def agreement(self) -> float:
         """From 1 if the rows are in its order, to −1 if they are in the opposite one."""
         steps = np.diff(self.seconds)
@@ -36,7 +37,7 @@ class Clock:
         forward, backward = (np.corrcoef(each, np.arange(len(each)))[0, 1] for each in places)
         return float(forward if forward >= backward else -backward)
 
-    @property
+    @cached_property
     def order(self) -> np.ndarray:
         """The rows from the earliest. Those of one time keep their sequence."""
         rows = np.arange(len(self.seconds))
@@ -50,7 +51,8 @@ class Clock:
 
 def split_off_times(table: Table) -> tuple[Table, Clock | None]:
     """The table's other columns, and the times that are nearest to being in order."""
-    measured, clocks = {}, _in_the_index(table)
+    measured = {}
+    clocks = _in_the_index(table)
     for name, cells in table.columns.items():
         column = parsed(cells)
         if column.kind == "time":

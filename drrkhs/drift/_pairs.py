@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from drrkhs._data import Sample
-from drrkhs._pooled import PooledTest, likely_pairs, tamed
+from drrkhs._features import normal_scores
+from drrkhs._stats import moments, skew_corrected
+from drrkhs.hypothesis._blocks import likely_pairs
+from drrkhs.hypothesis._two_sample import PooledTest
 
 FEWEST_ROWS = 10  # of each sample, off a column's most frequent value
 MOST_PAIRS = 20
@@ -31,7 +33,8 @@ class Pair:
 
 
 def changed_pairs(test: PooledTest, level: float) -> list[Pair]:
-    encoding, sides = test.samples.encoding, (test.samples.p, test.samples.q)
+    encoding = test.samples.encoding
+    sides = test.samples.sides
     scores, usable = zip(*map(_scores, sides), strict=True)
     # The second of a field's two flags says nothing new.
     seconds = [
@@ -48,7 +51,7 @@ def changed_pairs(test: PooledTest, level: float) -> list[Pair]:
     squares = np.concatenate(
         [_squares(z, these, test) for these in np.array_split(pairs, 1 + len(pairs) // AT_ONCE)]
     )
-    pvalues = np.maximum(test.labellings.adjusted(squares), test.pvalue)
+    pvalues = np.maximum(test.labellings.step_down(squares), test.pvalue)
     found: dict[tuple[int, ...], Pair] = {}  # the clearest for each two fields
     for at in np.argsort(-squares[:, 0])[: np.count_nonzero(pvalues <= level)]:
         i, j = pairs[at]
@@ -65,25 +68,18 @@ def changed_pairs(test: PooledTest, level: float) -> list[Pair]:
 
 def _scores(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Standardised normal scores within the sample, and which columns vary enough."""
-    shares, scores, usable = sample.weights / sample.weights.sum(), [], []
-    for column in sample.x.T:
-        _, values, counts = np.unique(column, return_inverse=True, return_counts=True)
-        masses = np.bincount(values, shares)
-        z = special.ndtri((np.cumsum(masses) - masses / 2).clip(1e-9, 1 - 1e-9))
-        z -= masses @ z
-        scores.append(z[values] / np.sqrt(masses @ z**2 + 1e-12))
-        usable.append(len(column) - counts.max() >= FEWEST_ROWS)
-    return np.transpose(scores), np.array(usable)
+    z = normal_scores(sample.x, sample.weights)
+    mean, variance = moments(z, sample.weights)
+    commonest = np.array([np.unique_counts(column).counts.max() for column in sample.x.T])
+    return (z - mean) / np.sqrt(variance + 1e-12), len(z) - commonest >= FEWEST_ROWS
 
 
 def _squares(z: np.ndarray, pairs: np.ndarray, test: PooledTest) -> np.ndarray:
     """The squared change of each pair's correlation over its variance, for each labelling."""
-    left, right = z[:, pairs[:, 0]], z[:, pairs[:, 1]]
+    left, right = (z[:, each] for each in pairs.T)
     influence = left * right
     influence -= influence.mean(axis=0) * (left**2 + right**2) / 2
     influence -= influence.mean(axis=0)
-    sums, powers = test.labellings(influence), influence**2
-    sums = tamed(
-        sums, powers.sum(axis=0), test.labellings.skew * np.sum(powers * influence, axis=0)
-    )
+    cubes = test.labellings.skew * np.sum(influence**2 * influence, axis=0)
+    sums = skew_corrected(test.labellings(influence), np.sum(influence**2, axis=0), cubes)
     return sums**2 / (np.mean(sums**2, axis=1, keepdims=True) + 1e-4 * len(z))

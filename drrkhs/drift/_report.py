@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+import jax
 import numpy as np
 import numpy.typing as npt
 
-from drrkhs._data import Apart, Data, Sample, Samples, Units, as_table
-from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, encoded, estimate_prepared
-from drrkhs._pooled import MOST_COLUMNS, PooledTest
-from drrkhs._util import Measurement, checks, padded
+from drrkhs._data import Apart, Data, Samples, as_table
+from drrkhs._estimate import Given, Options, Tuned, drivers, hold_out
+from drrkhs._stats import Measurement
+from drrkhs._util import Display, Section, checks, on_samples
 from drrkhs.divergences import from_ratios
-from drrkhs.drift._display import Section, as_html, as_text
-from drrkhs.drift._margins import Margin
+from drrkhs.drift._change_points import MOST_COLUMNS
+from drrkhs.drift._margins import LEGEND, Margin, picture
 from drrkhs.drift._pairs import Pair, changed_pairs
 from drrkhs.drift._subgroups import Subgroup, subgroups
-from drrkhs.hypothesis._two_sample import checked_resamples
+from drrkhs.hypothesis._two_sample import PooledTest, checked_resamples
 
 SHOWN_COLUMNS = 15
 
@@ -49,10 +50,13 @@ class Report:
     _shown: Section
 
     def __repr__(self) -> str:
-        return as_text(list(self._paragraphs()), self._sections())
+        return str(self._display())
 
     def _repr_html_(self) -> str:
-        return as_html(list(self._paragraphs()), self._sections())
+        return self._display().html
+
+    def _display(self) -> Display:
+        return Display.of(*map(Section, self._paragraphs()), *self._sections())
 
     def _paragraphs(self) -> Iterator[str]:
         verdict = "The samples differ" if self.drifted else "No drift was found"
@@ -133,49 +137,49 @@ def report(
         >>> drift.columns["drifted"].tolist()
         [True, False]
     """
-    settings, level = Options(options), checks.probability("level", level)
+    settings = Options(options)
+    level = checks.probability("level", level)
     if level * (1 + checked_resamples(resamples)) < 1:
         raise ValueError(
             f"level is {level:g}, and no p-value from {resamples} resamples is so small. Pass more "
             "resamples, or a larger level."
         )
     both = (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
-    samples = settings.prepare(x_p, x_q, *both, FEWEST_ROWS, warn=False)
-    if (width := samples.p.x.shape[1]) > MOST_COLUMNS:
+    samples = settings.prepare(x_p, x_q, *both, warn=False)
+    width = samples.p.x.shape[1]
+    if width > MOST_COLUMNS:
         raise ValueError(
             f"The samples have {width:,} encoded columns, and the limit is {MOST_COLUMNS:,}. "
             "Report on fewer at a time, or reduce the dimension first."
         )
     notes = [note.finding if isinstance(note, Apart) else note for note in samples.notes]
-    for note in samples.notes:
-        if not isinstance(note, Apart):
-            checks.warn(note)
+    checks.warn(*(note for note in samples.notes if not isinstance(note, Apart)))
 
     test = PooledTest.of(samples, resamples, settings.seed)
-    samples, drifted = test.samples, test.pvalue <= level
-    is_held = Units.of(samples.p, samples.q).held_out((0.5, 0.5), settings.seed)
-    seen, held = samples.take(~is_held[0], ~is_held[1]), samples.take(*is_held)
-    estimate = estimate_prepared(seen, settings)
-    shares = np.array([estimate.diagnostics.drivers.get(n, 0.0) for n in samples.encoding.names])
+    drifted = test.pvalue <= level
+    tuned, held = hold_out(test.samples, settings)
+    by_name = drivers(tuned)
+    shares = np.array([by_name.get(name, 0.0) for name in samples.encoding.names])
     columns, shown = _columns(test, shares, level)
     promising = np.argsort(-shares - np.tanh(test.by_field[:, 0] / 20), kind="stable")
     return Report(
         pvalue=test.pvalue,
         drifted=drifted,
-        size=_size(estimate, held, level),
+        size=_size(tuned, held, level),
         columns=as_table(columns, samples.encoding.library),
         pairs=changed_pairs(test, level) if drifted else [],
-        subgroups=subgroups(seen, held, promising, level) if drifted else [],
+        subgroups=subgroups(tuned.inputs.samples, held, promising, level) if drifted else [],
         notes=notes,
-        _rows=(len(samples.p), len(samples.q)),
+        _rows=(len(test.samples.p), len(test.samples.q)),
         _shown=shown,
     )
 
 
 def _columns(test: PooledTest, shares: np.ndarray, level: float) -> tuple[dict[str, Any], Section]:
     """The table of all columns, and what is shown of those that drifted."""
-    encoding, order = test.samples.encoding, np.argsort(-test.by_field[:, 0], kind="stable")
-    pvalues = np.maximum(test.labellings.adjusted(test.by_field), test.pvalue)[order]
+    encoding = test.samples.encoding
+    order = np.argsort(-test.by_field[:, 0], kind="stable")
+    pvalues = np.maximum(test.labellings.step_down(test.by_field), test.pvalue)[order]
     margins = [Margin.of(test.samples, field) for field in order]
     columns = {
         "column": [encoding.fields[field].name for field in order],
@@ -198,20 +202,16 @@ def _columns(test: PooledTest, shares: np.ndarray, level: float) -> tuple[dict[s
         + ". A number has its median and quartiles, and a category its most grown value"
     )
     head = ["column", "p", "share", "in P", "in Q"]
-    return columns, Section(title, [head, *rows], margins[: len(rows)])
+    return columns, Section(
+        title, [head, *rows], pictures=[LEGEND, *map(picture, margins[: len(rows)])]
+    )
 
 
-def _size(estimate: Estimate, held: Samples, level: float) -> Measurement:
-    def side(sample: Sample, name: str) -> dict[str, Any]:
-        return {
-            f"ratios_{name}": padded(np.exp(encoded(estimate).log_ratio(sample.x)), "edge"),
-            f"weights_{name}": padded(sample.weights),
-            f"groups_{name}": None if sample.groups is None else padded(sample.groups, "edge"),
-        }
-
-    bound = from_ratios(**side(held.p, "p"), **side(held.q, "q"), phi="tv", confidence=1 - level)
-    # Rows that are parted perfectly show no noise, however few they are.
-    unseen = np.log(2 / level) * np.mean(np.reciprocal(Units.of(held.p, held.q).sizes))
+def _size(tuned: Tuned, held: Samples, level: float) -> Measurement:
+    sides = held.weighted(np.exp(tuned.log_ratio(held.x)))
+    bound = jax.tree.map(float, on_samples(from_ratios, *sides, phi="tv", confidence=1 - level))
+    # Rows that are separated perfectly show no noise, however few they are.
+    unseen = np.log(2 / level) * np.mean(np.reciprocal(held.clusters.sizes))
     margin = np.hypot(bound.interval[1] - bound.value, unseen)
     value, low, high = np.clip(bound.value + margin * np.array([0, -1, 1]), 0, 1).tolist()
-    return Measurement(value, float(bound.stderr), (low, high), "A lower bound")
+    return Measurement(value, bound.stderr, (low, high), "A lower bound")

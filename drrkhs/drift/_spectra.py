@@ -21,7 +21,8 @@ BANDS = 64  # of frequencies, in each of which a spectrum counts as flat
 PLACE_PRICE = 0.8  # times log(rows)
 HEIGHT_PRICE = 1.25
 MEMORY_PRICE = 2.0  # and more among many columns, as for a line
-LONG_PRICE, LONG_TAU = 4.0, 0.02  # more for a τ of that share of the rows, which can mimic steps
+LONG_PRICE = 4.0  # more for a τ of that share of the rows, which can mimic steps
+LONG_TAU = 0.02
 SHARED_TAU = 0.005  # of the rows: the longest memory that the columns can pay for together
 HELD_NOISE = 0.4  # of a held column's squared moves, which no steps can explain
 
@@ -50,13 +51,15 @@ def explain(y: np.ndarray, known: np.ndarray, line_price: float) -> Explanation:
     if not columns:
         return Explanation(known, np.zeros((0, 3)), np.zeros(0, bool), np.zeros(0))
     evidence = _evidence(y)
-    steps, spectra = _likely_steps(y, evidence, known), _grid(rows)
+    steps = _likely_steps(y, evidence, known)
+    spectra = _grid(rows)
     position = np.arange(rows)[:, None]
     bands = _Bands(y, evidence, np.hstack([position / rows, position >= steps]))
     line_price += 1.5 * np.log(columns)
     # Axes: without and with a line, the spectrum, the number of steps, the column.
     costs = np.array([bands.costs(spectra, None), bands.costs(spectra, line_price)])
-    best, reach = costs.min(axis=0), spectra[:, 0] / rows
+    best = costs.min(axis=0)
+    reach = spectra[:, 0] / rows
     counts = np.arange(len(steps) + 1)
     step_prices = PLACE_PRICE * np.log(rows) * np.maximum(counts - len(known), 0)
     step_prices += _chance_gain(evidence, HEIGHT_PRICE) * counts
@@ -100,14 +103,16 @@ def _chance_gain(evidence: np.ndarray, price: float) -> float:
 
 def _grid(rows: int) -> np.ndarray:
     """By rising τ, from white noise. R goes up until the white part is lost at every frequency."""
-    taus, ratios = 0.3 * 1.5 ** np.arange(np.log(rows) / np.log(1.5)), 0.25 * 2.5 ** np.arange(24)
+    taus = 0.3 * 1.5 ** np.arange(np.log(rows) / np.log(1.5))
+    ratios = 0.25 * 2.5 ** np.arange(24)
     triples = np.array([WHITE, *product(taus, ratios, (1, 2))])
     return triples[spectrum(triples, np.array([np.pi]))[:, 0] < 30]
 
 
 def _likely_steps(y: np.ndarray, evidence: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Split again and again where the means before and after differ most, for their noise."""
-    rows, totals = len(y), np.cumsum(np.pad(y, ((1, 0), (0, 0))), axis=0)
+    rows = len(y)
+    totals = np.cumsum(np.pad(y, ((1, 0), (0, 0))), axis=0)
     widths = 2 ** np.arange(1, int(np.log2(rows)) + 2)
     # Windows wider than these see the steps themselves, so they keep the last one's noise.
     narrow = np.minimum(widths, max(rows // 32, 2))
@@ -137,7 +142,8 @@ def _rises(totals: np.ndarray, width: int) -> np.ndarray:
     """At each place, the mean of up to `width` rows after it less that before it, standardised."""
     rows = len(totals) - 1
     places = np.arange(1, rows)
-    before, after = np.minimum(places, width), np.minimum(rows - places, width)
+    before = np.minimum(places, width)
+    after = np.minimum(rows - places, width)
     later = (totals[places + after] - totals[places]) / after[:, None]
     earlier = (totals[places] - totals[places - before]) / before[:, None]
     return (later - earlier) / np.sqrt(1 / before + 1 / after)[:, None]
@@ -147,7 +153,8 @@ class _Bands:
     """The sums of squares and products in each band. The design is a line, and then the steps."""
 
     def __init__(self, y: np.ndarray, evidence: np.ndarray, design: np.ndarray) -> None:
-        self.rows, moves = len(y), np.diff(y, axis=0) ** 2
+        self.rows = len(y)
+        moves = np.diff(y, axis=0) ** 2
         self.evidence = evidence
         self.floor = HELD_NOISE * moves.mean(axis=0) * np.mean(moves == 0, axis=0) + 1e-12
         y, design = (fft.dct(each, axis=0, norm="ortho") for each in (y, design))
@@ -162,7 +169,8 @@ class _Bands:
     def costs(self, spectra: np.ndarray, line_price: float | None) -> np.ndarray:
         """−log likelihood plus the heights' prices, by spectrum, count of steps and column."""
         terms = slice(1 if line_price is None else 0, None)
-        grams, products = self.grams[:, terms, terms], self.products[:, terms]
+        grams = self.grams[:, terms, terms]
+        products = self.products[:, terms]
         logs = np.log(spectrum(spectra, self.frequencies))
         # With a geometric mean of 1, a spectrum's determinant drops out of the likelihood.
         weights = np.exp(np.average(logs, axis=1, weights=self.sizes)[:, None] - logs)
@@ -181,7 +189,8 @@ class _Bands:
         prices = np.full((len(products[0]), 1), HEIGHT_PRICE)
         is_kept = explained / variance * self.evidence > 2 * HEIGHT_PRICE
         if line_price is not None:
-            prices[0], is_kept[:, 0] = line_price, True
+            prices[0] = line_price
+            is_kept[:, 0] = True
         left = np.maximum((squares - _running(explained * is_kept)) / self.rows, self.floor)
         gain = np.log(left * self.rows / self.squares.sum(axis=0)) * self.evidence * self.rows / 2
         return (gain + _running(prices * is_kept)).astype(np.float32)

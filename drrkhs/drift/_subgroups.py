@@ -6,13 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from drrkhs._data import FieldView, Sample, Samples
-from drrkhs._util import kish_size
-from drrkhs.drift._conditions import Condition, conditions_on
+from drrkhs._data import FieldView, Samples
+from drrkhs._stats import frequency_weights, kish_size, sum_of_means
+from drrkhs._util import Weighted
 
-MOST_SUBGROUPS, MOST_CONDITIONS = 5, 4
-CANDIDATES, SEARCHED_ROWS, BEAM = 1000, 15_000, 30
+MOST_SUBGROUPS = 5
+MOST_CONDITIONS = 4
+CANDIDATES = 1000
+SEARCHED_ROWS = 15_000
+BEAM = 30
 COST = 0.7  # of a condition in log-likelihood, over the logarithm of the number of candidates
+
+
+QUANTILES = [0.01, 0.025, 0.05, *np.arange(1, 10) / 10, 0.95, 0.975, 0.99]
+MOST_LEVELS = 30  # of a column: the most frequent
 
 
 @dataclass(frozen=True)
@@ -34,11 +41,65 @@ class Subgroup:
     interval: tuple[float, float]
 
 
+@dataclass(frozen=True)
+class Condition:
+    """An encoded column is above a threshold, or is not. A blank number is neither."""
+
+    text: str
+    column: int
+    threshold: float
+    is_above: bool
+    blanks: int | None = None  # the column of their flag
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        holds = (x[:, self.column] > self.threshold) == self.is_above
+        return holds if self.blanks is None else holds & (x[:, self.blanks] == 0)
+
+
+def conditions_on(view: FieldView, x: np.ndarray) -> Iterator[Condition]:
+    field = view.field
+    place = view.place
+    name = view.name
+    flags = np.arange(place.start + (field.kind != "category"), place.stop)
+    for column in flags[np.argsort(-x[:, flags].sum(axis=0), kind="stable")[:MOST_LEVELS]]:
+        suffix = field.suffixes[column - place.start]
+        yield Condition(name + suffix, column, 0.5, True)
+        if field.width > 2 or field.kind != "category":
+            denial = " ≠" + suffix[2:] if suffix[1] == "=" else " is not" + suffix[3:]
+            yield Condition(name + denial, column, 0.5, False)
+    values = view.of(x)[~view.is_blank(x)]
+    if field.kind == "category" or len(values) == 0 or np.ptp(values) == 0:
+        return
+    blanks = place.stop - 1 if field.has_blanks else None
+    if field.is_binary:
+        ends = float(values.min()), float(values.max())
+        for is_above, end in zip((False, True), ends, strict=True):
+            text = f"{name} = {view.written(view.rounded(end, (ends[1] - ends[0]) / 1e4))}"
+            yield Condition(text, place.start, sum(ends) / 2, is_above, blanks)
+        return
+    for value in _round_thresholds(view, values):
+        # As a cell with this value is encoded, so that a tie falls on the side that the text says.
+        cell = float(np.float32(value)) if field.single else value
+        threshold = float(x.dtype.type((cell - field.center) / field.scale))
+        for is_above, sign in ((False, "≤"), (True, ">")):
+            text = f"{name} {sign} {view.written(value)}"
+            yield Condition(text, place.start, threshold, is_above, blanks)
+
+
+def _round_thresholds(view: FieldView, values: np.ndarray) -> list[float]:
+    """Near the quantiles, with no more digits than it takes to tell them apart."""
+    marks = np.unique(np.quantile(values, [*QUANTILES, 1], method="lower")).astype(float)
+    marks = marks if len(marks) > 1 else np.array([values.min(), values.max()], float)
+    gaps = np.diff(marks)
+    steps = np.minimum(gaps, np.r_[gaps[0], gaps[:-1]]) / 2
+    return sorted(set(map(view.rounded, marks[:-1], steps)))
+
+
 def subgroups(seen: Samples, held: Samples, fields: np.ndarray, level: float) -> list[Subgroup]:
     """`fields` are in the order of their promise."""
     rng = np.random.default_rng(0)
     few = seen.take(*(rng.permutation(len(side))[:SEARCHED_ROWS] for side in (seen.p, seen.q)))
-    x = np.concatenate([few.p.x, few.q.x])
+    x = few.x
     candidates: list[Condition] = []
     for field in fields:
         if len(candidates) < CANDIDATES:
@@ -46,10 +107,7 @@ def subgroups(seen: Samples, held: Samples, fields: np.ndarray, level: float) ->
     if not candidates:
         return []
     holds = np.array([condition(x) for condition in candidates], np.float32)
-    counts = [
-        (side.weights / side.weights.sum() * kish_size(side.weights)).astype(np.float32)
-        for side in (few.p, few.q)
-    ]
+    counts = [frequency_weights(side.weights).astype(np.float32) for side in few.sides]
     rules = [[candidates[i] for i in rule] for rule in _peeled(holds, counts)]
     measured = [_measured(rule, held, level / len(rules)) for rule in rules]
     return [each for each in measured if not each.interval[0] <= 1 <= each.interval[1]]
@@ -69,9 +127,13 @@ def _peeled(holds: np.ndarray, counts: list[np.ndarray]) -> Iterator[list[int]]:
 
 def _best_rule(sides: list[np.ndarray], counts: list[np.ndarray]) -> list[int]:
     """A beam search, which tries all rules of two conditions: neither may show anything alone."""
-    candidates, totals = len(sides[0]), np.array([each.sum() for each in counts])
-    shares, cost = totals / totals.sum(), COST * np.log(candidates + 1)
-    best, best_score, beam = [], 0.0, np.zeros((1, 0), int)
+    candidates = len(sides[0])
+    totals = np.array([each.sum() for each in counts])
+    shares = totals / totals.sum()
+    cost = COST * np.log(candidates + 1)
+    best = []
+    best_score = 0.0
+    beam = np.zeros((1, 0), int)
     for depth in range(1, MOST_CONDITIONS + 1):
         inside = [
             (own * side[beam].prod(axis=1)) @ side.T
@@ -83,16 +145,17 @@ def _best_rule(sides: list[np.ndarray], counts: list[np.ndarray]) -> list[int]:
         )
         ranked = np.argsort(-gains, axis=None, kind="stable")[: candidates if depth == 1 else BEAM]
         beam = np.c_[beam[ranked // candidates], ranked % candidates]
-        if (score := np.max(gains) - depth * cost) > best_score:
-            best, best_score = beam[0].tolist(), score
+        score = np.max(gains) - depth * cost
+        if score > best_score:
+            best = beam[0].tolist()
+            best_score = score
     return best
 
 
 def _measured(rule: list[Condition], held: Samples, level: float) -> Subgroup:
     """Clopper and Pearson's interval for the split of the subgroup's rows between the samples."""
-    sides = held.p, held.q
-    inside = [np.all([condition(side.x) for condition in rule], axis=0) for side in sides]
-    shares, sizes = np.transpose([_share(*pair) for pair in zip(inside, sides, strict=True)])
+    inside = held.weighted(np.all([condition(held.x) for condition in rule], axis=0))
+    shares, sizes = np.transpose(list(map(_share, inside, held.clusters.sizes)))
     # The interval is for Poisson counts, and a large share varies less than they do.
     sizes /= 1 - np.minimum(shares, np.average(shares, weights=sizes)).clip(max=0.9)
     a, b = shares * sizes
@@ -106,13 +169,11 @@ def _measured(rule: list[Condition], held: Samples, level: float) -> Subgroup:
     return Subgroup(text, float(shares[0]), float(shares[1]), float(ratio), (low, high))
 
 
-def _share(inside: np.ndarray, sample: Sample) -> tuple[float, float]:
+def _share(inside: Weighted, clusters: float) -> tuple[float, float]:
     """The weighted share, and how many independent rows would measure it as well."""
-    weights = sample.weights / sample.weights.sum()
-    units = np.arange(len(sample)) if sample.groups is None else sample.groups
-    share, masses = weights @ inside, np.bincount(units, weights)
-    if inside.all() or not inside.any():
-        return share, kish_size(masses)
-    variance = float(np.sum(np.bincount(units, weights * (inside - share)) ** 2))
-    variance /= max(1 - 2 / kish_size(masses), 0.1)  # few groups understate it
-    return share, min(share * (1 - share) / (variance + 1e-15), kish_size(weights))
+    share = np.average(inside.values, weights=inside.weights)
+    if inside.values.all() or not inside.values.any():
+        return share, clusters
+    return share, min(
+        share * (1 - share) / sum_of_means(inside).variance, kish_size(inside.weights)
+    )

@@ -2,24 +2,22 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from drrkhs._data import (
     Data,
+    Repeats,
     Sample,
     Samples,
     Table,
-    Units,
     common_kind,
     listed,
     read,
     read_cell,
-    repeats_in,
     text_notes,
-    with_copies,
 )
 from drrkhs._estimate import Options
 from drrkhs._util import checks, clean_label, group_codes, same_order
@@ -43,6 +41,7 @@ class Study:
         samples: All other arms as P, and the controls as Q.
         labels: The arms' names, the control's first.
         arms: Each row's index into them.
+        everyone: All rows as one sample, in which a row outside any group is a cluster of its own.
     """
 
     table: Table
@@ -51,7 +50,7 @@ class Study:
     labels: list[Hashable]
     arms: np.ndarray
     y: np.ndarray
-    weights: np.ndarray
+    everyone: Sample
 
     @classmethod
     def of(
@@ -75,29 +74,19 @@ class Study:
         (codes,) = group_codes(("groups", groups, len(table), survey))
         _refuse_small_arms(labels, arms, None if codes is None else codes[rows])
 
-        order = np.argsort(arms == 0, kind="stable")
-        rows, arms = rows[order], arms[order]
-        p, q = rows[arms > 0], rows[arms == 0]
+        rows, arms = np.array([rows, arms])[:, np.argsort(arms == 0, kind="stable")]
+        p, q = np.split(rows, [np.count_nonzero(arms)])
         samples = options.prepare(
             table.take("x", p), table.take("x", q), (survey[p], survey[q]),
             (np.ones(len(p)), np.ones(len(q))),  # equal covariates make no copy of a person
-            (None, None) if codes is None else (codes[p], codes[q]), warn=False,
+            (None, None) if codes is None else (codes[p], codes[q]), 2, warn=False,
         )  # fmt: skip
-        cells = samples.encoding.cells(np.r_[samples.p.x, samples.q.x])
-        if codes is None and (found := repeats_in(np.c_[cells, arms, outcomes[rows]])):
-            notes = *samples.notes, found.note("x with treatment and y", "groups")
-            samples = replace(samples, notes=notes)
-            if found.copies is not None:
-                codes = with_copies(np.arange(len(rows)), found.copies)
-                _refuse_small_arms(labels, arms, codes)
-                samples = samples.grouped(codes)
-        return cls(table, rows, samples, labels, arms, outcomes[rows], survey[rows] / survey.max())
-
-    @property
-    def everyone(self) -> Sample:
-        """All rows as one sample, in which a row outside any group is a group of its own."""
-        p, q = self.samples.p, self.samples.q
-        return Sample.of(np.r_[p.x, q.x], self.weights, Units.of(p, q).of_row)
+        if codes is None:
+            cells = np.c_[samples.encoding.cells(samples.x), arms, outcomes[rows]]
+            samples = samples.with_repeats(Repeats.of("x with treatment and y", "groups", cells))
+            _refuse_small_arms(labels, arms, samples.clusters.of_row)
+        everyone = Sample.of(samples.x, survey[rows] / survey.max(), samples.clusters.of_row)
+        return cls(table, rows, samples, labels, arms, outcomes[rows], everyone)
 
     @property
     def notes(self) -> list[str]:
@@ -114,7 +103,8 @@ def _arms(treatment: Any, control: Hashable, used: np.ndarray) -> tuple[list[Has
     if more or len(column.values) != len(used):
         raise ValueError(f"treatment must hold one label for each of the {len(used)} rows of x.")
     column = common_kind("treatment", column, column)[0]
-    if (blanks := np.flatnonzero(column.missing & used)).size:
+    blanks = np.flatnonzero(column.missing & used)
+    if blanks.size:
         raise ValueError(
             f"treatment is blank in {len(blanks)} of its rows (first at row {blanks[0]}). "
             "Drop them."
@@ -126,8 +116,7 @@ def _arms(treatment: Any, control: Hashable, used: np.ndarray) -> tuple[list[Has
             "a dose into bands."
         )
     if column.kind == "category":
-        for note in text_notes("treatment", [column.take(used)], [Counter(column.values[used])]):
-            checks.warn(note)
+        checks.warn(*text_notes("treatment", [column.take(used)], [Counter(column.values[used])]))
     given = np.asarray(treatment).ravel()[used][firsts].tolist()
     labels = [clean_label(label) if isinstance(label, str) else label for label in given]
     if control is None and column.kind == "number":

@@ -7,11 +7,13 @@ import jax
 import numpy as np
 import numpy.typing as npt
 
-from drrkhs._data import Data, Sample, repeats_in, row_keys, with_copies
-from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, encoded, hold_out
-from drrkhs._util import checks, group_codes, kish_size, padded, same_order, sum_of_means
-from drrkhs.hypothesis._pvalues import ranked, unrounded
-from drrkhs.hypothesis._two_sample import checked_resamples, compare
+from drrkhs._core import Model, evaluate
+from drrkhs._data import Data, Repeats, Sample, Samples, row_keys
+from drrkhs._estimate import Estimate, Given, Options, Tuned, hold_out, tuned_of
+from drrkhs._stats import design_effect, kish_size
+from drrkhs._util import Weighted, checks, eagerly, group_codes, padded, same_order
+from drrkhs.hypothesis._pvalues import rank_pvalue, unrounded
+from drrkhs.hypothesis._two_sample import checked_resamples, compare, summary_pvalue
 
 HELD_OUT_P = 0.2  # for the power
 HELD_OUT_Q = 0.4  # for the threshold
@@ -30,17 +32,21 @@ class NeymanPearsonTest:
         exact: False if Q has survey weights or groups, with which the level is asymptotic.
     """
 
-    def __init__(self, estimate: Estimate, p: Sample, q: Sample, level: float) -> None:
-        self.estimate, self.level, self._q = estimate, level, q
-        self._scores_q = np.asarray(estimate.model.score(q.x))
-        self._design_effect = _design_effect(
-            q, np.searchsorted(np.sort(self._scores_q), self._scores_q)
+    def __init__(self, _tuned: Tuned, _held: Samples, level: float) -> None:
+        self.estimate = Estimate(_tuned, summary_pvalue)
+        self.level = level
+        self._q = q = _held.q
+        self.exact = int(_held.clusters.counts[1]) == len(q) and not q.is_weighted
+        on_p, self._on_q = _held.weighted(evaluate(_tuned.model, _held.x, Model.score))
+        ranks = np.searchsorted(np.sort(self._on_q.values), self._on_q.values)
+        # A new point counts as a row of typical weight, which in clusters stands for several.
+        self._surplus = (_design_effect(self._on_q._replace(values=ranks)) - 1) / kish_size(
+            q.weights
         )
-        is_alone = q.groups is None or len(np.unique(q.groups)) == len(q)
-        self.exact = is_alone and not q.is_weighted
-        rejected = self._pvalue(p.x, None) <= level
-        self.power = float(np.average(rejected, weights=p.weights))
-        size = kish_size(p.weights) / _design_effect(p, rejected)
+
+        rejected = on_p._replace(values=self._pvalue(_held.p.x, None) <= level)
+        self.power = float(np.average(rejected.values, weights=rejected.weights))
+        size = kish_size(rejected.weights) / _design_effect(rejected)
         self.power_stderr = float(np.sqrt(self.power * (1 - self.power) / size))
 
     def pvalue(self, x: Data, *, seed: int | None = None) -> np.ndarray:
@@ -63,36 +69,43 @@ class NeymanPearsonTest:
 
         `weights` are their survey weights. `groups` label dependent rows, and are new groups.
         """
-        encoding = encoded(self.estimate).encoding
-        table = encoding.read("x", x)
+        tuned = tuned_of(self.estimate)
+        table = tuned.encoding.read("x", x)
         if len(table) == 0:
             raise ValueError("x is empty. Pass at least one row.")
         same_order(x=table, weights=weights, groups=groups)
         shares = table.weights("weights", weights)
-        points = encoding.encode(table, shares > 0)
-        q, (codes,) = self._q, group_codes(("groups", groups, len(table), shares))
-        if codes is not None:
-            codes = codes[shares > 0]
-        elif found := repeats_in(encoding.cells(points), row_keys(points), row_keys(q.x)):
-            checks.warn(found.note("x", "groups"))
-            if found.copies is not None:
-                codes = with_copies(np.arange(len(points)), found.copies)
+        points = tuned.encoding.encode(table, shares > 0)
+        if len(points) == 1:
+            return float(self._pvalue(points, None)[0])
+        q = self._q
+        (codes,) = group_codes(("groups", groups, len(table), shares))
+        if codes is None:
+            cells = tuned.encoding.cells(points)
+            found = Repeats.of("x", "groups", cells, row_keys(points), row_keys(q.x))
+            checks.warn(*found.notes)
+        codes = found.clusters() if codes is None else codes[shares > 0]
         if codes is not None or q.groups is not None:
             q = replace(q, groups=np.arange(len(q)) if q.groups is None else q.groups)
             codes = -1 - (np.arange(len(points)) if codes is None else codes)
-        batch = Sample.of(points, shares[shares > 0], codes)
-        if len(batch) == 1:
-            return float(self._pvalue(batch.x, None)[0])
-        return compare(self.estimate, batch, q, checked_resamples(resamples), 0).pvalue
+        both = Samples(Sample.of(points, shares[shares > 0], codes), q, tuned.encoding, ())
+        return compare(tuned, both, checked_resamples(resamples), 0).pvalue
 
     def _pvalue(self, x: np.ndarray, seed: int | None) -> np.ndarray:
         key = None if seed is None else jax.random.key(checks.count("seed", seed, minimum=0))
-        scores = padded(np.asarray(self.estimate.model.score(x)))
-        rounding = 100 * np.finfo(scores.dtype).eps * np.abs(scores)  # can part equal points
-        reference = padded(self._scores_q), padded(self._q.weights)
-        pvalues = np.asarray(ranked(scores, *reference, key, rounding, self._design_effect), float)
-        pvalues = pvalues[: len(x)]
-        return unrounded(pvalues, len(self._q)) if self.exact and seed is None else pvalues
+        scores = evaluate(self.estimate.model, x, Model.score)
+        # Rounding can separate equal points' scores, which must stay tied.
+        reference = np.sort(self._on_q.values)
+        rounding = 100 * np.finfo(scores.dtype).eps * np.abs(scores)
+        nearest = reference[np.searchsorted(reference[:-1], scores - rounding)]
+        scores = np.where(np.abs(nearest - scores) <= rounding, nearest, scores)
+        values, weights = map(padded, self._on_q[:2])
+        pvalues = eagerly(rank_pvalue, padded(scores), values, weights_q=weights, key=key)
+        pvalues = np.asarray(pvalues, float)[: len(x)]
+        if self.exact and seed is None:
+            return unrounded(pvalues, len(self._q))
+        share = self._surplus / (1 + 1 / kish_size(self._q.weights))
+        return (pvalues + share) / (1 + share)
 
     def __repr__(self) -> str:
         return (
@@ -101,16 +114,8 @@ class NeymanPearsonTest:
         )
 
 
-def _design_effect(sample: Sample, values: np.ndarray) -> float:
-    """By which the groups multiply the variance of the mean of `values`; 1 at least."""
-    if sample.groups is None:
-        return 1.0
-    codes = np.unique(sample.groups, return_inverse=True)[1]
-    values, weights = padded(values.astype(np.float32)), padded(sample.weights)
-    together, alone = (
-        sum_of_means((values, weights, each)).variance for each in (padded(codes), None)
-    )
-    return float(np.fmax(together / alone, 1))
+def _design_effect(sample: Weighted) -> float:
+    return 1.0 if sample.clusters is None else float(np.fmax(design_effect(sample), 1))
 
 
 def neyman_pearson(
@@ -143,11 +148,13 @@ def neyman_pearson(
         >>> dr.neyman_pearson(*dr.datasets.gaussians(1.0).sample(200)).reject([0.0, 3.0])
         array([False,  True])
     """
-    settings, level = Options(options), checks.probability("level", level)
+    settings = Options(options)
+    level = checks.probability("level", level)
     samples = settings.prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
     )
-    rows, needed = len(samples.q), int(np.ceil(1 / level - 1 - 1e-9))
+    rows = len(samples.q)
+    needed = int(np.ceil(1 / level - 1 - 1e-9))
     if rows < needed + 2:
         raise ValueError(
             f"x_q has {rows} rows, too few for any point to be rejected at level {level:g}. "
@@ -155,4 +162,4 @@ def neyman_pearson(
         )
     # With k/level − 1 calibration rows, none of the level is lost to rounding.
     held_out = np.ceil(max(round(HELD_OUT_Q * rows * level), 1) / level - 1 - 1e-9)
-    return NeymanPearsonTest(*hold_out(samples, settings, HELD_OUT_P, held_out / rows), level)
+    return NeymanPearsonTest(*hold_out(samples, settings, (HELD_OUT_P, held_out / rows)), level)

@@ -10,19 +10,24 @@ from jax import Array, lax
 from jax.scipy.linalg import block_diag
 from jax.typing import ArrayLike
 
+from drrkhs._stats import Contrast, monte_carlo_pvalue, normalized, permuted_sums
 from drrkhs._util import (
-    Contrast,
+    Numbers,
+    PerRow,
+    PerRowLike,
+    RandomKey,
+    Scalar,
+    Weighted,
     as_key,
     checks,
-    compiled,
     float_dtype,
-    group_codes,
+    jit,
+    matmul,
     nan_unless,
-    normalized,
-    same_order,
-    varying,
+    segment_sum,
+    weighted,
+    weighted_samples,
 )
-from drrkhs._util.shapes import Numbers, PerRow, PerRowLike, RandomKey, Scalar, ScalarLike
 
 TIE = 1e-4  # of the scores' spread: rounding can part equal points' scores by this much
 
@@ -47,9 +52,9 @@ def rank_pvalue(
         >>> dr.hypothesis.rank_pvalue([2.5, 9.0], [1.0, 2.0, 3.0]).tolist()
         [0.5, 0.25]
     """
-    reference, weights = checks.weighted("scores_q", scores_q, "weights_q", weights_q)
-    reference, scores = _centred(reference, checks.real_array("scores", scores))
-    return ranked(scores, reference, weights, key)
+    reference = weighted("scores_q", scores_q, "weights_q", weights_q)
+    values, tested = _centred(reference.values, checks.real_array("scores", scores))
+    return _ranked(tested, values, reference.weights, key)
 
 
 def _centred(reference: Numbers, *others: Numbers) -> tuple[Numbers, ...]:
@@ -64,29 +69,23 @@ def _centred(reference: Numbers, *others: Numbers) -> tuple[Numbers, ...]:
     return tuple(each / unit for each in moved)
 
 
-@compiled
-def ranked(
-    scores: PerRow,
-    reference: PerRow,
-    weights: PerRow | None,
-    key: RandomKey | None,
-    rounding: ArrayLike = 0.0,
-    design_effect: ScalarLike = 1.0,
+@jit
+def _ranked(
+    scores: Array, reference: PerRow, weights: PerRow | None, key: RandomKey | None
 ) -> Array:
-    """Scores within `rounding` are tied. A new point counts as `design_effect` typical rows."""
-    dtype = float_dtype(scores, reference)
-    shares = normalized(weights, len(reference), dtype)
-    reference = jnp.where(shares == 0, -jnp.inf, reference.astype(dtype))
+    """A new point counts as a row of typical weight, Σw²/Σw."""
+    reference = reference.astype(float_dtype(scores, reference))
+    shares = normalized(weights, reference)
+    present = jnp.where(shares == 0, jnp.nan, reference)
+    slack = TIE * jnp.nanmedian(jnp.abs(present - jnp.nanmedian(present)))
+    reference = jnp.where(shares == 0, -jnp.inf, reference)
     order = jnp.argsort(reference)
     counts = shares / jnp.max(shares)  # whole numbers, and so exact, if the weights are equal
     from_here = jnp.append(lax.cumsum(counts[order], reverse=True), 0)
-    typical = jnp.nanmedian(jnp.where(shares == 0, jnp.nan, reference))
-    slack = TIE * jnp.nanmedian(jnp.where(shares == 0, jnp.nan, jnp.abs(reference - typical)))
-    slack += rounding
     at_least = from_here[jnp.searchsorted(reference[order], scores - slack, side="left")]
     above = from_here[jnp.searchsorted(reference[order], scores + slack, side="right")]
-    own = design_effect * jnp.sum(counts**2) / jnp.sum(counts)
-    part = 1 if key is None else 1 - jax.random.uniform(key, jnp.shape(scores), dtype)
+    own = jnp.sum(counts**2) / jnp.sum(counts)
+    part = 1 if key is None else 1 - jax.random.uniform(key, jnp.shape(scores), reference.dtype)
     pvalues = (above + part * (at_least - above + own)) / (from_here[0] + own)
     return nan_unless(jnp.isfinite(scores) & ~jnp.any(jnp.isnan(reference)), pvalues)
 
@@ -103,33 +102,17 @@ def permutation_pvalue(
     Examples:
         >>> pvalue = dr.hypothesis.permutation_pvalue([2, 3, 4], [0, 1, 2])
     """
-    scores_p, _ = checks.weighted("scores_p", scores_p, "", None)
-    scores_q, _ = checks.weighted("scores_q", scores_q, "", None)
-    scores = jnp.concatenate([jnp.asarray(each) for each in _centred(scores_p, scores_q)])
-    resamples = checks.count("resamples", resamples)
-    return permuted(scores, len(scores_p), len(scores), as_key(key), resamples=resamples)
+    both = _centred(weighted("scores_p", scores_p).values, weighted("scores_q", scores_q).values)
+    return _permuted(*both, as_key(key), resamples=checks.count("resamples", resamples))
 
 
-@partial(compiled, static_argnames=["resamples"])
-def permuted(
-    scores: PerRow, rows_p: Array, rows: Array, key: RandomKey, *, resamples: int
-) -> Scalar:
-    """The first `rows_p` scores are from P, and those from `rows` on are padding."""
-    places = jnp.arange(len(scores))
-    scores = scores.astype(float_dtype(scores))
-    scores = jnp.where(places < rows, scores - jnp.mean(scores, where=places < rows), 0)
-
-    # Each row joins P with the chance that the places left give it: a permutation with no sort.
-    def deal(place: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        totals, vacancies = state
-        draws = jax.random.uniform(jax.random.fold_in(key, place), (resamples,), jnp.float32)
-        joins = draws * (rows - place) < vacancies
-        return totals + joins * scores[place], vacancies - joins
-
-    start = jnp.zeros(resamples, scores.dtype), jnp.full(resamples, rows_p)
-    totals = lax.fori_loop(0, rows, deal, varying(start, scores))[0]
-    spread = jnp.sqrt(jnp.sum(scores**2) * jnp.minimum(rows_p, rows - rows_p) / rows)
-    return _pvalue(totals, jnp.sum(scores, where=places < rows_p) - 10 * TIE * spread)
+@partial(jit, static_argnames=["resamples"])
+def _permuted(on_p: PerRow, on_q: PerRow, key: RandomKey, *, resamples: int) -> Scalar:
+    scores = jnp.concatenate([on_p, on_q]).astype(float_dtype(on_p, on_q))
+    scores -= scores.mean()
+    spread = jnp.sqrt(jnp.mean(scores**2) * min(len(on_p), len(on_q)))
+    observed = jnp.sum(scores[: len(on_p)]) - 10 * TIE * spread
+    return monte_carlo_pvalue(observed, permuted_sums(scores, len(on_p), key, resamples))
 
 
 def bootstrap_pvalue(
@@ -148,50 +131,38 @@ def bootstrap_pvalue(
     Examples:
         >>> pvalue = dr.hypothesis.bootstrap_pvalue([2, 3, 4], [0, 1, 2], weights_q=[1, 2, 1])
     """
-    same_order(scores_p=scores_p, weights_p=weights_p, groups_p=groups_p)
-    same_order(scores_q=scores_q, weights_q=weights_q, groups_q=groups_q)
-    scores_p, weights_p = checks.weighted("scores_p", scores_p, "weights_p", weights_p)
-    scores_q, weights_q = checks.weighted("scores_q", scores_q, "weights_q", weights_q)
-    scores_p, scores_q = _centred(scores_p, scores_q)
-    codes_p, codes_q = group_codes(
-        ("groups_p", groups_p, len(scores_p), weights_p),
-        ("groups_q", groups_q, len(scores_q), weights_q),
+    p, q = weighted_samples(
+        {"scores_p": scores_p, "weights_p": weights_p, "groups_p": groups_p},
+        {"scores_q": scores_q, "weights_q": weights_q, "groups_q": groups_q},
     )
-    return multiplied(
-        (scores_p, weights_p, codes_p), (scores_q, weights_q, codes_q), as_key(key),
-        weights_p is not None or weights_q is not None,
-        resamples=checks.count("resamples", resamples),
-    )  # fmt: skip
+    both = (
+        Weighted(v, *side[1:]) for v, side in zip(_centred(p.values, q.values), (p, q), strict=True)
+    )
+    return _bootstrapped(*both, as_key(key), resamples=checks.count("resamples", resamples))
 
 
-@partial(compiled, static_argnames=["resamples"])
-def multiplied(p: tuple, q: tuple, key: RandomKey, is_weighted: bool, *, resamples: int) -> Array:
-    """Each sample is (scores, weights, codes of groups). See `Contrast` for the two noises."""
-    dtype, rows = float_dtype(p[0], q[0]), len(p[0]) + len(q[0])
-    shares = block_diag(*(normalized(weights, len(scores), dtype) for scores, weights, _ in (p, q)))
-    groups = jnp.arange(rows) if p[2] is None else jnp.concatenate([p[2], q[2]])
+@partial(jit, static_argnames=["resamples"])
+def _bootstrapped(p: Weighted, q: Weighted, key: RandomKey, *, resamples: int) -> Scalar:
+    """See `Contrast` for the two kinds of draw."""
+    scores = jnp.concatenate([p.values, q.values]).astype(float_dtype(p.values, q.values))
+    shares = block_diag(*(normalized(s.weights, scores[: len(s.values)]) for s in (p, q)))
+    clusters = jnp.arange(len(scores)) if p.clusters is None else jnp.r_[p.clusters, q.clusters]
     is_present = shares.sum(axis=0) != 0
-    scores = jnp.concatenate([p[0], q[0]]).astype(dtype)
     scores = jnp.where(is_present, scores - jnp.mean(scores, where=is_present), 0)
-    contrast = Contrast.of(shares, groups, scores[:, None] / (jnp.max(jnp.abs(scores)) + 1e-30))
+    contrast = Contrast.of(shares, clusters, scores[:, None] / (jnp.max(jnp.abs(scores)) + 1e-30))
     scores -= jnp.sum(contrast.common * scores)
-    terms = jax.ops.segment_sum(contrast.flipped * scores, groups, rows)
 
-    def flipped(key: RandomKey) -> Array:
-        return jnp.sum(jax.random.rademacher(key, terms.shape, dtype) * terms)
-
-    spread = jnp.linalg.norm(terms)
-    least = is_weighted * jnp.linalg.norm(contrast.pooled * scores)
-    totals = lax.map(flipped, jax.random.split(key, resamples))
-    totals *= jnp.maximum(least / jnp.where(spread > 0, spread, 1), 1)
-    return _pvalue(totals, jnp.sum(contrast.signed * scores) - 10 * TIE * spread)
+    is_weighted = jnp.any((shares > 0) & (shares < shares.max(axis=1, keepdims=True)))
+    flipped = segment_sum(contrast.flipped * scores, clusters, len(scores))
+    terms = jnp.stack([flipped, jnp.where(is_weighted, contrast.pooled * scores, flipped)])
+    draws = lax.map(
+        lambda key: matmul(terms, jax.random.rademacher(key, scores.shape, scores.dtype)),
+        jax.random.split(key, resamples),
+    )
+    observed = jnp.sum(contrast.signed * scores) - 10 * TIE * jnp.linalg.norm(flipped)
+    return monte_carlo_pvalue(observed, draws.T)
 
 
 def unrounded(pvalues: ArrayLike, draws: int) -> np.ndarray:
     """Shares of `draws` + 1, without float32's rounding, which puts 0.05 above the level 0.05."""
     return np.round(np.asarray(pvalues, float) * (draws + 1)) / (draws + 1)
-
-
-def _pvalue(resampled: Array, observed: Scalar) -> Scalar:
-    pvalue = (1 + jnp.sum(resampled >= observed, dtype=observed.dtype)) / (1 + len(resampled))
-    return nan_unless(jnp.isfinite(observed), pvalue)

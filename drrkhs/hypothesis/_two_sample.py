@@ -1,21 +1,38 @@
-"""Are two samples from one distribution?"""
+"""Are two samples from one distribution? By a fit on half of the rows, or by the pooled test.
+
+That averages the evidence of all `_blocks`, and ranks it among the labellings'.
+"""
 
 import warnings
 from dataclasses import dataclass
-from typing import Literal, Unpack
+from typing import Literal, Self, Unpack
 
-import jax
 import numpy as np
 import numpy.typing as npt
+from jaxtyping import Float
 
-from drrkhs._data import Data, Sample, Units
-from drrkhs._estimate import FEWEST_ROWS, Estimate, Given, Options, encoded, hold_out
-from drrkhs._pooled import MOST_CELLS, MOST_COLUMNS, MOST_ROWS, PooledTest, can_pool
-from drrkhs._util import as_key, checks, padded
-from drrkhs.hypothesis._pvalues import multiplied, permuted, unrounded
+from drrkhs._data import Data, Samples
+from drrkhs._estimate import Given, Options, Tuned, hold_out
+from drrkhs._features import Columns
+from drrkhs._stats import Contrast, Resamples
+from drrkhs._util import checks, eagerly, on_samples, padded
+from drrkhs.hypothesis._blocks import IN_ALL_COLUMNS, Pool
+from drrkhs.hypothesis._evidence import average, mixture
+from drrkhs.hypothesis._pvalues import bootstrap_pvalue, permutation_pvalue, unrounded
 
 MAX_RESAMPLES = 20_000
 LOG_CLIP = 7.0  # so that one extrapolated ratio cannot decide a sum
+MOST_ROWS = 250_000
+MOST_COLUMNS = 2000
+MOST_CELLS = 10**7
+# Rows of the larger sample for each of the smaller: at the first it adds a tenth to the noise, and
+# past the second nothing.
+LOPSIDED = 10, 100
+FEW_ROWS = 8000
+FEWEST_CLUSTERS = 20  # of the smaller sample in a window, for an asymptotic test to hold
+RAMPS = 20
+VIEW_CELLS = 2**19  # rows × columns in one compiled call
+SUMMARY_RESAMPLES = 199
 
 
 @dataclass(frozen=True)
@@ -68,11 +85,12 @@ def two_sample_test(
         >>> dr.two_sample_test(*dr.datasets.gaussians(1.0).sample(200)).pvalue
         0.001
     """
-    settings, resamples = Options(options), checked_resamples(resamples)
+    settings = Options(options)
+    resamples = checked_resamples(resamples)
     if method not in ("pooled", "held_out", None):
         raise ValueError(f'method is {method!r}. Pass "pooled", "held_out", or None for automatic.')
     samples = settings.prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), FEWEST_ROWS
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
     )
     if method == "pooled" and not can_pool(samples):
         raise ValueError(
@@ -82,22 +100,19 @@ def two_sample_test(
     if method != "held_out" and can_pool(samples):
         if not settings.shaping:
             test = PooledTest.of(samples, resamples, settings.seed)
-            method_used = f"log Bayes factor; {_reference(Units.of(samples.p, samples.q))}"
+            method_used = f"log Bayes factor; {_reference(samples)}"
             return TwoSampleTest(float(test.overall[0]), test.pvalue, method_used)
         cause = f'{" and ".join(settings.shaping)} would shape a fit, which only "held_out" makes'
         if method == "pooled":
             raise ValueError(f'method is "pooled", but {cause}. Change one of them.')
         warnings.warn(f'{cause}, so that method is used. Pass method="held_out".', stacklevel=2)
-    return compare(*hold_out(samples, settings, 0.5, 0.5), resamples, settings.seed)
+    return compare(*hold_out(samples, settings), resamples, settings.seed)
 
 
-def _reference(units: Units) -> str:
-    of = "" if units.p.groups is None else " of groups"
-    return (
-        f"permutations{of}, exact"
-        if units.are_exchangeable
-        else f"multiplier bootstrap{of}, asymptotic"
-    )
+def _reference(samples: Samples) -> str:
+    of = "" if samples.p.groups is None else " of groups"
+    is_exact = samples.clusters.are_exchangeable
+    return f"permutations{of}, exact" if is_exact else f"multiplier bootstrap{of}, asymptotic"
 
 
 def checked_resamples(resamples: int) -> int:
@@ -106,23 +121,117 @@ def checked_resamples(resamples: int) -> int:
     return int(resamples)
 
 
-def compare(estimate: Estimate, p: Sample, q: Sample, resamples: int, seed: int) -> TwoSampleTest:
-    """Test whether the log-ratio is higher on `p` than on `q`. The estimate has seen neither."""
-    log_ratios = encoded(estimate).log_ratio(np.concatenate([p.x, q.x]))
-    scores = np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)
-    on_p, on_q = np.split(scores - scores.mean(), [len(p)])
-    statistic = float(np.average(on_p, weights=p.weights) - np.average(on_q, weights=q.weights))
-    key, units = as_key(seed % 2**31), Units.of(p, q)
-    if units.are_exchangeable:
-        totals = np.bincount(units.of_row, np.r_[on_p, on_q])
-        totals = totals[np.argsort(units.shares[0] == 0, kind="stable")]
-        pvalue = permuted(
-            padded(totals), int(units.counts[0]), len(totals), key, resamples=resamples
-        )
+def compare(tuned: Tuned, held: Samples, resamples: int, seed: int) -> TwoSampleTest:
+    """Test whether the log-ratio is higher on P than on Q, at rows that the fit has not seen."""
+    scores = np.clip(tuned.log_ratio(held.x), -LOG_CLIP, LOG_CLIP)
+    scores -= scores.mean()
+    p, q = held.weighted(scores)
+    key = np.array([0, seed % 2**32], np.uint32)
+    if held.clusters.are_exchangeable:
+        totals = np.bincount(held.clusters.of_row, scores)
+        sides = (totals[shares > 0] for shares in held.clusters.shares)
+        pvalue = eagerly(permutation_pvalue, *sides, resamples=resamples, key=key)
     else:
-        groups_p, groups_q = np.split(units.of_row, [len(p)])
-        sides = (on_p, p.weights, groups_p), (on_q, q.weights, groups_q)
-        is_weighted = p.is_weighted or q.is_weighted
-        pvalue = multiplied(*jax.tree.map(padded, sides), key, is_weighted, resamples=resamples)
-    method = f"difference of held-out mean log-ratios; {_reference(units)}"
-    return TwoSampleTest(statistic, float(unrounded(pvalue, resamples)), method)
+        pvalue = on_samples(bootstrap_pvalue, p, q, resamples=resamples, key=key)
+    statistic = np.average(p.values, weights=p.weights) - np.average(q.values, weights=q.weights)
+    method = f"difference of held-out mean log-ratios; {_reference(held)}"
+    return TwoSampleTest(float(statistic), float(unrounded(pvalue, resamples)), method)
+
+
+@dataclass(frozen=True)
+class PooledTest:
+    """The log Bayes factor of a shift for each labelling: overall, and in each variable by itself.
+
+    `order` lists the rows of `samples` as the labellings take them.
+    """
+
+    samples: Samples
+    order: np.ndarray
+    labellings: Resamples
+    overall: np.ndarray
+    by_field: np.ndarray
+
+    @classmethod
+    def of(cls, samples: Samples, resamples: int, seed: int) -> Self:
+        samples = _thinned(samples, seed)
+        rng = np.random.default_rng(seed)
+        order = rng.permutation(len(samples.is_p))  # after this, the order says nothing of labels
+        x = samples.x[order].astype(float)
+        views = _views(x)
+        varying = np.flatnonzero(np.ptp(views[1], axis=0) > 0)
+        labellings = _labellings(samples, order, views[1][:, varying], resamples, rng)
+        clusters = samples.clusters
+        rarest = (
+            0.5 / len(x) if clusters.are_exchangeable else FEWEST_CLUSTERS / min(clusters.sizes)
+        )
+        pool = Pool(x[:, varying], views[:, :, varying], labellings, rarest)
+
+        owners = samples.encoding.owners[varying]
+        count = sum(labels.shape[1] for _, labels in labellings.parts)
+        by_field = np.zeros((len(samples.encoding.fields), count))
+        for field in np.unique(owners):
+            by_field[field] = pool.in_variable(np.flatnonzero(owners == field))
+        terms = [(1.0, average(by_field[np.unique(owners)] if len(owners) else by_field))]
+        terms += (term for kind in IN_ALL_COLUMNS if len(varying) > 1 for term in kind(pool))
+        return cls(samples, order, labellings, mixture(terms), by_field)
+
+    @property
+    def pvalue(self) -> float:
+        return self.labellings.pvalue(self.overall)
+
+
+def summary_pvalue(samples: Samples) -> float:
+    return PooledTest.of(samples, SUMMARY_RESAMPLES, 0).pvalue
+
+
+def _views(x: np.ndarray) -> Float[np.ndarray, "2 rows columns"]:
+    columns = eagerly(Columns.of, padded(x, "edge"), padded(np.full(len(x), 1 / len(x))), RAMPS)
+    parts = np.array_split(x, 1 + x.size // VIEW_CELLS)
+    views = [
+        np.array(eagerly(Columns.views, columns, padded(a)), float)[..., : len(a)] for a in parts
+    ]
+    return np.hstack([view.swapaxes(1, 2) for view in views])
+
+
+def _labellings(
+    samples: Samples, order: np.ndarray, z: np.ndarray, count: int, rng: np.random.Generator
+) -> Resamples:
+    """For the rows in this order, whose normal scores are `z`. Exchangeable ones are permuted."""
+    is_p = samples.is_p[order]
+    clusters = samples.clusters.of_row[order]
+    if samples.clusters.are_exchangeable:
+        return Resamples.permutations(is_p, clusters, count, rng)
+    weights = np.concatenate([side.weights / side.weights.sum() for side in samples.sides])[order]
+    is_weighted = samples.p.is_weighted or samples.q.is_weighted
+    # Clusters that are copies of one row count as that row, with their weight. With only their own
+    # signs they would reject too often if they are uneven.
+    own = np.unique_all(2 * clusters + is_p)
+    firsts = own.indices[own.inverse_indices]
+    if len(own.values) < len(z) and np.array_equal(z, z[firsts]):
+        weights = np.bincount(firsts, weights, len(z))
+        is_weighted = True
+    features = np.hstack([z, (z**2 - 1) / 3]) if is_weighted else z[:, :0]
+    contrast = Contrast.of(weights * [is_p, ~is_p], clusters, features)
+    return Resamples.wild(contrast, clusters, is_weighted, count, rng)
+
+
+def can_pool(samples: Samples) -> bool:
+    """Whether thinning leaves nearly all of the evidence."""
+    smaller, larger = sorted([len(samples.p), len(samples.q)])
+    needed = smaller + min(larger, LOPSIDED[0] * smaller)
+    return needed <= _most_rows(samples) and samples.p.x.shape[1] <= MOST_COLUMNS
+
+
+def _most_rows(samples: Samples) -> int:
+    return min(MOST_ROWS, MOST_CELLS // samples.p.x.shape[1])
+
+
+def _thinned(samples: Samples, seed: int) -> Samples:
+    """Random clusters of samples that have more rows than the test can use."""
+    rows = np.array([len(samples.p), len(samples.q)])
+    most = _most_rows(samples)
+    each = min(max(most - rows.min(), most // 2), max(LOPSIDED[1] * rows.min(), FEW_ROWS))
+    if rows.max() <= each:
+        return samples
+    kept = np.maximum(samples.clusters.counts * each / rows, LOPSIDED[1])
+    return samples.where(samples.clusters.places(seed) < np.repeat(kept, rows))

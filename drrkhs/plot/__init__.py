@@ -1,8 +1,7 @@
 """Plots. Each takes and returns matplotlib axes, and needs the `plot` extra."""
 
-from drrkhs.plot._balance import balance
 from drrkhs.plot._changes import change_points
-from drrkhs.plot._diagnostics import path, relevance, weights
+from drrkhs.plot._diagnostics import balance, path, relevance, weights
 from drrkhs.plot._ratio import ratio
 
 __all__ = ["balance", "change_points", "path", "ratio", "relevance", "weights"]

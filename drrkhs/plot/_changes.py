@@ -12,7 +12,8 @@ from drrkhs._util import checks
 from drrkhs.drift import ChangePoints
 from drrkhs.plot._style import BLUE, GREY, ORANGE, axes, label, name_ticks
 
-COLUMNS, POINTS = 6, 4000
+COLUMNS = 6
+POINTS = 4000
 
 
 def change_points(
@@ -33,7 +34,9 @@ def change_points(
         >>> ax = dr.plot.change_points(dr.drift.change_points([*before, *after]))
     """
     checks.instance("changes", changes, ChangePoints, "drift.change_points(x)")
-    x, encoding, clock = changes._x, changes._encoding, changes._clock
+    x = changes._x
+    encoding = changes._encoding
+    clock = changes._clock
     given = [field.name for field in encoding.fields]
     if columns is None:
         names = list(dict.fromkeys([*changes.columns, *encoding.names]))[:COLUMNS]
@@ -46,7 +49,8 @@ def change_points(
     ax = axes(ax, 1.2 + 0.75 * len(shown))
     title, times = (clock.name, clock.times) if clock else ("row", np.arange(len(x)))
     segments = [slice(*ends) for ends in pairwise([0, *changes._starts, len(x)])]
-    step, names = 1 + len(x) // POINTS, []
+    step = 1 + len(x) // POINTS
+    names = []
     for height, field in enumerate(shown):
         name, values, is_flag = _series(FieldView(encoding, field), x, segments)
         names.append(name)

@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.dates import ConciseDateFormatter
 
 from drrkhs._data import Data, FieldView, Sample
-from drrkhs._estimate import Encoded, Estimate, encoded
+from drrkhs._estimate import Estimate, Tuned, tuned_of
 from drrkhs.plot._style import BLUE, GREY, ORANGE, axes, label, log_scale, name_ticks
 
 DOTS = 400  # of each sample
@@ -43,10 +43,10 @@ def ratio(
     Examples:
         >>> ax = dr.plot.ratio(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)))
     """
-    fit = encoded(estimate)
-    p = fit.fitted()[0].p if x_p is None else Sample.of(fit.encoding("x_p", x_p))
-    q = fit.fitted()[0].q if x_q is None else Sample.of(fit.encoding("x_q", x_q))
-    shown = [FieldView(fit.encoding, index) for index in _indices(fit, columns)]
+    fit = tuned_of(estimate)
+    p = fit.inputs.samples.p if x_p is None else Sample.of(fit.encoding("x_p", x_p))
+    q = fit.inputs.samples.q if x_q is None else Sample.of(fit.encoding("x_q", x_q))
+    shown = [FieldView(fit.encoding, index) for index in _indices(estimate, columns)]
     is_listed = len(shown) == 1 and shown[0].is_discrete
     filled = [s.take(~np.any([c.is_blank(s.x) for c in shown], axis=0)) for s in (p, q)]
     if not all(map(len, (p, q) if is_listed else filled)):
@@ -54,9 +54,11 @@ def ratio(
     if is_listed:
         ax = _levels(ax, fit, [p, q], shown[0])
     elif len(shown) == 2:
-        _plane(ax := axes(ax), fit, filled, *shown)
+        ax = axes(ax)
+        _plane(ax, fit, filled, *shown)
     else:
-        _line(ax := axes(ax), fit, filled, shown[0])
+        ax = axes(ax)
+        _line(ax, fit, filled, shown[0])
         _blanks(ax, fit, [p, q], shown[0], shown[0].grid(filled, 2))
         log_scale(ax, "y")
     for axis, column in zip((ax.xaxis, ax.yaxis), shown, strict=False):
@@ -66,8 +68,8 @@ def ratio(
     return ax
 
 
-def _indices(fit: Encoded, columns: Hashable | list[Hashable]) -> list[int]:
-    encoding = fit.encoding
+def _indices(estimate: Estimate, columns: Hashable | list[Hashable]) -> list[int]:
+    encoding = tuned_of(estimate).encoding
     names = [field.name for field in encoding.fields]
     numeric = [field.kind != "category" for field in encoding.fields]
     if (
@@ -77,7 +79,7 @@ def _indices(fit: Encoded, columns: Hashable | list[Hashable]) -> list[int]:
     ):
         return [0, 1]
     if columns is None:
-        return [encoding.names.index(next(iter(fit.diagnostics.drivers)))]
+        return [encoding.names.index(next(iter(estimate.diagnostics.drivers)))]
     wanted = columns if isinstance(columns, list | tuple) and columns not in names else [columns]
     indices = [names.index(name) for name in wanted if name in names]
     is_plane = len(set(indices)) == 2 and all(numeric[index] for index in indices)
@@ -90,23 +92,21 @@ def _shown(sample: Sample) -> np.ndarray:
     return np.random.default_rng(0).permutation(len(sample))[:DOTS]
 
 
-def _dots(fit: Encoded, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def _dots(fit: Tuned, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     x = sample.x[_shown(sample)]
     return x, np.exp(fit.log_ratio(x))
 
 
-def _own_ratio(fit: Encoded, samples: list[Sample], groups: list, count: int) -> np.ndarray:
+def _own_ratio(fit: Tuned, samples: list[Sample], groups: list, count: int) -> np.ndarray:
     """The ratio of one column's groups of rows, from the fitted chance that a row is from P."""
     ratios = np.exp(fit.log_ratio(np.concatenate([s.x for s in samples])))
-    shares, group = (
-        np.concatenate([s.weights / s.weights.sum() for s in samples]),
-        np.concatenate(groups),
-    )
+    shares = np.concatenate([s.weights / s.weights.sum() for s in samples])
+    group = np.concatenate(groups)
     as_p, as_q = (np.bincount(group, shares * part / (1 + ratios), count) for part in (ratios, 1))
     return as_p / np.where(as_q > 0, as_q, np.nan)
 
 
-def _line(ax: Axes, fit: Encoded, samples: list[Sample], column: FieldView) -> None:
+def _line(ax: Axes, fit: Tuned, samples: list[Sample], column: FieldView) -> None:
     edges = column.grid(samples, BINS + 1)
     heights = [
         np.histogram(column.of(s.x), edges, weights=s.weights / s.weights.sum())[0] for s in samples
@@ -118,7 +118,8 @@ def _line(ax: Axes, fit: Encoded, samples: list[Sample], column: FieldView) -> N
     if len(fit.encoding.fields) == 1:
         grid = column.grid(samples, 300)
         points = np.pad(grid[:, None], ((0, 0), (0, column.field.width - 1)))
-        at, band = column.in_units(grid), np.exp(np.clip(fit.limits(points, 1.96), -30, 30))
+        at = column.in_units(grid)
+        band = np.exp(np.clip(fit.band(points, 1.96), -30, 30))
         ratios = np.exp(fit.log_ratio(points))
         ax.plot(at, ratios, color="black", label="estimate")
         ax.fill_between(at, *band, color=GREY, alpha=0.3, lw=0, label="95 % band")
@@ -131,7 +132,8 @@ def _line(ax: Axes, fit: Encoded, samples: list[Sample], column: FieldView) -> N
         pooled = np.concatenate([column.of(sample.x) for sample in samples])
         cuts = np.quantile(pooled, np.arange(1, GROUPS) / GROUPS)
         groups = [np.digitize(column.of(sample.x), cuts) for sample in samples]
-        own, group = _own_ratio(fit, samples, groups, GROUPS), np.concatenate(groups)
+        own = _own_ratio(fit, samples, groups, GROUPS)
+        group = np.concatenate(groups)
         known = np.unique(group)
         at = column.in_units(np.array([np.median(pooled[group == each]) for each in known]))
         ax.plot(at, own[known], ".-", color="black", label="this column's own ratio")
@@ -145,7 +147,7 @@ def _line(ax: Axes, fit: Encoded, samples: list[Sample], column: FieldView) -> N
 
 
 def _blanks(
-    ax: Axes, fit: Encoded, samples: list[Sample], column: FieldView, ends: np.ndarray
+    ax: Axes, fit: Tuned, samples: list[Sample], column: FieldView, ends: np.ndarray
 ) -> None:
     """In a strip to the right of the numbers, which end at `ends`."""
     groups = [column.is_blank(sample.x).astype(int) for sample in samples]
@@ -178,9 +180,10 @@ def _blanks(
     ax.set(xlim=at([-1, 0.14]), ylim=(min(low, own / 1.3), max(high, own * 1.3)))
 
 
-def _levels(ax: Axes | None, fit: Encoded, samples: list[Sample], column: FieldView) -> Axes:
+def _levels(ax: Axes | None, fit: Tuned, samples: list[Sample], column: FieldView) -> Axes:
     names, places = column.levels(np.concatenate([sample.x for sample in samples]))
-    groups, ax = np.split(places, [len(samples[0])]), axes(ax, 1.6 + max(0.25 * len(names), 1.2))
+    groups = np.split(places, [len(samples[0])])
+    ax = axes(ax, 1.6 + max(0.25 * len(names), 1.2))
     for sample, group, (name, color, marker), side in zip(
         samples, groups, SIDES, (-0.17, 0.17), strict=True
     ):
@@ -198,14 +201,12 @@ def _levels(ax: Axes | None, fit: Encoded, samples: list[Sample], column: FieldV
     return ax
 
 
-def _plane(ax: Axes, fit: Encoded, samples: list[Sample], *columns: FieldView) -> None:
+def _plane(ax: Axes, fit: Tuned, samples: list[Sample], *columns: FieldView) -> None:
     dots = [_dots(fit, sample) for sample in samples]
     reach = np.clip(np.quantile(np.abs(np.log([*dots[0][1], *dots[1][1]])), 0.98), 0.4, 7)
     colors: dict[str, Any] = {"cmap": "PuOr_r", "norm": LogNorm(np.exp(-reach), np.exp(reach))}
-    grids, is_whole = (
-        [column.grid(samples, 90) for column in columns],
-        len(fit.encoding.fields) == 2,
-    )
+    grids = [column.grid(samples, 90) for column in columns]
+    is_whole = len(fit.encoding.fields) == 2
     if is_whole:
         points = np.zeros((90 * 90, samples[0].x.shape[1]))
         for column, values in zip(columns, np.meshgrid(*grids), strict=True):

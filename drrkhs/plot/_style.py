@@ -9,7 +9,10 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
+BLUE = "#0072B2"
+ORANGE = "#D55E00"
+GREEN = "#009E73"
+GREY = "#777777"
 LONGEST_NAME = 36
 
 

@@ -1,8 +1,14 @@
 """Rules that choose λ from a path. Pass one as `rule=`."""
 
-from drrkhs.rules._criteria import CrossValidation, Evidence, LeaveOneOut
-from drrkhs.rules._lepskii import Lepskii, LepskiiTheorem
-from drrkhs.rules._verdict import Rule, Verdict
+from drrkhs.rules._rules import (
+    CrossValidation,
+    Evidence,
+    LeaveOneOut,
+    Lepskii,
+    LepskiiTheorem,
+    Rule,
+    Verdict,
+)
 
 __all__ = [
     "CrossValidation",

@@ -14,16 +14,17 @@ from scipy import optimize
 from scipy.special import expit
 
 from drrkhs import links
-from drrkhs._core import Fit, Model, Path
-from drrkhs._util import Rows, index_of, kish_size, replace, same_order
-from drrkhs.rules._select import Selection
+from drrkhs._core import Fit, Model, Path, evaluate
+from drrkhs._stats import kish_size
+from drrkhs._util import Rows, index_of, replace, same_order
+from drrkhs.rules._rules import Selection
 
 LogRatio = Callable[[Any], Any]
 LOG_CAP = np.log(links.CAP)
 
 
 @runtime_checkable
-class Tuned(Protocol):
+class HasPath(Protocol):
     """An `Estimate`, as far as it matters here."""
 
     path: Path
@@ -44,10 +45,12 @@ class Aggregate:
     """
 
     def __init__(
-        self, candidates: list[LogRatio | None], weights: np.ndarray, risks: np.ndarray
+        self, _candidates: list[LogRatio | None], weights: np.ndarray, risks: np.ndarray
     ) -> None:
-        self._candidates, self.weights = candidates, weights
-        self.risk, self.candidate_risks = float(risks[0]), risks[1:]
+        self._candidates = _candidates
+        self.weights = weights
+        self.risk = float(risks[0])
+        self.candidate_risks = risks[1:]
 
     def log_ratio(self, x: object) -> np.ndarray:
         """The logarithm of the ratio at each row of `x`."""
@@ -66,7 +69,7 @@ class Aggregate:
 
 
 def aggregate(
-    candidates: Path | Tuned | Iterable[object],
+    candidates: Path | HasPath | Iterable[object],
     x_p: object,
     x_q: object,
     *,
@@ -94,7 +97,9 @@ def aggregate(
         >>> x_p, x_q = dr.datasets.gaussians(1.0).sample(200)
         >>> best = dr.aggregate([lambda x: x[:, 0] - 0.5, lambda x: x[:, 0] ** 2], x_p, x_q)
     """
-    functions, margins, shares = _functions(candidates), [], []
+    functions = _functions(candidates)
+    margins = []
+    shares = []
     sides = ("p", 1, x_p, weights_p, counts_p), ("q", -1, x_q, weights_q, counts_q)
     for side, label, x, weights, counts in sides:
         table = Rows(f"x_{side}", (_rows(x),), index_of(x))
@@ -106,7 +111,7 @@ def aggregate(
         values = _evaluated(functions, f"x_{side}", x, len(table), totals > 0)
         margins.append(label * values[:, totals > 0])
         shares.append(totals[totals > 0] / totals.sum() / 2)
-    margin, share = np.hstack(margins), np.concatenate(shares)
+    margin, share = map(np.hstack, (margins, shares))
     rows = kish_size(share)
 
     def risk(weights: np.ndarray) -> float:
@@ -132,7 +137,7 @@ def aggregate(
 def _functions(candidates: object) -> list[LogRatio | None]:
     """Each candidate as a function; None for a failed fit of a path."""
     functions: list[Any]
-    if isinstance(candidates, Tuned):
+    if isinstance(candidates, HasPath):
         return [
             partial(_on_raw_rows, candidates, fit) if fit.info.converged else None
             for fit in candidates.path
@@ -169,10 +174,10 @@ def _rows(x: Any) -> int:
     return x.shape[0] if hasattr(x, "shape") else len(x)
 
 
-def _on_raw_rows(estimate: Tuned, fit: Fit, x: object) -> Any:
+def _on_raw_rows(estimate: HasPath, fit: Fit, x: object) -> Any:
     """The estimate's whole model, with its bridges if it has any, at another λ of its path."""
     model = replace(estimate.model, coefficients=fit.model.coefficients)
-    return model.log_ratio(estimate.transform(x))
+    return evaluate(model, estimate.transform(x))
 
 
 def _evaluated(
@@ -193,7 +198,8 @@ def _evaluated(
                 "It must give one log-ratio for each row."
             )
         values[index] = np.nan_to_num(result.ravel(), nan=np.nan, posinf=LOG_CAP, neginf=-LOG_CAP)
-        if (bad := np.flatnonzero(np.isnan(values[index]) & used)).size:
+        bad = np.flatnonzero(np.isnan(values[index]) & used)
+        if bad.size:
             raise ValueError(
                 f"candidates[{index}] gave NaN at row {bad[0]} of {argument}. Drop the row or the "
                 "candidate."

@@ -19,13 +19,13 @@ from sklearn.utils.validation import (
 )
 
 from drrkhs._data import Data, read
-from drrkhs._estimate import estimate
+from drrkhs._one_call import estimate
 from drrkhs._util import check_order, group_codes, index_of
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link
 from drrkhs.losses import Loss
 from drrkhs.rules import Rule
-from drrkhs.solvers._solver import Solver
+from drrkhs.solvers._directions import Solver
 
 
 class DensityRatio(ClassifierMixin, BaseEstimator):
@@ -55,9 +55,18 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
         memory: int | None = None,
         seed: int = 0,
     ) -> None:
-        self.loss, self.link, self.kernel, self.lams, self.rule = loss, link, kernel, lams, rule
-        self.iterations, self.centers, self.learn_kernel = iterations, centers, learn_kernel
-        self.solver, self.bridges, self.memory, self.seed = solver, bridges, memory, seed
+        self.loss = loss
+        self.link = link
+        self.kernel = kernel
+        self.lams = lams
+        self.rule = rule
+        self.iterations = iterations
+        self.centers = centers
+        self.learn_kernel = learn_kernel
+        self.solver = solver
+        self.bridges = bridges
+        self.memory = memory
+        self.seed = seed
 
     def fit(
         self,
@@ -89,7 +98,8 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
         check_consistent_length(range(len(table)), y)
         weights = table.weights("survey_weight", survey_weight)
         heads = table.counts("counts", counts)
-        p, q = np.flatnonzero(sides == 1), np.flatnonzero(sides == 0)
+        p = np.flatnonzero(sides == 1)
+        q = np.flatnonzero(sides == 0)
         options = self.get_params(False)
         if survey_weight is not None:
             options |= {"weights_p": weights[p], "weights_q": weights[q]}

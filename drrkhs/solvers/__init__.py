@@ -1,6 +1,5 @@
 """Solvers of the penalised risk. All reach the same minimum; pass one as `solver=`."""
 
-from drrkhs.solvers._newton import Newton
-from drrkhs.solvers._quasi_newton import LBFGS, ConjugateGradient
+from drrkhs.solvers._directions import LBFGS, ConjugateGradient, Newton
 
 __all__ = ["LBFGS", "ConjugateGradient", "Newton"]

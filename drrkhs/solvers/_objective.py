@@ -3,13 +3,28 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float
 
-from drrkhs._util import Blocks, Pytree, kish_size, lower_square, matmul, replace, static
-from drrkhs._util.shapes import Gram, Matrix, PerCenter, PerRow, Scalar, ScalarLike
+from drrkhs._stats import kish_size
+from drrkhs._util import (
+    Blocks,
+    Gram,
+    Matrix,
+    Module,
+    PerCenter,
+    PerRow,
+    Scalar,
+    ScalarLike,
+    eigh,
+    lower_square,
+    matmul,
+    replace,
+    safe_sqrt,
+)
 from drrkhs.losses import Loss
 
 
@@ -18,7 +33,7 @@ def noise_level(m: ScalarLike, n: ScalarLike) -> Any:
     return (1 / m + 1 / n) / 4
 
 
-class Risk(Pytree):
+class Risk(Module):
     """R̂ as a function of the rows' scores. The weights of each sample sum to ½."""
 
     loss: Loss
@@ -34,7 +49,9 @@ class Risk(Pytree):
         return cls(loss, labels, weights, sizes / effect, effect)
 
     @classmethod
-    def balanced(cls, loss: Loss, labels: PerRow, weights: PerRow, design_effect: Scalar) -> Self:
+    def balanced(
+        cls, loss: Loss, labels: PerRow, weights: PerRow, design_effect: ScalarLike
+    ) -> Self:
         """For weights on any scale."""
         total_p, total_q = (jnp.sum(weights, where=labels == label) for label in (1, -1))
         halves = weights / jnp.where(labels > 0, total_p, total_q) / 2
@@ -82,14 +99,14 @@ class Risk(Pytree):
         m, n = self.sizes
         relative = self.weights * jnp.where(self.labels > 0, m, n)
         log_odds = self.loss.link.log_ratio(scores) + jnp.log(m / n)
-        as_p, as_q = term(1, relative / m), term(-1, relative / n)
-        return jax.nn.sigmoid(log_odds) * as_p + jax.nn.sigmoid(-log_odds) * as_q
+        as_p = jax.nn.sigmoid(log_odds) * term(1, relative / m)
+        return as_p + jax.nn.sigmoid(-log_odds) * term(-1, relative / n)
 
 
-class Features(Pytree):
+class Features(Module):
     """The rows × centres matrix Φ, seen through its blocks of rows."""
 
-    blocks: Blocks = static()
+    blocks: Blocks = eqx.field(static=True)
 
     def block(self, index: Array | int) -> Gram:
         raise NotImplementedError
@@ -111,7 +128,7 @@ class Features(Pytree):
 
         def of_block(phi: Gram, *parts: Array) -> tuple[Matrix, Scalar]:
             weights = jnp.maximum(weigh(phi, *parts), 0)
-            return lower_square(phi.T * jnp.sqrt(weights)), jnp.sum(weights)
+            return lower_square(phi.T * safe_sqrt(weights)), jnp.sum(weights)
 
         lower, total = self.total(of_block, *rows)
         return jnp.where(jnp.tri(len(lower), dtype=bool), lower, lower.T), total
@@ -126,7 +143,7 @@ class Probe(NamedTuple):
     size: Scalar  # of the fit, squared and in the Hessian norm. Residuals are relative to it
 
 
-class Objective(Pytree):
+class Objective(Module):
     """One penalised risk. Each method is one pass over Φ, and keeps nothing for each row."""
 
     risk: Risk
@@ -136,8 +153,10 @@ class Objective(Pytree):
     anchor: PerCenter
 
     def probe(self, theta: PerCenter) -> Probe:
+        loss = self.risk.loss
+
         def of_block(phi: Gram, labels: PerRow, weights: PerRow) -> Probe:
-            loss, scores = self.risk.loss, self.offset + matmul(theta, phi.T)
+            scores = self.offset + matmul(theta, phi.T)
             curvatures = jnp.abs(loss.curvature(labels, scores))
             # On a CPU a product is three times as fast as a sum.
             value, mass, moment = (
@@ -156,6 +175,13 @@ class Objective(Pytree):
             rows.size + self.lam * jnp.sum(theta**2),
         )
 
+    def ceiling(self) -> Scalar:
+        """A value a little above that at θ = 0, where one row can stand for its whole sample."""
+        dtype = self.anchor.dtype
+        risk = self.risk.part(jnp.array([1, -1], dtype), jnp.full(2, 0.5, dtype))
+        flat = jnp.full(2, self.offset)
+        return risk(flat) + self.lam / 2 * jnp.sum(self.anchor**2) + jnp.sum(risk.curvatures(flat))
+
     def hessian(self, theta: PerCenter) -> tuple[Matrix, Scalar]:
         """That of R̂ alone, and the sum of the rows' curvatures."""
 
@@ -163,3 +189,29 @@ class Objective(Pytree):
             return self.risk.part(labels, weights).curvatures(self.offset + matmul(theta, phi.T))
 
         return self.features.gram(curvatures, self.risk.labels, self.risk.weights)
+
+
+class Preconditioner(Module):
+    """The Hessian of R̂ at a reference fit, as `basis` diag(`spectrum`) `basis`ᵀ."""
+
+    basis: Matrix
+    spectrum: PerCenter
+    mass: Scalar  # the sum of the reference fit's curvatures
+
+    @classmethod
+    def of(cls, hessian: Matrix, mass: Scalar) -> Self:
+        spectrum, basis = eigh(lax.stop_gradient(hessian))
+        return cls(basis, spectrum, mass)
+
+    @classmethod
+    def at(cls, features: Features, curvatures: PerRow) -> Self:
+        return cls.of(*features.gram(lambda _, part: part, curvatures))
+
+    def matched(self, mass: Scalar) -> Self:
+        """Rescaled for a fit with another total curvature: a sharper fit has a flatter risk."""
+        factor = jnp.where(self.mass > 0, mass / self.mass, 1)
+        return replace(self, spectrum=self.spectrum * factor, mass=mass)
+
+    def solve(self, lam: Scalar, vector: PerCenter) -> PerCenter:
+        """(H + λ)⁻¹ vector."""
+        return matmul(matmul(vector, self.basis) / (self.spectrum + lam), self.basis.T)

@@ -2,8 +2,7 @@
 
 from drrkhs.weights._balance import balance
 from drrkhs.weights._calibration import calibrate
-from drrkhs.weights._conformal import conformal_quantile
-from drrkhs.weights._importance import effective_size, from_ratios, importance
+from drrkhs.weights._importance import conformal_quantile, effective_size, from_ratios, importance
 from drrkhs.weights._means import augmented_mean, mean, risk
 
 __all__ = [

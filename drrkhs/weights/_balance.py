@@ -1,25 +1,18 @@
 """How alike two samples are after weighting, column by column."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from drrkhs._data import Column, Data, Table, as_table, blank_rows, paired_columns, read, text_notes
-from drrkhs._estimate import common_spread
+from drrkhs._stats import moments, standardized_difference
 from drrkhs._util import checks, same_order
 
 FIGURES = "mean_p", "mean_q", "smd", "variance_ratio", "ks"
 MOST_CATEGORIES = 2000
-
-
-class Weighting(NamedTuple):
-    """The weights of one sample's rows: to be judged, and as they were before."""
-
-    after: np.ndarray
-    before: np.ndarray
 
 
 def balance(
@@ -54,29 +47,32 @@ def balance(
         >>> dr.weights.balance([0, 1, 1, 2], [0, 2], weights=[3, 1])["mean_q"].tolist()
         [0.5]
     """
-    p, q = read("x_p", x_p), read("x_q", x_q)
+    p, q = map(read, ("x_p", "x_q"), (x_p, x_q))
     same_order(weights=weights, weights_q=weights_q)
-    survey_p, survey_q = p.weights("weights_p", weights_p), q.weights("weights_q", weights_q)
+    survey_p = p.weights("weights_p", weights_p)
+    survey_q = q.weights("weights_q", weights_q)
     judged = survey_q if weights is None else q.weights("weights", weights)
     if len(q) and not np.any(judged * survey_q):
         raise ValueError("weights is 0 wherever weights_q is not. Pass weights that include those.")
-    columns, notes = balance_columns(
-        p, q, Weighting(survey_p, survey_p), Weighting(judged, survey_q)
-    )
-    for note in notes:
-        checks.warn(note)
+    columns, notes = balance_columns(p, q, (survey_p, survey_p), (judged, survey_q))
+    checks.warn(*notes)
     return as_table(columns, p.library or q.library)
 
 
-def balance_columns(p: Table, q: Table, *given: Weighting) -> tuple[dict[str, Any], list[str]]:
-    """The columns of `balance`, and warnings about the tables."""
-    used, kept, notes = [], [], []
-    for table, weighting in zip((p, q), given, strict=True):
+def balance_columns(
+    p: Table, q: Table, *given: Sequence[np.ndarray]
+) -> tuple[dict[str, Any], list[str]]:
+    """The columns of `balance`, and warnings about the tables.
+
+    Each table is given the weights to be judged, and those that it had before.
+    """
+    used = [np.flatnonzero(np.all(both, axis=0)) for both in given]
+    kept = [np.array(both)[:, at] for both, at in zip(given, used, strict=True)]
+    notes = []
+    for table, at in zip((p, q), used, strict=True):
         if len(table) == 0:
             raise ValueError(f"{table.argument} is empty. Pass at least one row.")
-        used.append(np.flatnonzero(np.all(weighting, axis=0)))
-        kept.append(np.array([each[used[-1]] / each.max() for each in weighting]))
-        notes += blank_rows(table.argument, table.columns.values(), used[-1])
+        notes += blank_rows(table.argument, table.columns.values(), at)
     rows: list[tuple[str, np.ndarray]] = []
     for name, sides in paired_columns(p, q, used):
         label = str(name) if p.named else f"column {name}"
@@ -88,9 +84,8 @@ def balance_columns(p: Table, q: Table, *given: Weighting) -> tuple[dict[str, An
         if any(side.missing.any() for side in sides):
             blanks = [side.missing.astype(int) for side in sides]
             rows.append((f"{label} is blank", _flags(blanks, kept, 2)[1]))
-    figures = np.array([row for _, row in rows]).T
-    names = [name for name, _ in rows]
-    return {"column": names, **dict(zip(FIGURES, figures, strict=True))}, notes
+    names, figures = zip(*rows, strict=True)
+    return {"column": list(names), **dict(zip(FIGURES, np.transpose(figures), strict=True))}, notes
 
 
 def _categories(label: str, sides: list[Column], weights: list[np.ndarray]) -> Iterator[tuple]:
@@ -111,39 +106,31 @@ def _categories(label: str, sides: list[Column], weights: list[np.ndarray]) -> I
 
 def _flags(codes: list[np.ndarray], weights: list[np.ndarray], count: int) -> np.ndarray:
     """A row of figures for each code. Each sample has its weights after, and before."""
-    after, before = np.swapaxes(
-        [
-            [np.bincount(own, each, count) / each.sum() for each in both]
-            for own, both in zip(codes, weights, strict=True)
-        ],
-        0,
-        1,
-    )
-    moments = [(shares, np.abs(shares * (1 - shares))) for shares in (after, before)]
-    return _figures(moments[0], moments[1], np.abs(after[0] - after[1]))
+    shares = np.array([
+        [np.bincount(own, each, count) / each.sum() for each in both]
+        for own, both in zip(codes, weights, strict=True)
+    ])  # fmt: skip
+    both = np.stack([shares, np.abs(shares * (1 - shares))], axis=2)
+    return _figures(both, np.abs(shares[0, 0] - shares[1, 0]))
 
 
 def _number(sides: list[Column], weights: list[np.ndarray]) -> np.ndarray:
     is_single = any(side.values.dtype == np.float32 for side in sides)  # so that ties stay ties
     values = [side.present.astype("f4" if is_single else "f8").astype(float) for side in sides]
-    shares = [both[:, ~side.missing] for side, both in zip(sides, weights, strict=True)]
-    shares = [both / both.sum(axis=1, keepdims=True) for both in shares]
-    moments = np.full((2, 2, 2), np.nan)  # after and before; the mean and the variance; P and Q
-    for side, (x, both) in enumerate(zip(values, shares, strict=True)):
-        if len(x):
-            origin, x = x[0], x - x[0]  # so that a constant has no variance at all
-            means = both @ x
-            moments[:, 0, side] = origin + means
-            moments[:, 1, side] = np.sum(both * (x - means[:, None]) ** 2, axis=1)
+    present = [both[:, ~side.missing] for side, both in zip(sides, weights, strict=True)]
+    both = [
+        [moments(x, each) if len(x) else (np.nan, np.nan) for each in own]
+        for x, own in zip(values, present, strict=True)
+    ]
     place = np.unique(np.concatenate(values), return_inverse=True)[1]
-    gaps = np.cumsum(np.bincount(place, np.r_[shares[0][0], -shares[1][0]]))
-    ks = min(np.abs(gaps).max(), 1) if all(map(len, values)) else np.nan
-    return _figures(moments[0], moments[1], ks)
+    shares_p, shares_q = (after / after.sum() for after, _ in present)
+    gaps = np.cumsum(np.bincount(place, np.r_[shares_p, -shares_q]))
+    return _figures(np.array(both), min(np.abs(gaps).max(), 1) if all(map(len, values)) else np.nan)
 
 
-def _figures(weighted: Any, plain: Any, ks: Any) -> np.ndarray:
-    """From both samples' means and variances, after weighting and before."""
-    means, variances = weighted
-    smd = (means[0] - means[1]) / common_spread(*plain)
+def _figures(both: np.ndarray, ks: Any) -> np.ndarray:
+    """From P's and Q's means and variances, each after weighting and before."""
+    (p, before_p), (q, before_q) = both
+    smd = standardized_difference(p[0] - q[0], before_p, before_q)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.transpose([*means, smd, variances[0] / variances[1], ks])
+        return np.transpose([p[0], q[0], smd, p[1] / q[1], ks])

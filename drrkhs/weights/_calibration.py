@@ -1,6 +1,7 @@
-"""Weights for a target that is known only by its margins."""
+"""Weights that meet linear conditions, such as a target's margins, and change least in KL."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,125 @@ from drrkhs._data import (
     read_cell,
 )
 from drrkhs._util import checks
-from drrkhs.weights._tilting import Conditions, check_count, reconciled, tilted
 
+TOLERANCE = 1e-10  # in standard deviations
+STEPS = 200
+HALVINGS = 40
+MOST_CONDITIONS = 5000
+LARGEST_EXPONENT = 50.0
 ROUNDING = 0.011  # by which published shares may miss a total of 1
-COARSE, FINE = 0.01, 0.001  # by which a share of two decimals, or of more, may be off
+COARSE = 0.01  # by which a share of two decimals, or of more, may be off
+FINE = 0.001
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """The weighted mean of each column of `values @ mixing` is to be 0.
+
+    `values` may be sparse. `names` has a name for each condition, for the error. `slack` says how
+    far rounding may have moved each.
+    """
+
+    values: Any
+    mixing: np.ndarray
+    names: list[str]
+    slack: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+
+def check_count(argument: str, count: int) -> None:
+    if count > MOST_CONDITIONS:
+        raise ValueError(
+            f"{argument} asks for {count:,} means and shares, and the limit is "
+            f"{MOST_CONDITIONS:,}. Choose fewer columns, or merge categories."
+        )
+
+
+def reconciled(conditions: Conditions) -> Conditions:
+    """Conditions that contradict each other within their slack, moved as little as ends that.
+
+    Two crossed margins each imply the shares of what they have in common. Then a combination of
+    the columns is the same in every row, and no weights can give it another mean.
+    """
+    values = conditions.values
+    mixing = conditions.mixing
+    slack = conditions.slack
+    even = np.full(values.shape[0], 1 / values.shape[0])
+    means = even @ values @ mixing
+    spectrum, axes = np.linalg.eigh(
+        mixing.T @ _gram(values, even) @ mixing - np.outer(means, means)
+    )
+    fixed = axes[:, spectrum < 1e-11].T
+    if np.abs(fixed @ means).max(initial=0) < TOLERANCE:
+        return conditions
+    moves = np.linalg.lstsq(fixed * slack, fixed @ means)[0]
+    if np.abs(moves).max() > 1:
+        return conditions
+    ones = sparse.csr_array(np.ones((len(even), 1)))
+    values = sparse.hstack([values, ones], "csr")
+    mixing = np.vstack([mixing, -moves * slack])
+    return replace(conditions, values=values, mixing=mixing)
+
+
+def tilted(
+    base: np.ndarray, conditions: Conditions, low: Any, high: Any, argument: str, cure: str
+) -> np.ndarray:
+    """Weights that sum to 1, from `base` that does, and lie between `low` and `high`.
+
+    They are `base` times an exponential of the columns, cut at the bounds. That is the raking of
+    Deville and Särndal (JASA, 1992), but they bound the factor on `base`, and we the weight itself.
+    Newton's method finds the exponent, as the maximum of the concave dual.
+    """
+    values = conditions.values
+    mixing = conditions.mixing
+    scales = np.sqrt(np.maximum(np.sum(mixing * (_gram(values, base) @ mixing), axis=0), 0))
+    mixing = mixing / np.where(scales > 1e-7 * np.abs(mixing).max(axis=0), scales, np.inf)
+
+    def dual(theta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        exponents = theta[0] + values @ (mixing @ theta[1:])
+        free = base * np.exp(np.clip(exponents, -LARGEST_EXPONENT, LARGEST_EXPONENT))
+        weights = np.clip(free, low, high)
+        value = theta[0] + 1 + weights @ (np.log(weights / base) - 1 - exponents)
+        return value, weights, weights * (weights == free)
+
+    theta = np.zeros(1 + mixing.shape[1])
+    value, weights, free = dual(theta)
+    for _ in range(STEPS):
+        slope = -np.r_[weights.sum() - 1, weights @ values @ mixing]
+        if np.abs(slope).max() < TOLERANCE:
+            return weights
+        if value > -np.log(base.min()):  # no weights are so far from `base`
+            break
+        edge = free @ values @ mixing
+        hessian = np.block(
+            [[free.sum(), edge], [edge[:, None], mixing.T @ _gram(values, free) @ mixing]]
+        )
+        damping = 1e-3 * np.abs(slope).max() + 1e-12  # conditions may repeat each other
+        step = np.linalg.solve(hessian + damping * np.eye(len(theta)), slope)
+        for _ in range(HALVINGS):
+            trial = dual(theta + step)
+            if trial[0] >= value + 0.1 * slope @ step - 1e-13:
+                break
+            step /= 2
+        theta = theta + step
+        (value, weights, free) = trial
+
+    # The exponent runs away along the conditions that are at odds.
+    pulls = np.abs(theta[1:])
+    guilty = {
+        name
+        for name, pull in zip(conditions.names, pulls, strict=True)
+        if pull >= 0.2 * pulls.max()
+    }
+    raise ValueError(
+        f"{argument} cannot be met: no weights of these rows match {listed(guilty)}"
+        f"{' at once' * (len(guilty) > 1)}. {cure}"
+    )
+
+
+def _gram(values: Any, weights: np.ndarray) -> np.ndarray:
+    if sparse.issparse(values):
+        return (values.T @ (sparse.diags_array(weights) @ values)).toarray()
+    return values.T @ (weights[:, None] * values)
 
 
 def calibrate(
@@ -57,7 +173,8 @@ def calibrate(
         raise TypeError("margins must be a dict, as {'age': 47.5, 'sex': {'f': 0.51, 'm': 0.49}}.")
     margins = dict(margins.items())
     table = read("x_q", x_q, list(margins))
-    if absent := [name for name in margins if name not in table.columns]:
+    absent = [name for name in margins if name not in table.columns]
+    if absent:
         raise ValueError(
             f"margins names {listed(absent)}, but x_q has no such column. Use its column names, or "
             "positions for an array."
@@ -67,8 +184,7 @@ def calibrate(
     base = table.weights("weights", weights)
     used = base > 0
     check_count("margins", sum(len(m) if hasattr(m, "items") else 1 for m in margins.values()))
-    for note in blank_rows("x_q", table.columns.values(), np.flatnonzero(used)):
-        checks.warn(note)
+    checks.warn(*blank_rows("x_q", table.columns.values(), np.flatnonzero(used)))
     parts = [
         _shares(name, table.columns[name].take(used), dict(margin.items()))
         if hasattr(margin, "items")
@@ -85,7 +201,8 @@ def calibrate(
         conditions = reconciled(conditions)
     low, high = _checked_bounds(bounds, len(table) / used.sum()) / len(table)
     cure = "Drop a margin or merge rare categories" + ", or widen the bounds" * (bounds is not None)
-    start, result = base[used] / base.max(), np.zeros(len(table))
+    start = base[used] / base.max()
+    result = np.zeros(len(table))
     result[used] = len(table) * tilted(
         start / start.sum(), conditions, low, high, "margins", f"{cure}."
     )
@@ -97,7 +214,8 @@ def _checked_bounds(bounds: Any, mean: float) -> np.ndarray:
         return np.array([0, np.inf])
     if np.shape(bounds) != (2,):
         raise TypeError(f"bounds is {bounds!r}. Pass the least and the most, such as (0.2, 5).")
-    low, high = bounds[0] or 0, np.inf if bounds[1] is None else bounds[1]
+    low = bounds[0] or 0
+    high = np.inf if bounds[1] is None else bounds[1]
     if not 0 <= low <= mean <= high:
         raise ValueError(
             f"bounds is {bounds!r}, but the positive weights average {mean:.3g}. Pass bounds on "
@@ -125,7 +243,8 @@ def _mean(name: Hashable, column: Column, margin: Any, used: np.ndarray) -> Cond
 
 
 def _shares(name: Hashable, column: Column, margin: dict[Any, Any]) -> Conditions:
-    argument, categories = f"margins[{name!r}]", list(margin)
+    argument = f"margins[{name!r}]"
+    categories = list(margin)
     shares = np.array(list(margin.values()), float)
     if not (len(shares) and np.all(shares >= 0) and shares.sum() <= 1 + ROUNDING):
         raise ValueError(
@@ -137,9 +256,8 @@ def _shares(name: Hashable, column: Column, margin: dict[Any, Any]) -> Condition
     column = common_kind(name, column, column)[0]
     codes, counted = _codes(argument, column, categories)
     rows = np.bincount(codes[counted], minlength=len(shares) + 1)
-    if unknown := [
-        c for c, share, n in zip(categories, shares, rows, strict=False) if share and not n
-    ]:
+    unknown = [c for c, share, n in zip(categories, shares, rows, strict=False) if share and not n]
+    if unknown:
         raise ValueError(
             f"{argument} names {listed(unknown)}, which no row of x_q has. It has "
             f"{listed(set(column.present.tolist()))}. Check the spelling, or merge categories."

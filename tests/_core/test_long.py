@@ -1,6 +1,5 @@
-"""Problems with so many rows that they start from a sketch."""
+"""Problems with so many rows that they start from a subsample."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -43,17 +42,11 @@ def test_streaming_changes_neither_the_choice_nor_its_reasons(path):
     np.testing.assert_allclose(ours.thresholds, theirs.thresholds, rtol=5e-3)
 
 
-def test_the_rule_needs_no_further_pass(path):
-    assert "exponential" not in jax.jit(lambda p: dr.select(p).distances).lower(path).as_text()
-    bare = replace(path, _training=replace(training_of(path), comparison=None))
-    np.testing.assert_allclose(dr.select(path).distances, dr.select(bare).distances, rtol=1e-3)
-
-
-def test_the_sketch_gives_the_rule_what_all_rows_would():
+def test_the_subsample_gives_the_rule_what_all_rows_would():
     weights = WEIGHTS * np.exp(X_Q[:, 0])  # so that the noise is not where the mass is
     path = dr.fit_path(X_P, X_Q, weights_q=weights, **OPTIONS)
     training = training_of(path)
-    whole = replace(training, problem=replace(training.problem, sketch_rows=0), comparison=None)
+    whole = replace(training, problem=replace(training.problem, subsample_rows=0))
     ours, exact = dr.select(path), dr.select(replace(path, _training=whole))
     np.testing.assert_allclose(ours.thresholds, exact.thresholds, rtol=0.1)
     np.testing.assert_allclose(ours.distances, exact.distances, rtol=0.1)
@@ -68,7 +61,7 @@ def test_a_path_shares_its_rows_with_its_fits(path):
     assert training_of(path[1]).problem.x is training_of(dr.select(path).fit).problem.x is rows
 
 
-def test_a_sketch_that_diverges_at_a_small_lam_spoils_no_other():
+def test_a_subsample_that_diverges_at_a_small_lam_spoils_no_other():
     options = {"lams": [1e-12, 1e-11, 1e-2, 1e-1], "centers": [[0, 0], [9, 9]]}
     x_p = np.r_[X_P, np.full((200, 2), 9, np.float32)]  # where Q has no rows
     kliep = dr.losses.Bregman(lambda h: h * jnp.log(h) - h, dr.links.Exp())

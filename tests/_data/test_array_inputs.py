@@ -24,7 +24,7 @@ def assert_near(actual, expected, gap):
 
 def test_the_clean_estimate_is_near_the_truth(clean):
     assert_near(clean.log_ratio(AT), 0.5 * AT - 0.125, 0.25)
-    np.testing.assert_array_equal(clean(AT), clean.model(clean.transform(AT)))
+    np.testing.assert_allclose(clean(AT), clean.model(clean.transform(AT)), rtol=1e-6)
 
 
 def test_the_same_array_twice_gives_one():

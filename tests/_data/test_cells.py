@@ -26,7 +26,7 @@ MATRIX = RNG.normal(size=(60, 2)) * (RNG.random((60, 2)) < 0.8)
 
 
 def encoded(x_p, x_q, weights_q=None):
-    samples = Options({}).prepare(x_p, x_q, (None, weights_q), (None, None), (None, None))
+    samples = Options({}).prepare(x_p, x_q, (None, weights_q), (None, None), (None, None), 2)
     return np.stack([samples.p.x, samples.q.x])
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import drrkhs as dr
 from drrkhs._estimate import Options
-from drrkhs._pooled import PooledTest
+from drrkhs.hypothesis._two_sample import PooledTest
 
 PRICES = np.array([4.99, 9.99, 19.99, 49.99, 99.99])
 

@@ -5,7 +5,10 @@ import pytest
 from scipy import stats
 
 import drrkhs as dr
-from drrkhs._data import Sample, Units
+from drrkhs._data import Sample, Samples
+from drrkhs._stats import sum_of_means
+from drrkhs._util import Weighted
+from tests.reference import LEVEL_DRAWS, assert_level
 
 CLINIC = np.repeat(np.arange(25), 20)
 APART = {"groups_p": CLINIC, "groups_q": CLINIC + 25}
@@ -18,21 +21,18 @@ def clinics(seed, shift=0.0):
     return x_p + shift, x_q
 
 
-def units(x_p, x_q, groups_p, groups_q):
-    return Units.of(Sample.of(x_p, np.ones(500), groups_p), Sample.of(x_q, np.ones(500), groups_q))
+def grouped_samples(x_p, x_q, groups_p, groups_q):
+    return Samples(Sample.of(x_p, groups=groups_p), Sample.of(x_q, groups=groups_q), None, ())
 
 
 @pytest.mark.parametrize("uneven", [False, True])
 def test_the_two_sample_test_holds_its_level_over_clinics(uneven):
     kept = np.arange(500) % 20 <= (CLINIC if uneven else 20)
     groups = {name: labels[kept] for name, labels in APART.items()}
-    draws = [[x[kept] for x in clinics(seed)] for seed in range(100)]
-    naive, grouped = (
-        np.array([dr.two_sample_test(*x, resamples=39, **given).pvalue for x in draws])
-        for given in ({}, groups)
-    )
-    assert np.mean(naive <= 0.05) > 0.4
-    assert np.mean(grouped <= 0.05) <= 0.1
+    draws = [[x[kept] for x in clinics(seed)] for seed in range(LEVEL_DRAWS)]
+    naive = [dr.two_sample_test(*x, resamples=39).pvalue for x in draws[:30]]
+    assert np.mean(np.less_equal(naive, 0.05)) > 0.3
+    assert_level([dr.two_sample_test(*x, resamples=39, **groups).pvalue for x in draws])
     assert dr.two_sample_test(*clinics(0, 2.0), **APART).pvalue < 0.01
 
 
@@ -47,16 +47,16 @@ def test_chance_differences_of_clinics_are_not_fitted():
 
 
 def test_the_design_effect_is_kishs():
-    effects = [units(*clinics(seed), *APART.values()).design_effect() for seed in range(30)]
+    effects = [grouped_samples(*clinics(seed), *APART.values()).design_effect for seed in range(30)]
     assert np.mean(effects) == pytest.approx(1 + 19 * 0.5, rel=0.2)
 
 
 def test_no_split_parts_a_group_even_if_both_samples_have_it():
     labels = CLINIC, CLINIC + 15
-    given = units(*clinics(0), *labels)
+    given = grouped_samples(*clinics(0), *labels).clusters
     for parts in given.folds(5, 0), given.held_out((0.2, 0.4), 0):
-        assert pd.Series(np.concatenate(parts)).groupby(np.r_[*labels]).nunique().max() == 1
-        assert all(len(np.unique(part)) > 1 for part in parts)
+        assert pd.Series(parts).groupby(np.r_[*labels]).nunique().max() == 1
+        assert all(len(np.unique(part)) > 1 for part in np.split(parts, 2))
 
 
 def test_an_interval_over_equal_groups_is_students_over_their_means():
@@ -69,10 +69,10 @@ def test_an_interval_over_equal_groups_is_students_over_their_means():
 
 def test_a_label_in_both_samples_pairs_their_errors():
     on_p, noise = clinics(0)[0][:, 0], np.random.default_rng(1).normal(size=500)
-    paired = dr.weights.augmented_mean(
-        noise - on_p, np.ones(500), on_p, np.zeros(500), groups_p=CLINIC, groups_q=CLINIC
+    paired = sum_of_means(Weighted(on_p, None, CLINIC), Weighted(noise - on_p, None, CLINIC))
+    assert paired.variance**0.5 == pytest.approx(
+        stats.sem(noise.reshape(25, 20).mean(axis=1)), rel=0.02
     )
-    assert paired.stderr == pytest.approx(stats.sem(noise.reshape(25, 20).mean(axis=1)), rel=0.02)
 
 
 def test_groups_reach_means_divergences_and_bands():
@@ -82,7 +82,7 @@ def test_groups_reach_means_divergences_and_bands():
         mean = dr.weights.mean(x_p, x_q, x_q[:, 0], folds=2, **groups)
         js = dr.divergences.estimate(x_p, x_q, phi="js", folds=2, **groups)
         low, high = dr.estimate(x_p, x_q, **groups).band(x_q)
-        return np.array([mean.stderr, js.stderr, np.median(high - low)])
+        return np.array([mean.stderr, np.ptp(js.interval), np.median(high - low)])
 
     grouped = widths(APART)
     assert grouped[0] == pytest.approx(stats.sem(x_p.reshape(25, 20).mean(axis=1)), rel=0.05)

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit
 
 import drrkhs as dr
+from tests.reference import LEVEL_DRAWS, assert_level
 
 RNG = np.random.default_rng(0)
 EVERYONE = RNG.normal(size=1000)
@@ -33,9 +34,12 @@ def test_a_mean_over_the_whole_counts_the_common_rows_once():
 
 
 def test_a_part_is_tested_at_the_full_level():
-    parts = (np.random.default_rng(seed).choice(EVERYONE[:250], 180, False) for seed in range(200))
+    parts = (
+        np.random.default_rng(seed).choice(EVERYONE[:250], 180, False)
+        for seed in range(LEVEL_DRAWS)
+    )
     pvalues = np.array([dr.two_sample_test(EVERYONE[:250], x, resamples=39).pvalue for x in parts])
-    assert np.mean(pvalues <= 0.05) < 0.09
+    assert_level(pvalues)
     assert 0.35 < np.mean(pvalues <= 0.5) < 0.65
 
 

@@ -13,6 +13,7 @@ def coverage_and_width(pair, rows):
     return np.mean(covered), np.median([high - low for low, high in bands])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0.15, 0.7], ids=["held back", "plain"])
 def test_the_band_covers_the_true_log_ratio_and_is_of_use(shift):
     coverage, width = coverage_and_width(dr.datasets.gaussians(shift), 500)

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import drrkhs as dr
-from drrkhs._estimate.pareto import tail_index
+from drrkhs._stats import tail_index
 
 P, Q = dr.datasets.gaussians(0.7).sample(500)
 
@@ -41,7 +41,7 @@ def test_no_sign_of_a_shift_needs_a_test_to_agree():
     assert "a test finds a shift" in dr.estimate(P, Q, kernel=line, lams=1e3).summary()
     on_a_low_grid = dr.estimate(P, Q, kernel=line, lams=[1e-6, 1e-5, 1e-4]).summary()
     assert "no sign of a shift" not in on_a_low_grid
-    assert "automatic" not in on_a_low_grid
+    assert "from 3 values in [1e-06, 0.0001]" in " ".join(on_a_low_grid.split())
 
 
 def test_ratios_at_the_floor_are_named():

@@ -10,6 +10,8 @@ import pytest
 import drrkhs as dr
 from tests.reference import LOSSES, name
 
+pytestmark = pytest.mark.slow
+
 PAIR = dr.datasets.gaussians(0.7, cov_p=0.5)
 P, Q = PAIR.sample(500)
 FLAT_ERROR = PAIR.error(lambda x: np.zeros(len(x)))

@@ -6,6 +6,8 @@ import pytest
 
 import drrkhs as dr
 
+pytestmark = pytest.mark.slow
+
 
 def rows(seed, shift, zeros, blanks):
     rng = np.random.default_rng(seed)

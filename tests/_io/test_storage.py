@@ -29,6 +29,7 @@ def saved(estimate):
     return stream.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "copy",
     [lambda e: dr.load(io.BytesIO(saved(e))), lambda e: pickle.loads(pickle.dumps(e))],
@@ -44,6 +45,7 @@ def test_a_copy_answers_like_the_original(estimate, copy):
     assert dr.load(io.BytesIO(saved(loaded))).summary().html == estimate.summary().html
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["format1_learnt", "format1_composed", "format2_table", "format3_table"]
 )
@@ -60,6 +62,7 @@ def test_files_of_every_format_keep_their_answers(name):
     np.testing.assert_array_equal(dr.load(io.BytesIO(saved(loaded)))(x), loaded(x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["format2_bridged", "format2_unclean", "format3_bridged"])
 @pytest.mark.filterwarnings("ignore:.*categories that the fit has not seen")
 def test_bridges_and_unclean_labels_keep_their_answers(name):
@@ -70,6 +73,7 @@ def test_bridges_and_unclean_labels_keep_their_answers(name):
         np.testing.assert_allclose(each.band(expected["x"]), expected["band"], 1e-4, 2e-3)
 
 
+@pytest.mark.slow
 def test_no_rare_label_is_kept():
     x_p, x_q = (
         {"who": [f"{side}{i}@example.org" for i in range(99)] + ["guest"] * 200} for side in "pq"
@@ -110,8 +114,8 @@ def test_a_foreign_file_is_called_foreign(estimate):
 
 @pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
 def test_a_newer_format_asks_for_an_upgrade(write):
-    write(stream := io.BytesIO(), manifest=np.frombuffer(b'{"drrkhs": 4}', np.uint8))
-    with pytest.raises(ValueError, match=r"format 4.*Upgrade"):
+    write(stream := io.BytesIO(), manifest=np.frombuffer(b'{"drrkhs": 5}', np.uint8))
+    with pytest.raises(ValueError, match=r"format 5.*Upgrade"):
         dr.load(stream)
 
 
@@ -135,6 +139,7 @@ def test_a_file_comes_through_a_pipe(estimate):
         assert dr.load(stream).lam == estimate.lam
 
 
+@pytest.mark.slow
 def test_float64_is_never_cut_silently():
     with jax.enable_x64(True):
         original = dr.estimate(X_P, X_Q)
@@ -148,6 +153,7 @@ def test_float64_is_never_cut_silently():
         pickle.loads(pickled)
 
 
+@pytest.mark.slow
 def test_a_failed_save_leaves_the_old_file(estimate, tmp_path, monkeypatch):
     dr.save(estimate, file := tmp_path / "ratio")
     warped = dr.estimate(X_P, X_Q, kernel=dr.kernels.Warped(dr.kernels.Gaussian(), jnp.tanh))
@@ -178,6 +184,7 @@ def test_a_file_keeps_its_permissions_and_a_read_only_one_its_contents(estimate,
     assert dr.load(file).lam == estimate.lam
 
 
+@pytest.mark.slow
 def test_the_manifest_is_strict_json_even_where_a_figure_is_nan():
     flags = dr.estimate(X_P > 0, X_Q > 0)
     data = saved(flags)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from drrkhs._estimate.centers import choose_centers
-from drrkhs._learn.columns import Columns
-from drrkhs._learn.features import Layout
+from drrkhs._estimate.tuning import choose_centers
+from drrkhs._features import Columns
+from drrkhs._learn.kernel import Layout
 from drrkhs._learn.prior import Prior, TableFamily
 from drrkhs.losses import Logistic
 from drrkhs.solvers._objective import Risk

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drrkhs._util.arrays import bucket
+from drrkhs._util import bucket
 
 
 @given(rows=st.integers(0, 10**8))

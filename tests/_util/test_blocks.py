@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from drrkhs._util.blocks import Blocks, map_rows
+from drrkhs._util import Blocks, map_rows
 
 
 @pytest.mark.parametrize("blocks", [Blocks(1, 1, 12), Blocks(1, 12, 1), Blocks(2, 3, 2)], ids=str)

@@ -19,7 +19,8 @@ def work(seconds):
         return pools()
 
 def fit(seed):
-    return dr.fit(*dr.datasets.gaussians(0.7).sample(50, seed=seed), lam=0.1, centers=9)
+    x_p, x_q = dr.datasets.gaussians(0.7).sample(50, seed=seed)
+    return dr.estimate(x_p, x_q, kernel=dr.kernels.Gaussian(), lams=0.1, centers=9)
 
 for pool in ThreadpoolController().lib_controllers:  # by a thread that ends, and so lets go of it
     with ThreadPoolExecutor(1) as setter:

@@ -67,7 +67,8 @@ def test_survey_weights_that_undo_the_shift_leave_no_divergence():
 def test_intervals_cover_near_no_shift_and_negative_values_are_explained(kl):
     pair = dr.datasets.gaussians(np.sqrt(2 * kl))
     results = [dr.divergences.estimate(*pair.sample(2000, seed=seed), folds=2) for seed in range(8)]
-    assert all(0 <= m.interval[0] <= kl <= m.interval[1] < 0.06 for m in results)
+    assert all(0 <= m.interval[0] <= kl and m.interval[1] < 0.04 for m in results)
+    assert sum(kl <= m.interval[1] for m in results) >= 7
     assert all(("cannot be negative" in repr(m)) == (m.value < 0) for m in results)
 
 

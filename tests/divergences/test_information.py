@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import drrkhs as dr
-from drrkhs._dependence import Paired
-from drrkhs._dependence.canonical import Canonical
+from drrkhs.divergences._canonical import Canonical
+from drrkhs.divergences._paired import Paired
 
 information = partial(dr.divergences.mutual_information, folds=2)
 X, NOISE = np.random.default_rng(0).normal(size=(2, 800))
@@ -39,9 +39,12 @@ def test_a_rotation_changes_little():
     x, noise = np.random.default_rng(1).normal(size=(2, 800, 5))
     y = noise + np.array([2, 0, 0, 0, 0]) * x
     turn = stats.ortho_group.rvs(5, random_state=0)
-    plain, turned = information(x, y, folds=None), information(x @ turn, y @ turn.T, folds=None)
-    assert turned.value == pytest.approx(plain.value, abs=0.06)
-    assert plain.value == pytest.approx(np.log(5) / 2, abs=0.12)
+    plain, turned = (
+        np.mean([information(*pair, folds=None, seed=seed).value for seed in range(2)])
+        for pair in ((x, y), (x @ turn, y @ turn.T))
+    )
+    assert turned == pytest.approx(plain, abs=0.06)
+    assert plain == pytest.approx(np.log(5) / 2, abs=0.12)
 
 
 def test_a_category_of_a_table_holds_its_entropy():

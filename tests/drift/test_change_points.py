@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 from sklearn.datasets import load_wine
 
 import drrkhs as dr
+from tests.reference import LEVEL_DRAWS, assert_level
 
 change_points = dr.drift.change_points
 CHANGES = {
@@ -120,10 +121,17 @@ STATIONARY = {
 
 
 @pytest.mark.filterwarnings("ignore:x has a trend")
-@pytest.mark.parametrize("draw", STATIONARY.values(), ids=STATIONARY)
-def test_a_stationary_series_has_no_change(draw):
-    series = [draw(np.random.default_rng(seed)) for seed in range(20)]
-    assert sum(change_points(x).locations.size > 0 for x in series) <= 3
+def test_a_stationary_series_has_no_change():
+    seeds = range(-(-LEVEL_DRAWS // len(STATIONARY)))
+    found = {
+        kind: [
+            change_points(draw(np.random.default_rng(seed))).pvalues.min(initial=1)
+            for seed in seeds
+        ]
+        for kind, draw in STATIONARY.items()
+    }
+    assert_level(np.concatenate(list(found.values())))
+    assert [kind for kind, pvalues in found.items() if np.mean(np.less(pvalues, 1)) > 0.15] == []
 
 
 def test_memory_is_seen_in_a_series_that_is_described_by_runs():

@@ -9,8 +9,7 @@ from scipy import stats
 import drrkhs as dr
 from drrkhs._data import FieldView, Sample
 from drrkhs._estimate import Options
-from drrkhs.drift._conditions import Condition, conditions_on
-from drrkhs.drift._subgroups import _measured
+from drrkhs.drift._subgroups import Condition, _measured, conditions_on
 
 QUICK = {"resamples": 199, "learn_kernel": False, "centers": 60}
 

@@ -7,8 +7,10 @@ from scipy.special import expit
 
 import drrkhs as dr
 from drrkhs._estimate import Options
-from drrkhs.effects._analysis import Analysis
+from drrkhs.effects._estimate import Analysis
 from drrkhs.effects._study import Study
+
+pytestmark = pytest.mark.slow
 
 ROWS = 1000
 FOLDS = dr.effects.estimate.__kwdefaults__["folds"]

@@ -7,6 +7,7 @@ from scipy import stats
 
 import drrkhs as dr
 from drrkhs.hypothesis import bootstrap_pvalue, permutation_pvalue, rank_pvalue
+from tests.reference import LEVEL_DRAWS, assert_level
 
 PAIR = dr.datasets.gaussians(1.5)
 NULL = dr.datasets.gaussians(0.0)
@@ -41,9 +42,9 @@ def test_the_bootstrap_holds_its_level_when_weights_depend_on_the_score():
 
 @pytest.mark.parametrize("shape", [lambda x: x, lambda x: x > 0.5], ids=["smooth", "ties"])
 def test_the_two_sample_test_holds_its_level(shape):
-    draws = (map(shape, NULL.sample(15, 60, seed=seed)) for seed in range(200))
+    draws = (map(shape, NULL.sample(15, 60, seed=seed)) for seed in range(LEVEL_DRAWS))
     pvalues = np.array([dr.two_sample_test(*x, resamples=39).pvalue for x in draws])
-    assert np.mean(pvalues <= 0.05) < 0.09
+    assert_level(pvalues)
     assert 0.3 < np.mean(pvalues <= 0.5) < 0.6
 
 
@@ -117,12 +118,12 @@ def test_an_option_that_shapes_a_fit_changes_the_method_only_aloud():
 
 def test_the_weighted_test_holds_its_level_on_a_biased_survey():
     pvalues = []
-    for seed in range(200):
+    for seed in range(LEVEL_DRAWS):
         x_p, x_q = dr.datasets.gaussians(1.0).sample(250, seed=seed)
         pvalues.append(
             dr.two_sample_test(x_p, x_q, weights_q=np.exp(x_q[:, 0]), resamples=39).pvalue
         )
-    assert np.mean(np.array(pvalues) <= 0.05) < 0.08
+    assert_level(pvalues)
 
 
 @pytest.mark.parametrize("origin", [-1e9, 1e3, 1e12])

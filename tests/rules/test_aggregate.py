@@ -5,7 +5,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import drrkhs as dr
-from drrkhs._util.pytree import replace
+from drrkhs._util import replace
 
 PAIR = dr.datasets.gaussians([0.8, 0.5])
 FITTED, HELD_OUT = PAIR.sample(250), PAIR.sample(2000, seed=1)

@@ -3,7 +3,8 @@ import pytest
 from scipy.special import expit
 
 import drrkhs as dr
-from drrkhs._core import assign_folds, training_of
+from drrkhs._core import training_of
+from drrkhs._stats import traced_folds
 from tests import reference
 from tests.reference import CENTERS, GRID, KERNEL, assert_close, samples
 
@@ -55,9 +56,8 @@ def test_cross_validation_matches_refitting_without_each_fold():
     x_p, x_q = samples()
     options = {"lams": GRID, "kernel": KERNEL, "centers": CENTERS}
     path = dr.fit_path(x_p, x_q, **options)
-    folds_p, folds_q = np.split(
-        np.asarray(assign_folds(training_of(path).problem.risk, 3)), [len(x_p)]
-    )
+    risk = training_of(path).problem.risk
+    folds_p, folds_q = np.split(np.asarray(traced_folds(risk.labels, risk.weights, 3)), [len(x_p)])
     risks = [
         [
             dr.risk(fit.model, x_p[folds_p == k], x_q[folds_q == k])

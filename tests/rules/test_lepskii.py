@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import drrkhs as dr
-from drrkhs.rules._verdict import largest_in_agreement
+from drrkhs.rules._rules import largest_in_agreement
 from tests.reference import CENTERS, GRID, KERNEL, LOSSES, assert_close, name, samples, tolerance
 
 

@@ -71,8 +71,9 @@ def test_a_start_that_overflows_is_given_up():
     features, zeros = features_of(problem, whiten(problem).matrix), jnp.zeros((1, len(CENTERS)))
     objective = Objective(problem.risk, features, problem.offset, jnp.array([0.01]), zeros)
     run = jax.jit(partial(sweep, problem.solver, batch_size=None))
-    progress, _ = run(objective, zeros + 500, training_of(fit).preconditioner)
-    assert_close(progress.theta, training_of(fit).iterates, 1e-3)
+    training = training_of(fit)
+    state, _ = run(objective, zeros + 500, training.preconditioner, training.history)
+    assert_close(state.theta, training.iterates, 1e-3)
 
 
 def test_a_tolerance_that_float32_cannot_reach_is_a_failure():

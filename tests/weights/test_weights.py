@@ -10,7 +10,8 @@ from scipy import stats
 from scipy.optimize import brentq
 
 import drrkhs as dr
-from drrkhs.weights._remainder import truncated
+from drrkhs._stats import truncated
+from drrkhs._util import Weighted
 
 PAIR = dr.datasets.gaussians(0.7)
 P, Q = PAIR.sample(500)
@@ -198,7 +199,9 @@ def test_a_mean_from_ten_rows_on_each_side_still_covers():
 
 
 def test_one_wild_ratio_cannot_carry_a_mean():
-    weights = truncated(np.r_[14.0, np.zeros(399)], np.ones(400), np.zeros(9), np.ones(9))
+    weights = truncated(
+        Weighted(np.r_[14.0, np.zeros(399)], np.ones(400)), Weighted(np.zeros(9), np.ones(9))
+    )
     assert (weights[0] / weights[1], weights.mean()) == pytest.approx((20, 1), 1e-4)
 
 
@@ -227,5 +230,7 @@ def test_an_outlying_responder_cannot_carry_a_mean():
 def test_a_few_rows_that_stand_for_most_of_p_keep_their_weight():
     log_ratios_q = np.log(np.where(np.arange(1000) < 12, 0.8 / 0.012, 0.2 / 0.988))
     log_ratios_p = np.repeat(log_ratios_q[[0, -1]], [800, 200])
-    weights = truncated(log_ratios_q, np.ones(1000), log_ratios_p, np.ones(1000))
+    weights = truncated(
+        Weighted(log_ratios_q, np.ones(1000)), Weighted(log_ratios_p, np.ones(1000))
+    )
     assert weights[:12].sum() / weights.sum() == pytest.approx(0.8)

@@ -1,0 +1,194 @@
+"""An estimate as the package itself uses it: on rows that are already encoded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from drrkhs._core import Fit, Model, Path, evaluate, in_problem, log_ratios_of, training_of
+from drrkhs._data import Encoding, Fingerprint, Samples, column_moments
+from drrkhs._estimate.band import Band
+from drrkhs._estimate.bridges import Bridged, Gaussians, Strays, chain
+from drrkhs._estimate.options import Options
+from drrkhs._estimate.overlap import Overlap, Reach
+from drrkhs._estimate.tuning import fit_and_choose, tune
+from drrkhs._stats import cross_fit
+from drrkhs._util import checks, replace
+from drrkhs.links import Nested
+from drrkhs.losses import Relinked
+from drrkhs.rules import Lepskii, Rule
+from drrkhs.rules._rules import Selection
+
+FOLDS = 5
+OVERLAP_ROWS = 20_000
+ROWS_PER_CENTER = 100  # with so many in each sample, a fit cannot tell its own rows from new ones
+
+
+class Inputs(NamedTuple):
+    """What was fitted. `steps` has each fit with its own samples: one, unless it is bridged."""
+
+    samples: Samples
+    options: Options
+    steps: list[tuple[Fit, Samples]]
+
+
+@dataclass
+class Tuned:
+    """`path` and `selection` are those of the first step, and `model` is the whole.
+
+    A loaded one has no `given`, and its file holds the cached properties that users reach.
+    """
+
+    path: Path
+    selection: Selection
+    model: Model
+    rule: str
+    encoding: Encoding
+    given: Inputs | None = None
+
+    @classmethod
+    def of(cls, samples: Samples, options: Options) -> Self:
+        pairs, gaussians = chain(samples, options.bridges, options.seed)
+        paths, choices = zip(*(_step(pair, options) for pair in pairs), strict=True)
+        model = choices[0].model
+        if gaussians is not None:
+            model = Bridged.of([choice.model for choice in choices], gaussians)
+            model = replace(model, strays=Strays.of(samples, evaluate(model, samples.x)))
+        rule = type(options.rule).__name__ if isinstance(options.rule, Rule) else repr(options.rule)
+        steps = [(choice.fit, pair) for choice, pair in zip(choices, pairs, strict=True)]
+        inputs = Inputs(samples, options, steps)
+        return cls(paths[0], choices[0], model, rule, samples.encoding, inputs)
+
+    @property
+    def inputs(self) -> Inputs:
+        if self.given is None:
+            raise ValueError(
+                "This needs the fitted samples, and a loaded estimate has none. "
+                "Call drrkhs.estimate on them again."
+            )
+        return self.given
+
+    def log_ratio(self, x: np.ndarray) -> np.ndarray:
+        return log_ratios_of(self.model, x)
+
+    @cached_property
+    def mean_p(self) -> np.ndarray:
+        """Of each encoded column."""
+        samples = self.inputs.samples
+        return (
+            column_moments(samples.p, samples.encoding)[0]
+            if samples.mean_p is None
+            else samples.mean_p
+        )
+
+    @cached_property
+    def fingerprint_q(self) -> Fingerprint:
+        return Fingerprint.of(self.inputs.samples.q)
+
+    @cached_property
+    def out_of_fold(self) -> np.ndarray:
+        """Each fitted row's log-ratio from a fit without it, at the same kernel, centres and λ."""
+        samples, _, ((fit, _), *_) = self.inputs
+        problem = training_of(fit).problem
+        is_bridged = isinstance(self.model, Bridged)
+        x = samples.x
+        if not is_bridged and min(problem.risk.sizes.tolist()) >= ROWS_PER_CENTER * len(
+            problem.centers
+        ):
+            return self.log_ratio(x)
+
+        def refitted(is_held: np.ndarray) -> np.ndarray:
+            if is_bridged:  # its Gaussians carry what separates the samples
+                gaussians = Gaussians.of(samples.where(~is_held))
+                return log_ratios_of(replace(self.model, gaussians=gaussians), x[is_held])
+            masks = (
+                a[rows] for a, rows in zip(samples.split(is_held), samples.rows_apart, strict=True)
+            )
+            lams = np.full(len(self.path), fit.lam)
+            refit = fit_and_choose(problem, lams, Lepskii(), in_problem(problem, *masks))[1].fit
+            # If it failed, these rows are judged as seen, which is stricter.
+            coefficients = (refit if refit.info.converged else fit).model.coefficients
+            return log_ratios_of(replace(self.model, coefficients=coefficients), x[is_held])
+
+        return cross_fit(samples.clusters.folds(FOLDS, 0), refitted)
+
+    @cached_property
+    def _seen_overlaps(self) -> tuple[Overlap, Overlap]:
+        samples = self.inputs.samples
+        few = samples.take(*(slice(0, None, 1 + len(s) // OVERLAP_ROWS) for s in samples.sides))
+        return Overlap.of_both(few, self.log_ratio(few.x))
+
+    def overlap(self, side: int) -> Overlap:
+        """How far the other sample covers P (side 0) or Q (side 1)."""
+        # A fit separates its own rows better than new ones, so only a bad sign needs the refits.
+        if not self._seen_overlaps[side].is_poor:
+            return self._seen_overlaps[side]
+        return Overlap.of_both(self.inputs.samples, self.out_of_fold)[side]
+
+    @cached_property
+    def reach(self) -> Reach:
+        samples = self.inputs.samples
+        top, bottom = (o.end if o.is_poor else np.inf for o in map(self.overlap, (0, 1)))
+        fits_p, fits_q = (
+            isinstance(self.model, Bridged) and self.model.gaussians.fits_the_tails(samples, side)
+            for side in (0, 1)
+        )
+        log_m, log_n = np.log(samples.clusters.sizes).tolist()
+        return Reach((-bottom, top), (log_m, log_n), (fits_p, fits_q))
+
+    @cached_property
+    def bands(self) -> list[Band]:
+        is_tuned = self.inputs.options.learn_kernel or len(self.path) > 1
+        return [Band.of(fit, samples, is_tuned) for fit, samples in self.inputs.steps]
+
+    def limits(self, x: np.ndarray, z: float) -> np.ndarray:
+        """The log-ratio's at `z` standard errors, as if the samples overlapped everywhere."""
+        if not isinstance(self.model, Bridged):
+            return self.log_ratio(x) + self.bands[0].margins(self.model, x, z)
+        steps = zip(self.bands, self.model.steps, strict=True)
+        return self.model.limits(x, [band.margins(step, x, z) for band, step in steps], z)
+
+    def band(self, x: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:
+        """The same, but open where the rows set no limit."""
+        return self.reach.opened(self.log_ratio(x), *self.limits(x, z).astype(x.dtype))
+
+
+def _step(samples: Samples, options: Options) -> tuple[Path, Selection]:
+    """A sample that is a part of the other is compared with the rest, and the link undoes that."""
+    path, selection = tune(samples.apart(), options)
+    shares = samples.shared_shares
+    if not shares.any():
+        return path, selection
+    link = Nested(options.loss.link, float(shares.min()), bool(shares[0] > shares[1]))
+    loss = Relinked(loss=selection.model.loss, link=link)
+    fit = replace(selection.fit, model=replace(selection.model, loss=loss))
+    return replace(path, _models=replace(path._models, loss=loss)), replace(selection, fit=fit)
+
+
+def hold_out(
+    samples: Samples, options: Options, shares: tuple[float, float] = (0.5, 0.5)
+) -> tuple[Tuned, Samples]:
+    """An estimate, and these shares of the samples, which it has not seen."""
+    is_held = samples.clusters.held_out(shares, options.seed)
+    return Tuned.of(samples.where(~is_held), options), samples.where(is_held)
+
+
+def cross_fitted(
+    samples: Samples,
+    options: Options,
+    folds: int,
+    values: Callable[[Tuned, np.ndarray], np.ndarray] = Tuned.log_ratio,
+) -> np.ndarray:
+    """The `values` at each row, from an estimate that has learnt everything without its fold."""
+    counts = samples.clusters.counts
+    if checks.count("folds", folds, minimum=2) > counts.min():
+        raise ValueError(
+            f"folds is {folds}, but the samples have {counts[0]} and {counts[1]} "
+            f"{'rows' if samples.p.groups is None else 'groups'}. Pass fewer folds."
+        )
+    return cross_fit(
+        samples.clusters.folds(int(folds), options.seed),
+        lambda held: values(Tuned.of(samples.where(~held), options), samples.x[held]),
+    )
