@@ -16,7 +16,7 @@ os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # and so in subp
 gc.set_threshold(50_000, 20, 100)  # tracing makes millions of objects, and few cycles
 
 # test_hosts clears JAX's caches, so it comes before the files that fill them.
-LONGEST = "notebooks", "hosts", "docs", "shapes", "sharding", "derivatives", "weights", "sklearn"
+LONGEST = "notebooks", "hosts", "docs", "shapes", "sharding", "derivatives", "weights", "solvers"
 
 if importlib.util.find_spec("hypothesis"):  # .ci/gpu runs without it
     from hypothesis import settings

@@ -80,6 +80,7 @@ def test_gradient_in_every_argument_matches_finite_differences(options, float64)
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-6, equal_nan=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["Logistic", "Newton, iterated", "select"])
 def test_forward_and_second_derivatives_match_finite_differences(case, float64):
     values = arguments(np.float64)
@@ -90,6 +91,7 @@ def test_forward_and_second_derivatives_match_finite_differences(case, float64):
         assert_close(ravel_pytree(pushed(values, direction)[1])[0], expected, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_scan", [False, True])
 def test_reverse_over_reverse_matches_finite_differences(in_scan, float64):
     values = arguments(np.float64)
@@ -103,6 +105,7 @@ def test_reverse_over_reverse_matches_finite_differences(in_scan, float64):
     assert_close(both(1.2)[1], (both(1.2001)[0] - both(1.1999)[0]) / 2e-4, 1e-4)
 
 
+@pytest.mark.slow
 def test_float32_gradients_match_float64_ones():
     single = jax.jit(jax.grad(prediction))(arguments(np.float32))
     with jax.enable_x64(True):
@@ -112,6 +115,7 @@ def test_float32_gradients_match_float64_ones():
         assert_close(single[key], double[key], 2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("centers", [None, 10])
 def test_rows_of_zero_weight_change_neither_values_nor_gradients(centers, float64):
     x_p, x_q = samples(np.float64, m=20, n=30)
@@ -132,6 +136,7 @@ def test_rows_of_zero_weight_change_neither_values_nor_gradients(centers, float6
     assert np.all(padded_gradient[~real] == 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", [None, dr.kernels.Matern(1.0, 0.5)], ids=name)
 def test_gradients_are_finite_at_duplicate_points_and_centres(kernel):
     x = np.repeat(samples()[0][:6], 4, axis=0)

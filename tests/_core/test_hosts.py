@@ -20,6 +20,8 @@ import drrkhs as dr
 from drrkhs._util import devices
 from tests.reference import CENTERS, GRID, KERNEL, assert_close, samples
 
+pytestmark = pytest.mark.slow
+
 X_P, X_Q = samples()
 
 

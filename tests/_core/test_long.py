@@ -11,6 +11,8 @@ from drrkhs._util import replace
 from tests import reference
 from tests.reference import CENTERS, KERNEL, assert_close, samples
 
+pytestmark = pytest.mark.slow
+
 X_P, X_Q = samples(m=20_000, n=180_000)
 WEIGHTS = np.random.default_rng(0).lognormal(size=len(X_Q)).astype(np.float32)
 OPTIONS = {"lams": np.geomspace(1e-6, 1e-2, 4), "kernel": KERNEL, "centers": CENTERS}

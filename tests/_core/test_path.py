@@ -18,6 +18,7 @@ def test_each_path_entry_matches_a_separate_fit(loss, dtype):
         assert_close(entry.model.score(x_q), alone.model.score(x_q), tolerance(dtype))
 
 
+@pytest.mark.slow
 def test_batches_give_the_same_path():
     x_p, x_q = samples()
     options = {"lams": GRID, "kernel": KERNEL, "centers": CENTERS}
@@ -41,6 +42,7 @@ def test_path_converges_where_the_samples_barely_overlap(dtype):
         assert_close(fit.model.score(x), expected, 5 * tolerance(dtype))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("amplitude", [1e-3, 1e4])
 def test_automatic_grid_reaches_from_overfitted_to_flat(amplitude):
     x_p, x_q = samples()

@@ -5,6 +5,8 @@ import pytest
 import drrkhs as dr
 from tests.reference import CENTERS, GRID, KERNEL, assert_close, name, samples
 
+pytestmark = pytest.mark.slow
+
 SMALL = 1500  # bytes: a few rows at a time, and they do not divide the samples
 
 

@@ -2,6 +2,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from jax import lax
 
 import drrkhs as dr
@@ -36,6 +37,7 @@ def test_vmap_over_data_sets_and_scales_matches_a_loop():
     assert_close(batched, looped, 1e-3)
 
 
+@pytest.mark.slow
 def test_vmap_of_a_gradient_over_lambda_marks_the_failed_entry_alone():
     def function(lam):
         fit = dr.fit(*samples(), lam=lam, kernel=KERNEL, centers=CENTERS)
@@ -48,6 +50,7 @@ def test_vmap_of_a_gradient_over_lambda_marks_the_failed_entry_alone():
     assert_close(slopes[1], (values[2] - values[0]) / 0.002, 0.02)
 
 
+@pytest.mark.slow
 def test_warm_starts_in_a_scan_save_steps_and_keep_values_and_gradients():
     x_p, x_q = samples()
     options = {"lam": 1e-4, "kernel": KERNEL, "centers": CENTERS}
@@ -67,6 +70,7 @@ def test_warm_starts_in_a_scan_save_steps_and_keep_values_and_gradients():
     assert warm_steps < cold_steps / 2
 
 
+@pytest.mark.slow
 def test_a_failed_fit_is_a_harmless_warm_start():
     x_p, x_q = samples()
     solver = jax.jit(lambda x, init: dr.fit(x, x_q, lam=0.01, centers=CENTERS, init=init))

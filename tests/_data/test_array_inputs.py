@@ -8,6 +8,8 @@ import pytest
 import drrkhs as dr
 from tests.reference import name
 
+pytestmark = pytest.mark.slow
+
 RNG = np.random.default_rng(0)
 P, Q = RNG.normal(0.5, 1, 500), RNG.normal(0, 1, 500)
 AT = np.linspace(-1.5, 2, 15)

@@ -37,6 +37,7 @@ SHIFTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Column 0 has categories in")
 @pytest.mark.parametrize("draw", SHIFTS.values(), ids=SHIFTS)
 def test_what_is_frequent_in_one_sample_is_a_shift_with_all_its_rows(draw):
@@ -67,12 +68,14 @@ def test_copies_that_ties_could_explain_count_as_given_and_are_named():
         assert prepared(x_p, x_q).p.groups is None
 
 
+@pytest.mark.slow
 def test_copied_pairs_hold_no_information():
     x, y = np.repeat(np.random.default_rng(0).normal(size=(2, 150)), 4, axis=1)
     with pytest.warns(dr.FitWarning, match="repeated rows"):
         assert dr.divergences.mutual_information(x, y).interval[0] < 0.02
 
 
+@pytest.mark.slow
 def test_copied_people_leave_an_effect_as_uncertain_as_it_was():
     rng = np.random.default_rng(0)
     x, treated, y = rng.normal(size=(150, 2)), rng.random(150) < 0.5, rng.normal(size=150)

@@ -6,6 +6,8 @@ import pytest
 
 import drrkhs as dr
 
+pytestmark = pytest.mark.slow
+
 CELLS = pd.DataFrame({"age": ["young", "middle", "old"] * 2, "sex": ["f"] * 3 + ["m"] * 3})
 FEW, OTHER = np.array([20, 40, 90, 25, 35, 70]), np.array([70, 40, 30, 65, 45, 25])
 PANEL = CELLS.loc[CELLS.index.repeat(OTHER)].reset_index(drop=True)

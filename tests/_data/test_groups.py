@@ -25,6 +25,7 @@ def grouped_samples(x_p, x_q, groups_p, groups_q):
     return Samples(Sample.of(x_p, groups=groups_p), Sample.of(x_q, groups=groups_q), None, ())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("uneven", [False, True])
 def test_the_two_sample_test_holds_its_level_over_clinics(uneven):
     kept = np.arange(500) % 20 <= (CLINIC if uneven else 20)
@@ -36,6 +37,7 @@ def test_the_two_sample_test_holds_its_level_over_clinics(uneven):
     assert dr.two_sample_test(*clinics(0, 2.0), **APART).pvalue < 0.01
 
 
+@pytest.mark.slow
 def test_chance_differences_of_clinics_are_not_fitted():
     def size(seed, groups):
         x_p, x_q = clinics(seed)
@@ -75,6 +77,7 @@ def test_a_label_in_both_samples_pairs_their_errors():
     )
 
 
+@pytest.mark.slow
 def test_groups_reach_means_divergences_and_bands():
     x_p, x_q = clinics(0, 1.0)
 

@@ -7,6 +7,8 @@ from scipy.special import expit
 import drrkhs as dr
 from tests.reference import LEVEL_DRAWS, assert_level
 
+pytestmark = pytest.mark.slow
+
 RNG = np.random.default_rng(0)
 EVERYONE = RNG.normal(size=1000)
 CHANCES = expit(0.8 * EVERYONE)

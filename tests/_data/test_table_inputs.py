@@ -7,6 +7,8 @@ import pytest
 
 import drrkhs as dr
 
+pytestmark = pytest.mark.slow
+
 
 def table(seed, shifted):
     rng = np.random.default_rng(seed)

@@ -8,7 +8,7 @@ from scipy import stats
 import drrkhs as dr
 from drrkhs._estimate import Gaussians, Options
 
-pytestmark = pytest.mark.filterwarnings("ignore:The samples overlap too little")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The samples overlap too little")]
 P, Q = stats.norm(-1, 0.2), stats.norm(2, 0.3)
 X_P, X_Q = P.rvs(500, random_state=0), Q.rvs(500, random_state=1)
 AT = np.linspace(-1.3, 2.3, 7)

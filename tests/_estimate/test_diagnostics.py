@@ -35,6 +35,7 @@ def test_the_smd_is_the_one_that_the_summary_states():
     assert "root of the mean of their variances" in estimate.summary()
 
 
+@pytest.mark.slow
 def test_no_sign_of_a_shift_needs_a_test_to_agree():
     line = 1.0 + dr.kernels.Linear()
     assert "no sign of a shift" in dr.estimate(*dr.datasets.gaussians(0.0).sample(500)).summary()
@@ -51,6 +52,7 @@ def test_ratios_at_the_floor_are_named():
     assert "floor" in estimate.summary()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The samples overlap", "ignore:.*repeated rows")
 def test_figures_of_two_constants_stay_in_their_ranges():
     ones, zeros = np.ones(500), np.zeros(500)
@@ -60,6 +62,7 @@ def test_figures_of_two_constants_stay_in_their_ranges():
         assert 0.5 < result.interval[0] <= result.value <= result.interval[1] <= most
 
 
+@pytest.mark.slow
 def test_a_fit_that_knows_its_rows_by_heart_is_judged_on_others():
     x_p, x_q = np.random.default_rng(0).normal(size=(2, 100, 60))
     options = {"kernel": dr.kernels.Gaussian(3.0), "lams": 1e-5, "centers": 200}
@@ -68,6 +71,7 @@ def test_a_fit_that_knows_its_rows_by_heart_is_judged_on_others():
     assert estimate.diagnostics.uncovered < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outside", [0.2, 0.1])
 def test_whatever_rests_on_a_gap_in_the_support_says_so(outside):
     rng = np.random.default_rng(0)

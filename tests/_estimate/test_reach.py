@@ -8,9 +8,12 @@ from scipy import stats
 
 import drrkhs as dr
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:The samples overlap too little", "ignore:The terms of .* have a heavy tail"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings(
+        "ignore:The samples overlap too little", "ignore:The terms of .* have a heavy tail"
+    ),
+]
 P, Q = stats.gamma(30), stats.gamma(2)
 X_P, X_Q = P.rvs(500, random_state=0), Q.rvs(500, random_state=1)
 

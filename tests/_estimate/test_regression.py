@@ -5,6 +5,8 @@ from drrkhs._data import Sample
 from drrkhs._estimate import Options, regress
 from drrkhs._learn import Layout
 
+pytestmark = pytest.mark.slow
+
 ROWS = 1000
 OUTCOMES = {
     "curved": lambda x: np.sin(2 * x[:, 0]) + x[:, 0] * x[:, 1],

@@ -5,6 +5,8 @@ import pytest
 
 import drrkhs as dr
 
+pytestmark = pytest.mark.slow
+
 PAIR = dr.datasets.gaussians(0.0, cov_p=[0.2, 1])
 P, Q = PAIR.sample(150)
 FLAT_ERROR = PAIR.error(lambda x: np.zeros(len(x)))

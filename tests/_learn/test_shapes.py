@@ -4,6 +4,8 @@ from scipy import stats
 
 import drrkhs as dr
 
+pytestmark = pytest.mark.slow
+
 TABLE = np.random.default_rng(0).normal(size=(30_000, 4))
 PAIRS = {
     "variance among noise": dr.datasets.gaussians(0.0, cov_p=[0.3, 1, 1, 1]),

@@ -5,6 +5,8 @@ import pytest
 import drrkhs as dr
 from tests.reference import LOSSES, name
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("loss", LOSSES, ids=name)
 def test_the_stated_source_exponent_holds(float64, loss):

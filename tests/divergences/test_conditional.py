@@ -8,6 +8,8 @@ import drrkhs as dr
 from drrkhs.divergences._canonical import Canonical
 from drrkhs.divergences._pair_ratio import pairings
 
+pytestmark = pytest.mark.slow
+
 THETA, NOISE = np.random.default_rng(0).normal(size=(2, 1000))
 X = 100 + 10 * (THETA + 0.5 * NOISE)  # so that θ given x = 110 is N(0.8, 0.2)
 

@@ -30,6 +30,7 @@ TRUTH = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phi", TRUTH)
 def test_the_dual_form_at_the_true_ratio_gives_the_closed_form(phi):
     measured = dr.divergences.from_ratios(*map(PAIR.ratio, PAIR.sample(400_000)), phi=phi)
@@ -49,6 +50,7 @@ def test_the_dual_form_is_differentiable(float64):
     check_grads(jax.jit(measured), (PAIR.ratio(P[:9]), PAIR.ratio(Q[:7]), np.arange(1.0, 8)), 1)
 
 
+@pytest.mark.slow
 def test_one_fit_gives_every_divergence_and_a_users_own():
     phis = {name: name for name in TRUTH} | {"own": lambda t: t * jnp.log(t) - 3 * (t - 1)}
     results = dr.divergences.estimate(P, Q, phi=phis)
@@ -58,11 +60,13 @@ def test_one_fit_gives_every_divergence_and_a_users_own():
     assert results["own"].value == pytest.approx(results["kl"].value, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_survey_weights_that_undo_the_shift_leave_no_divergence():
     low, high = dr.divergences.estimate(P, Q, weights_q=PAIR.ratio(Q)).interval
     assert low == 0 < high < 0.04
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kl", [0, 0.01])
 def test_intervals_cover_near_no_shift_and_negative_values_are_explained(kl):
     pair = dr.datasets.gaussians(np.sqrt(2 * kl))
@@ -72,6 +76,7 @@ def test_intervals_cover_near_no_shift_and_negative_values_are_explained(kl):
     assert all(("cannot be negative" in repr(m)) == (m.value < 0) for m in results)
 
 
+@pytest.mark.slow
 def test_a_heavy_tail_is_named():
     with pytest.warns(dr.FitWarning, match="'chi2' have a heavy tail"):
         dr.divergences.estimate(*dr.datasets.gaussians(2**0.5).sample(2000), phi="chi2")

@@ -9,6 +9,8 @@ import drrkhs as dr
 from drrkhs.divergences._canonical import Canonical
 from drrkhs.divergences._paired import Paired
 
+pytestmark = pytest.mark.slow
+
 information = partial(dr.divergences.mutual_information, folds=2)
 X, NOISE = np.random.default_rng(0).normal(size=(2, 800))
 

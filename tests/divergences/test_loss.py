@@ -6,6 +6,8 @@ import pytest
 
 import drrkhs as dr
 
+pytestmark = pytest.mark.slow
+
 X_P, X_Q = np.random.default_rng(0).normal(size=(2, 100, 2))
 slope_of_shift = jax.jit(jax.grad(lambda shift, x: dr.divergences.loss(x + shift, X_Q)))
 

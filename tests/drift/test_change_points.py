@@ -17,6 +17,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_each_kind_of_change_is_placed(change):
     rng = np.random.default_rng(0)
@@ -42,6 +43,7 @@ def test_a_short_episode_in_a_long_series_is_found():
     np.testing.assert_allclose(change_points(x).locations, [12_345, 12_420], atol=2)
 
 
+@pytest.mark.slow
 def test_false_alarms_are_held_at_the_level():
     rng = np.random.default_rng(0)
     alarms = [
@@ -51,6 +53,7 @@ def test_false_alarms_are_held_at_the_level():
     assert 0.055 < np.mean(alarms) < 0.145
 
 
+@pytest.mark.slow
 def test_serial_dependence_is_allowed_for():
     x = lfilter([1], [1, -0.7], np.random.default_rng(0).normal(size=(3000, 2)), axis=0)
     x[1800:, 1] += 2
@@ -120,6 +123,7 @@ STATIONARY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:x has a trend")
 def test_a_stationary_series_has_no_change():
     seeds = range(-(-LEVEL_DRAWS // len(STATIONARY)))
@@ -171,6 +175,7 @@ TIMED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("x", TIMED.values(), ids=TIMED)
 def test_times_order_and_label_the_rows_and_are_not_searched(x):
     found, y = change_points(x, level=0.01), pd.DataFrame(x)["y"].to_numpy()

@@ -37,6 +37,7 @@ def grown():
     return x_p, dr.drift.report(x_p, people(2), level=0.01)
 
 
+@pytest.mark.slow
 def test_the_verdict_is_that_of_the_test(grown):
     x_p, report = grown
     assert report.drifted
@@ -59,6 +60,7 @@ def test_the_planted_subgroup_is_named_with_its_ratio(grown):
     assert first.condition in repr(grown[1])
 
 
+@pytest.mark.slow
 def test_without_a_shift_nothing_is_named():
     report = dr.drift.report(people(3), people(4), **QUICK)
     assert not any([report.drifted, drifted(report), report.pairs, report.subgroups])
@@ -76,6 +78,7 @@ def test_a_dependence_that_no_column_shows_is_named():
     assert (pair.correlation_p, pair.correlation_q) == pytest.approx((0.55, 0), abs=0.07)
 
 
+@pytest.mark.slow
 def test_shifted_margins_are_no_change_of_dependence():
     x_p, x_q = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], (2, 1500))
     report = dr.drift.report(np.exp(x_p), x_q, **QUICK)
@@ -83,6 +86,7 @@ def test_shifted_margins_are_no_change_of_dependence():
     assert not report.pairs
 
 
+@pytest.mark.slow
 def test_blanks_and_new_categories_are_drift_and_stay_text():
     x_p, x_q = (people(seed).rename(columns={"town": "<b>&"}) for seed in (7, 8))
     x_p.loc[:90, "height"], x_p.loc[1400:, "<b>&"] = np.nan, "<i>"
@@ -97,6 +101,7 @@ def test_blanks_and_new_categories_are_drift_and_stay_text():
     assert "<b>& = <i>" in "".join(page.itertext())
 
 
+@pytest.mark.slow
 def test_a_column_that_is_wholly_blank_or_constant_is_described():
     x_p, x_q = people(9, 100).assign(income=np.nan, one=1), people(10, 100).assign(one=1)
     report = dr.drift.report(pl.from_pandas(x_p), pl.from_pandas(x_q), **QUICK)
@@ -104,6 +109,7 @@ def test_a_column_that_is_wholly_blank_or_constant_is_described():
     assert report.columns["drifted"].sum() == 1
 
 
+@pytest.mark.slow
 def test_weights_and_groups_reach_every_finding():
     rng, clinics = np.random.default_rng(0), np.repeat(np.arange(40), 25)
     x_p, x_q = rng.normal(size=(2, 40, 3))[:, clinics] + rng.normal(size=(2, 1000, 3))
@@ -160,6 +166,7 @@ def test_a_level_out_of_reach_is_refused():
         dr.drift.report(people(0), people(1), level=1e-4)
 
 
+@pytest.mark.slow
 def test_a_few_rows_that_are_far_apart_do_not_prove_that_all_are():
     report = dr.drift.report(people(3, 8).assign(age=200), people(4, 8), **QUICK)
     assert report.drifted

@@ -40,6 +40,7 @@ def test_the_bootstrap_holds_its_level_when_weights_depend_on_the_score():
     assert np.mean(test(p, q, np.ones_like(q)) <= 0.051) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [lambda x: x, lambda x: x > 0.5], ids=["smooth", "ties"])
 def test_the_two_sample_test_holds_its_level(shape):
     draws = (map(shape, NULL.sample(15, 60, seed=seed)) for seed in range(LEVEL_DRAWS))
@@ -48,6 +49,7 @@ def test_the_two_sample_test_holds_its_level(shape):
     assert 0.3 < np.mean(pvalues <= 0.5) < 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "method"),
     [
@@ -64,6 +66,7 @@ def test_the_two_sample_test_finds_a_shift_and_never_gives_zero(options, method)
     assert re.search(method, result.method)
 
 
+@pytest.mark.slow
 def test_the_two_sample_test_finds_ripples_in_the_last_of_many_columns():
     table = np.random.default_rng(0).normal(size=(5000, 30))
     pair = dr.datasets.split(table, lambda x: np.sin(6 * x[:, -1]))
@@ -76,6 +79,7 @@ def test_identical_and_constant_samples_are_not_rejected():
     assert dr.two_sample_test(np.ones(20), np.ones(30)).pvalue == 1
 
 
+@pytest.mark.slow
 def test_neyman_pearson_has_its_level_and_the_best_tests_power():
     new_p, new_q = PAIR.sample(5000, seed=99)
     tests = [dr.neyman_pearson(*PAIR.sample(500, seed=seed)) for seed in range(15)]
@@ -92,6 +96,7 @@ def test_a_batch_is_judged_by_all_of_its_rows():
     assert 0.3 < np.mean([test.batch_pvalue(batch) for batch in np.split(new_q, 40)]) < 0.7
 
 
+@pytest.mark.slow
 def test_ties_keep_the_level_and_a_seed_uses_all_of_it():
     x_p, x_q, new = (
         np.random.default_rng(i).random(500) < c for i, c in enumerate([0.7, 0.3, 0.3])
@@ -106,6 +111,7 @@ def test_a_level_that_no_point_could_reach_is_refused():
         dr.neyman_pearson(*PAIR.sample(50), level=0.01)
 
 
+@pytest.mark.slow
 def test_an_option_that_shapes_a_fit_changes_the_method_only_aloud():
     x_p, x_q = PAIR.sample(500)
     with pytest.warns(UserWarning, match='method="held_out"'):
@@ -116,6 +122,7 @@ def test_an_option_that_shapes_a_fit_changes_the_method_only_aloud():
         dr.two_sample_test(x_p, x_q, method="mmd")
 
 
+@pytest.mark.slow
 def test_the_weighted_test_holds_its_level_on_a_biased_survey():
     pvalues = []
     for seed in range(LEVEL_DRAWS):

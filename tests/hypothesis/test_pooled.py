@@ -32,6 +32,7 @@ def test_a_tight_clump_is_found():
     assert pvalue(x_p, x_q) <= 0.01
 
 
+@pytest.mark.slow
 def test_a_few_events_in_the_tail_of_a_large_reference_are_found():
     rng = np.random.default_rng(0)
     data = np.r_[rng.exponential(size=1000), rng.normal(6, 0.1, 12)]
@@ -40,6 +41,7 @@ def test_a_few_events_in_the_tail_of_a_large_reference_are_found():
     assert "Bayes factor; permutations, exact" in result.method
 
 
+@pytest.mark.slow
 def test_the_order_of_the_columns_does_not_matter():
     rng = np.random.default_rng(0)
     x_p, x_q = rng.normal(size=(2, 200, 40))
@@ -50,6 +52,7 @@ def test_the_order_of_the_columns_does_not_matter():
     assert moved.statistic == pytest.approx(given.statistic, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighted", [False, True])
 def test_blocks_and_thinning_keep_the_level(weighted, monkeypatch):
     monkeypatch.setattr(resampling, "MOST_BLOCKS", 128)

@@ -5,6 +5,8 @@ from matplotlib.figure import Figure
 import drrkhs as dr
 from tests.example import ODD_NAME, P, Q
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def estimate():

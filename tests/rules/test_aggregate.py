@@ -26,6 +26,7 @@ def test_the_weights_are_those_of_a_logistic_regression_on_the_candidates():
     )
 
 
+@pytest.mark.slow
 def test_a_path_is_combined_as_well_as_its_best_fit_and_failed_fits_are_left_out():
     path = dr.fit_path(*FITTED, lams=np.logspace(-6, 0, 9), centers=60)
     path = replace(path, info=replace(path.info, converged=np.arange(9) > 0))
@@ -37,6 +38,7 @@ def test_a_path_is_combined_as_well_as_its_best_fit_and_failed_fits_are_left_out
     assert PAIR.error(result.log_ratio) < 1.1 * min(errors)
 
 
+@pytest.mark.slow
 def test_an_estimate_and_a_boosted_model_are_combined_on_tables():
     x_p, x_q, held_p, held_q = (pd.DataFrame(x, columns=["a", "b"]) for x in (*FITTED, *HELD_OUT))
     trees = HistGradientBoostingClassifier().fit(pd.concat([x_p, x_q]), np.repeat([1, 0], 250))

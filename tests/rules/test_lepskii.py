@@ -32,6 +32,7 @@ def test_the_largest_agreeing_fit_wins_even_after_a_disagreement():
     assert largest_in_agreement(distances, jnp.ones(4), jnp.arange(4) != 2).index == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", LOSSES, ids=name)
 def test_calibrated_rule_is_near_the_best_lambda(loss):
     pair = dr.datasets.gaussians([0.5, 0.5], cov_p=0.6)

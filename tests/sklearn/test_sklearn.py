@@ -21,6 +21,8 @@ import drrkhs as dr
 from drrkhs.sklearn import DensityRatio, ImportanceWeighted
 from tests.example import P, Q
 
+pytestmark = pytest.mark.slow
+
 TARGET, X = dr.datasets.gaussians(1.0, cov_p=0.3).sample(500)
 Y = X[:, 0] ** 2
 

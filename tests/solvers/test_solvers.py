@@ -81,6 +81,7 @@ def test_a_tolerance_that_float32_cannot_reach_is_a_failure():
         dr.fit(*samples(), lam=0.01, centers=CENTERS, solver=dr.solvers.LBFGS(tolerance=1e-10))
 
 
+@pytest.mark.slow
 def test_blocks_of_one_sample_agree_on_whether_a_loss_is_convex(float64):
     x_p, x_q = samples(np.float64)
     options = {"lams": GRID[4:], "kernel": KERNEL, "centers": CENTERS, "link": dr.links.Softplus()}

@@ -39,6 +39,7 @@ def test_a_category_and_a_blank_get_the_row_of_their_flag():
     assert table.mean_p[0] == pytest.approx(x_p[ODD_NAME].mean())
 
 
+@pytest.mark.slow
 def test_the_table_is_of_the_users_kind_and_agrees_with_the_summary():
     estimate, x_p, x_q = dr.estimate(P, Q), pl.from_pandas(P), pl.from_pandas(Q)
     table = dr.weights.balance(x_p, x_q, weights=dr.weights.importance(estimate, Q))

@@ -105,6 +105,7 @@ def estimate():
     return dr.estimate(P, Q)
 
 
+@pytest.mark.slow
 def test_exact_weights_match_the_means_and_are_a_tilt_of_the_ratios(estimate):
     plain, exact = (dr.weights.importance(estimate, Q, exact=flag) for flag in (False, True))
     assert dr.weights.balance(P, Q, weights=exact).smd.abs().max() < 1e-8
@@ -127,6 +128,7 @@ def test_exact_takes_some_columns_and_keeps_the_clip(estimate):
         dr.weights.importance(estimate, Q, exact=["age"])
 
 
+@pytest.mark.slow
 def test_exact_weights_count_blanks_and_survey_weights():
     x_p, x_q = (x[[ODD_NAME]].mask(x.when.dt.day < cut, axis=0) for x, cut in ((P, 8), (Q, 4)))
     estimate = dr.estimate(x_p, x_q, weights_p=DESIGN[:300], weights_q=DESIGN[100:])

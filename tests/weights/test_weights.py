@@ -20,6 +20,7 @@ SURVEY = RNG.uniform(0.2, 3, 500)
 RATIOS = RNG.lognormal(0, 1.5, 500)
 
 
+@pytest.mark.slow
 def test_importance_includes_the_fits_survey_weights_and_averages_one():
     estimate = dr.estimate(P, Q, weights_q=1000 * SURVEY)
     expected = SURVEY * estimate(Q)
@@ -40,6 +41,7 @@ def test_a_row_of_zero_weight_may_be_missing_and_gets_none():
     )
 
 
+@pytest.mark.slow
 def test_a_cross_fitted_weight_has_not_seen_its_row():
     sharp = {"kernel": dr.kernels.Gaussian(1e-6), "lams": 1e-5, "centers": 100}
     estimate = dr.estimate(P[:100], Q[:100], **sharp)
@@ -70,6 +72,7 @@ def test_bad_shaping_is_refused_by_name(option):
         dr.weights.from_ratios(RATIOS, **option)
 
 
+@pytest.mark.slow
 def test_the_pure_functions_have_the_derivatives_of_finite_differences(float64):
     @jax.jit
     def results(ratios, y):
@@ -96,6 +99,7 @@ def test_the_difference_of_two_risks_has_the_paired_interval():
         dr.weights.risk(losses, np.ones(500), baseline=3)
 
 
+@pytest.mark.slow
 def test_mean_covers_and_its_error_counts_the_target_sample():
     """For y = x the weights are all that is uncertain: the answer is the mean of x_p."""
     scores = []
@@ -127,6 +131,7 @@ def test_a_conformal_bound_covers_the_float64_scores_that_tie_with_it():
     assert 0.7 <= float(traced) < 0.7 + 1e-7
 
 
+@pytest.mark.slow
 def test_conformal_quantile_restores_coverage():
     (new, _), (_, seen) = PAIR.sample(5000, seed=1), PAIR.sample(5000, seed=2)
     estimate = dr.estimate(*PAIR.sample(2000))
@@ -157,6 +162,7 @@ def test_a_mean_that_rests_on_one_row_says_so():
     assert "weights_p" in mean.note
 
 
+@pytest.mark.slow
 def test_the_lalonde_effect_lands_in_the_experiments_interval():
     treated, controls = (
         nsw_mixtape.load_pandas().data.query("treat == 1"),
@@ -169,6 +175,7 @@ def test_the_lalonde_effect_lands_in_the_experiments_interval():
     )
 
 
+@pytest.mark.slow
 def test_quitting_smoking_adds_the_known_weight():
     data = nhefs_complete.load_pandas().data
     names = [
@@ -190,6 +197,7 @@ def test_quitting_smoking_adds_the_known_weight():
     assert 3.0 < quit.value - kept.value < 3.9
 
 
+@pytest.mark.slow
 def test_a_mean_from_ten_rows_on_each_side_still_covers():
     pair = dr.datasets.gaussians([0.7, 0, 0])
     draws = (pair.sample(10, seed=seed) for seed in range(25))
@@ -205,6 +213,7 @@ def test_one_wild_ratio_cannot_carry_a_mean():
     assert (weights[0] / weights[1], weights.mean()) == pytest.approx((20, 1), 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("events", [0, 3])
 def test_the_interval_of_a_rare_event_reaches_the_exact_binomial_limit(events):
     x_p, x_q = dr.datasets.gaussians(0.0).sample(200)
@@ -218,6 +227,7 @@ def test_an_outcome_of_unknown_range_that_hardly_varies_is_named():
         assert "rare value" in dr.weights.mean(x_p, x_q, 7.0 * (np.arange(200) < 3)).note
 
 
+@pytest.mark.slow
 def test_an_outlying_responder_cannot_carry_a_mean():
     rng = np.random.default_rng(0)
     z = rng.normal(size=(1000, 2))
