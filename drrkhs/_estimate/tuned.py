@@ -77,11 +77,8 @@ class Tuned:
     def mean_p(self) -> np.ndarray:
         """Of each encoded column."""
         samples = self.inputs.samples
-        return (
-            column_moments(samples.p, samples.encoding)[0]
-            if samples.mean_p is None
-            else samples.mean_p
-        )
+        given = samples.mean_p
+        return column_moments(samples.p, self.encoding)[0] if given is None else given
 
     @cached_property
     def fingerprint_q(self) -> Fingerprint:

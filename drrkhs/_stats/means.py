@@ -25,7 +25,7 @@ from drrkhs._util import (
 
 # Set with benchmarks/calibration.py.
 REMAINDER = 2.9
-GAP_FREEDOM = 6.0
+GAP_FREEDOM = 3.0
 STUDENT_GRID = 257  # points along each axis of the table
 FARTHEST_Z = 6.5
 

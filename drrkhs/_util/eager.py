@@ -1,4 +1,4 @@
-"""How the eager calls run pure functions. Nothing pure imports from here.
+"""How the eager calls run pure functions. No pure function calls anything here.
 
 `benchmarks.eager` measures each of these devices against its absence.
 """

@@ -47,7 +47,8 @@ def test_a_copy_answers_like_the_original(estimate, copy):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["format1_learnt", "format1_composed", "format2_table", "format3_table"]
+    "name",
+    ["format1_learnt", "format1_composed", "format2_table", "format3_table", "format4_table"],
 )
 def test_files_of_every_format_keep_their_answers(name):
     """Each file was written by the release that brought its format. Never write it again."""
@@ -63,7 +64,9 @@ def test_files_of_every_format_keep_their_answers(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["format2_bridged", "format2_unclean", "format3_bridged"])
+@pytest.mark.parametrize(
+    "name", ["format2_bridged", "format2_unclean", "format3_bridged", "format4_bridged"]
+)
 @pytest.mark.filterwarnings("ignore:.*categories that the fit has not seen")
 def test_bridges_and_unclean_labels_keep_their_answers(name):
     loaded = dr.load(SAVED / f"{name}.npz")

@@ -50,7 +50,7 @@ def test_aipw_is_right_if_either_fit_is(run, wrong):
 
 def test_the_gap_under_a_bound_extends_its_interval_upward_only():
     low, high = above_bound(Measurement(1.0, 0.1, (0.8, 1.2)), 0.5, 0.9)
-    assert (low, high) == pytest.approx((0.8, 1.2 + 0.5 * stats.chi2.ppf(0.95, 6) / 6))
+    assert (low, high) == pytest.approx((0.8, 1.2 + 0.5 * stats.chi2.ppf(0.95, 3) / 3))
     assert above_bound(Measurement(-1.0, 0.1, (-1.2, -0.8)), 0, 0.9) == pytest.approx((0, 0.2))
 
 
