@@ -36,9 +36,10 @@ def inputs(rows, centers):
     return ours, peer and (*peer.on_device(x, np.arange(rows) < rows // 2, points), SCALE)
 
 
-def sweep():
+def sweep(precision="highest"):
     (x_p, x_q, centers), theirs = inputs(ROWS, CENTERS)
 
+    @jax.default_matmul_precision(precision)
     def run():
         path = dr.fit_path(x_p, x_q, kernel=dr.kernels.Gaussian(SCALE), centers=centers, lams=LAMS)
         return path, dr.select(path).index
@@ -46,7 +47,8 @@ def sweep():
     first, seconds, (path, _) = twice(run)
     assert path.valid.all()
     work = cost.path_operations(path, ROWS, x_p.shape[1]) + cost.choice_operations(path)
-    yield f"{len(LAMS)} λ, {ROWS:,} rows, {CENTERS} centres", first, seconds, work
+    name = f"{len(LAMS)} λ, {ROWS:,} rows, {CENTERS} centres"
+    yield name if precision == "highest" else f"the same with `{precision}`", first, seconds, work
     _, seconds, scores = twice(partial(peer.sweep, *theirs, LAMS, SHOWN))
     gap = np.abs(scores - np.array([fit.model.score(x_p[:SHOWN]) for fit in path])).max()
     yield seconds, f"log-ratios differ by at most {gap:.2g}"
@@ -86,7 +88,10 @@ def main():
     )  # fmt: skip
     for job in sweep(), estimate(), gradient():
         name, first, seconds, work = next(job)
-        theirs, agreement = next(job) if peer else (np.nan, "PyTorch is absent")
+        try:
+            theirs, agreement = next(job) if peer else (np.nan, "PyTorch is absent")
+        except RuntimeError as error:  # such as a failed factorisation, or a lack of memory
+            theirs, agreement = np.nan, f"PyTorch failed with {type(error).__name__}"
         row(
             name,
             first,

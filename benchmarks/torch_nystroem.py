@@ -4,6 +4,7 @@ import torch
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TOLERANCE = 2e-5  # drrkhs's default, on about the same measure
+PATIENCE = 8  # steps, which together cost less than a Hessian
 ROWS_AT_ONCE = 2**17
 
 
@@ -27,10 +28,13 @@ def gradient(phi, labels, theta, lam):
     return (torch.sigmoid(phi @ theta) - labels) @ phi / len(phi) + lam * theta
 
 
-def hessian_factor(phi, theta, lam):
+def hessian(phi, theta):
     chances = torch.sigmoid(phi @ theta)
-    hessian = (phi.T * (chances * (1 - chances))) @ phi / len(phi)
-    return torch.linalg.cholesky(hessian + lam * torch.eye(len(theta), device=DEVICE))
+    return (phi.T * (chances * (1 - chances))) @ phi / len(phi)
+
+
+def factor_of(curvature, lam):
+    return torch.linalg.cholesky(curvature + lam * torch.eye(len(curvature), device=DEVICE))
 
 
 def newton_move(factor, slope):
@@ -38,12 +42,15 @@ def newton_move(factor, slope):
 
 
 def path(phi, labels, lams):
-    """Newton's method, warm-started from the largest λ. A Hessian serves for six steps."""
+    """Newton's method, warm-started from the largest λ. A Hessian serves until a λ is slow."""
     theta, thetas = torch.zeros(phi.shape[1], device=DEVICE), []
+    curvature = hessian(phi, theta)
     for lam in sorted(lams, reverse=True):
-        for step in range(24):
-            if step % 6 == 0:
-                factor = hessian_factor(phi, theta, lam)
+        factor = factor_of(curvature, lam)
+        for step in range(1, 4 * PATIENCE):
+            if step % PATIENCE == 0:
+                curvature = hessian(phi, theta)
+                factor = factor_of(curvature, lam)
             slope = gradient(phi, labels, theta, lam)
             move = newton_move(factor, slope)
             theta = theta + move
@@ -74,7 +81,7 @@ def slope_in_scale(x, labels, centers, scale, lam, shown):
     phi = features(x, centers, scale)
     with torch.no_grad():
         theta = path(phi, labels, [lam])[0]
-        factor = hessian_factor(phi, theta, lam)
+        factor = factor_of(hessian(phi, theta), lam)
     theta = theta + newton_move(factor, gradient(phi, labels, theta, lam))
     (phi[:shown] @ theta).mean().backward()
     return float(scale.grad)

@@ -10,6 +10,7 @@ from drrkhs._core.problem import MAX_CENTERS, assemble, row_count
 from drrkhs._core.results import Fit, Path, check_convergence, checked_fit, with_problem
 from drrkhs._core.solving import solve
 from drrkhs._util import (
+    Budget,
     Numbers,
     PerRowLike,
     PointsLike,
@@ -67,7 +68,8 @@ def fit(
         offset: The score toward which the penalty pulls.
         init: An earlier fit to start from. It changes the cost, and not the result.
         memory: The bytes that the rows × centres features may take, on each device, by default
-            1 GiB on a CPU and half of an accelerator's memory. The rest are streamed in blocks.
+            1 GiB on a CPU, and on an accelerator half of its memory or three quarters of what is
+            free, whichever is less. The rest are streamed in blocks.
         key: The random key that draws the centres. By default the draw is fixed.
 
     Returns:
@@ -110,7 +112,8 @@ def fit_path(
     Args:
         lams: The grid, in any order. By default 24 values that reach from an overfitted ratio to
             a flat one.
-        batch_size: How many values of λ to solve at once, to bound the memory. By default all.
+        batch_size: How many values of λ to solve at once, to bound the memory. By default all,
+            but one with `solvers.Newton`.
 
     Returns:
         The path, sorted by increasing λ.
@@ -145,7 +148,7 @@ def _fitted(
     problem = assemble(
         samples, None if kernel is None else as_kernel(kernel), as_loss(loss, link), points, offset,
         key, as_solver(solver), count=count, iterations=checks.count("iterations", iterations),
-        memory=checks.optional_count("memory", memory),
+        budget=Budget.of(samples, checks.optional_count("memory", memory)),
     )  # fmt: skip
     grid = None if lams is None else namespace(lams).reshape(lams, -1)
     path = solve(problem, grid, init, batch_size=checks.optional_count("batch_size", batch_size))

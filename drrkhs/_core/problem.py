@@ -13,6 +13,7 @@ from drrkhs._features import draw_evenly
 from drrkhs._stats import normalized
 from drrkhs._util import (
     Blocks,
+    Budget,
     CheckedSamples,
     Module,
     Numbers,
@@ -25,7 +26,6 @@ from drrkhs._util import (
     as_key,
     cast,
     device_count,
-    feature_budget,
     float_dtype,
     jit,
     mesh_of,
@@ -95,7 +95,7 @@ class Problem(Module):
         return replace(self, x=x, risk=self.risk.part(labels, shares), blocks=blocks), weights
 
 
-@partial(jit, static_argnames=("count", "iterations", "memory"))
+@partial(jit, static_argnames=("count", "iterations", "budget"))
 def assemble(
     samples: CheckedSamples,
     kernel: Kernel | None,
@@ -106,15 +106,14 @@ def assemble(
     solver: Solver | None = None,
     *,
     count: int,
+    budget: Budget,
     iterations: int = 1,
-    memory: int | None = None,
 ) -> Problem:
     """A problem from checked arguments. Without `centers`, `count` of them are drawn."""
     m, n = map(row_count, samples[:2])
-    memory = memory or feature_budget()
     dtype = float_dtype(*samples[:2])
-    blocks = Blocks.of(pooled_rows(*samples[:2]), count, dtype, device_count(samples[:2]), memory)
-    stored = 1 if blocks.count == 1 else memory // (blocks.size * count * dtype.itemsize)
+    blocks = Blocks.of(pooled_rows(*samples[:2]), count, dtype, device_count(samples[:2]), budget)
+    stored = 1 if blocks.count == 1 else budget.whole // (blocks.size * count * dtype.itemsize)
     x, risk = pool(*samples, loss, blocks.rows)
 
     active = jnp.ones(count, dtype)

@@ -41,6 +41,7 @@ from drrkhs._learn import (
 )
 from drrkhs._stats import frequency_weights
 from drrkhs._util import (
+    Budget,
     CheckedSamples,
     Function,
     Numbers,
@@ -129,7 +130,7 @@ def _fitted(
         _problem, on_devices([p.x, q.x, p.weights, q.weights], samples.encoding.dtype), kernel,
         options.loss, centers, samples.design_effect, key=options.key, solver=solver,
         count=min(count, rows) if centers is None else count, iterations=options.iterations,
-        memory=options.memory,
+        budget=Budget.of((), options.memory),
     )  # fmt: skip
     if p.groups is not None:
         places = samples.split(samples.clusters.places(options.seed))

@@ -27,15 +27,7 @@ from drrkhs._util.arrays import (
     segment_sum,
     summing,
 )
-from drrkhs._util.devices import (
-    Blocks,
-    device_count,
-    feature_budget,
-    map_rows,
-    mesh_of,
-    spread,
-    varying,
-)
+from drrkhs._util.devices import Blocks, Budget, device_count, map_rows, mesh_of, spread, varying
 from drrkhs._util.display import Display, Section
 from drrkhs._util.eager import (
     bucket,

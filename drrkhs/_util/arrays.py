@@ -1,7 +1,7 @@
 """Array arithmetic that holds up in NumPy, under every transformation and on every device."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import jax
@@ -11,8 +11,6 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Key, UInt32
 from scipy import sparse
-
-from drrkhs._util import devices
 
 Scalar = Float[Array, ""]
 Points = Float[Array, "rows columns"]
@@ -29,6 +27,7 @@ PerRowLike = Float[ArrayLike, " rows"]
 Numbers = Array | np.ndarray
 CheckedSamples = tuple[Numbers, Numbers, Numbers | None, Numbers | None]  # x_p, x_q, their weights
 THREEFRY = "threefry2x32"
+SPLIT_PRODUCTS = "TF32_TF32_F32_X3", "BF16_BF16_F32_X6"  # float32 in pieces, for tensor cores
 
 
 def namespace(*trees: object) -> Any:
@@ -37,10 +36,15 @@ def namespace(*trees: object) -> Any:
 
 
 def matmul(left: Any, right: Any) -> Any:
-    """A product at full precision: a GPU's default, TF32, keeps three digits."""
+    """A product at full precision: a GPU's default, TF32, keeps three digits.
+
+    Of the settings of `jax.default_matmul_precision`, only those that keep all digits are followed.
+    """
     if namespace(left, right) is np:
         return left @ right
-    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+    chosen = jax.default_matmul_precision.value
+    is_split = chosen in SPLIT_PRODUCTS and jnp.result_type(left, right) == jnp.float32
+    return jnp.matmul(left, right, precision=chosen if is_split else lax.Precision.HIGHEST)
 
 
 def segment_sum(values: Any, codes: Any, count: int) -> Any:
@@ -67,7 +71,7 @@ def per_column(function: Callable[..., Any], x: Any, *tables: Any) -> Any:
 def one_by_one_on_a_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a factorisation under `vmap`: batched LAPACK calls can deadlock, but a GPU needs them."""
     in_turn = jax.custom_batching.sequential_vmap(function)
-    return wraps(function)(lambda *arrays: (in_turn if devices.is_cpu() else function)(*arrays))
+    return wraps(function)(partial(lax.platform_dependent, cpu=in_turn, default=function))
 
 
 @one_by_one_on_a_cpu

@@ -13,11 +13,14 @@ from jax import Array, lax
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
+from drrkhs._util import checks
+
 T = TypeVar("T")
 HOST_BUDGET = 2**30
-HOST_BLOCK = 2**23
+CACHED_BLOCK = 2**23
 LEAST_ROW_BYTES = 2048  # even on few centres, a row has a kernel's features and a score for each λ
-BLOCKS_PER_DEVICE = 64  # a kernel makes about ten arrays of a block's size on its way
+BUDGET_STEPS = 32
+BLOCKS_PER_BUDGET = 32  # a kernel makes about ten arrays of a block's size on its way
 
 
 def mesh_of(tree: object) -> AbstractMesh | None:
@@ -55,25 +58,35 @@ def varying(tree: T, like: object = ()) -> T:
     )
 
 
-def is_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+def device_of(tree: object) -> Any:
+    """Where work on `tree` runs: the device that an array is committed to, or else the default."""
+    arrays = (leaf for leaf in jax.tree.leaves(tree) if not checks.is_traced(leaf))
+    placed = next((leaf for leaf in arrays if getattr(leaf, "committed", False)), None)
+    if placed is not None:
+        return min(placed.sharding.addressable_devices, key=lambda device: device.id)
+    default = jax.default_device.value
+    return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
 
 
-def feature_budget() -> int:
-    """The bytes that a rows × centres matrix may take on one device."""
-    capacity = _capacity()
-    return HOST_BUDGET if capacity is None else capacity // 2
+@dataclass(frozen=True)
+class Budget:
+    """The bytes that a rows × centres matrix may take on one device, and those of one block."""
 
+    whole: int = HOST_BUDGET
+    block: int = CACHED_BLOCK
 
-def block_bytes() -> int:
-    """A CPU wants a block to stay in its cache; an accelerator wants few, large launches."""
-    capacity = _capacity()
-    return HOST_BLOCK if capacity is None else capacity // BLOCKS_PER_DEVICE
-
-
-def _capacity() -> int | None:
-    """The memory that JAX may use on an accelerator. A CPU shares its own, and reports none."""
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    @classmethod
+    def of(cls, arrays: object, memory: int | None = None) -> Self:
+        """A CPU wants a block to stay in its cache; an accelerator wants few, large launches."""
+        stats = device_of(arrays).memory_stats() or {}  # a CPU shares its memory, and reports none
+        if "bytes_limit" not in stats:
+            return cls(memory or HOST_BUDGET)
+        # In whole steps, since each new budget is a new program.
+        step = stats["bytes_limit"] // BUDGET_STEPS
+        free_steps = (stats["bytes_limit"] - stats["bytes_in_use"]) // step
+        half = step * min(max(3 * free_steps // 4, 1), BUDGET_STEPS // 2)
+        whole = memory or half
+        return cls(whole, max(min(whole, half) // BLOCKS_PER_BUDGET, CACHED_BLOCK))
 
 
 @dataclass(frozen=True)
@@ -85,17 +98,14 @@ class Blocks:
     size: int
 
     @classmethod
-    def of(
-        cls, rows: int, width: int, dtype: DTypeLike, devices: int, memory: int | None = None
-    ) -> Self:
+    def of(cls, rows: int, width: int, dtype: DTypeLike, devices: int, budget: Budget) -> Self:
         """Equal blocks for a rows × width matrix. They may need a few rows of padding."""
         if jax.export.is_symbolic_dim(rows):
             return cls(1, 1, rows + 1)  # the idle row stands in for any centres that are lacking
         own = -(-rows // devices)
         row_bytes = width * jnp.dtype(dtype).itemsize
-        largest = max(block_bytes() // max(row_bytes, LEAST_ROW_BYTES), min(width, 2048))
-        if memory is not None:
-            largest = max(1, min(largest, memory // row_bytes))
+        largest = max(budget.block // max(row_bytes, LEAST_ROW_BYTES), min(width, 2048))
+        largest = max(1, min(largest, budget.whole // row_bytes))
         count = max(1, -(-own // largest))
         return cls(devices, count, -(-own // count))
 
@@ -139,8 +149,11 @@ class Blocks:
 
 
 def map_rows(function: Callable[[Array], Array], x: Array, width: int) -> Array:
-    """`function(x)`, for a function that makes a rows × width matrix on its way."""
-    blocks = Blocks.of(x.shape[0], width, x.dtype, device_count(x))
+    """`function(x)`, for a function that makes a rows × width matrix on its way.
+
+    Its blocks are small on every device, so a prediction needs no budget and exports anywhere.
+    """
+    blocks = Blocks.of(x.shape[0], width, x.dtype, device_count(x), Budget())
     if blocks.count == 1:
         return function(x)
     # Each device pads its own rows, if they are divided evenly.

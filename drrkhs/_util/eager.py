@@ -16,7 +16,7 @@ from jax import Array
 from jax.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
-from drrkhs._util.devices import is_cpu
+from drrkhs._util.devices import device_of
 from drrkhs._util.module import Function
 from drrkhs._util.rows import Weighted
 from drrkhs._util.transforms import jit
@@ -31,6 +31,8 @@ QUICK_BUILD = {
     "xla_cpu_parallel_codegen_split_count": 2,
     **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}),
 }
+# A GPU would add scattered values in any order, which changes a learnt kernel in its third digit.
+BUILDS = {"quick": QUICK_BUILD, "gpu": {"xla_gpu_exclude_nondeterministic_ops": True}}
 _POOLS = ThreadpoolController()
 _CHANGE = threading.Condition()
 _callers: list[int] = []  # the threads inside `one_blas_thread`, once for each nested call
@@ -45,8 +47,10 @@ def eagerly(function: Callable[..., Any], *args: Any, work: int = 0, **options: 
     """
     call = Function.wrap(jax.tree_util.Partial(function, *args, **options))
     leaves, structure = jax.tree.flatten(call)
-    is_quick = is_cpu() and (work or sum(map(np.size, leaves))) <= SMALL_WORK
-    program = _programs_of(function)(is_quick, structure, *map(np.shape, leaves))
+    build = device_of(leaves).platform
+    if build == "cpu" and (work or sum(map(np.size, leaves))) <= SMALL_WORK:
+        build = "quick"
+    program = _programs_of(function)(build, structure, *map(np.shape, leaves))
     return jax.block_until_ready(program(call))
 
 
@@ -54,9 +58,7 @@ def eagerly(function: Callable[..., Any], *args: Any, work: int = 0, **options: 
 def _programs_of(function: Callable[..., Any]) -> Callable[..., Any]:
     """JAX keeps a program as long as its function lives, so each gets a function of its own."""
     return lru_cache(KEPT_PROGRAMS)(
-        lambda is_quick, *_: jit(
-            lambda call: call(), compiler_options=QUICK_BUILD if is_quick else None
-        )
+        lambda build, *_: jit(lambda call: call(), compiler_options=BUILDS.get(build))
     )
 
 

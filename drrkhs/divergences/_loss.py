@@ -6,6 +6,7 @@ from jax import Array, lax
 
 from drrkhs._core import assemble, pool, solve
 from drrkhs._util import (
+    Budget,
     CheckedSamples,
     Function,
     Gram,
@@ -86,8 +87,9 @@ def _loss(samples: CheckedSamples, phi: Function, key: RandomKey) -> Scalar:
     x = (x - origin) / unit
     keys = jax.random.split(key)
     problem = assemble(
-        (x_p, x_q, *samples[2:]), _Cauchy(), Logistic(), key=keys[0], count=min(CENTERS, len(x))
-    )
+        (x_p, x_q, *samples[2:]), _Cauchy(), Logistic(), key=keys[0], count=min(CENTERS, len(x)),
+        budget=Budget.of(samples),
+    )  # fmt: skip
     noise = lax.stop_gradient(noise_level(*risk.sizes))
     gain, cost = terms(phi, solve(problem, PENALTY * noise[None])[0].model(x))
     divergence = 2 * matmul(risk.weights, jnp.where(risk.labels > 0, gain, -cost))

@@ -39,7 +39,7 @@ class Solver(Module):
     max_steps: int = eqx.field(static=True, default=1000)
     pairs: ClassVar[int]  # how many it remembers
     steps_per_round: ClassVar[int] = 12  # between refreshes of the preconditioner
-    batched: ClassVar[bool] = True  # whether a path runs it under vmap on a CPU too
+    batched: ClassVar[bool] = True  # whether a path runs it under vmap by default
 
     def __init__(self, *, tolerance: float | None = None, max_steps: int = 1000) -> None:
         self.tolerance = (
@@ -102,7 +102,7 @@ class Newton(Solver):
 
     pairs = 1  # unused, but `lax.map` cannot batch an empty array
     steps_per_round = 100
-    batched = False  # a CPU would factor the Hessians in turn anyway
+    batched = False  # each Hessian takes a weighted copy of a block of Φ
 
     def direction(
         self,

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from drrkhs._util import PerCenter, Scalar, devices, nan_unless, replace, varying
+from drrkhs._util import PerCenter, Scalar, nan_unless, replace, varying
 from drrkhs.solvers._directions import Pairs, Solver
 from drrkhs.solvers._objective import Objective, Preconditioner, Probe
 
@@ -133,7 +133,7 @@ def sweep(
 
     def one_round(carry: tuple[State, Preconditioner]) -> tuple[State, Preconditioner]:
         before, preconditioner = carry
-        in_turn = len(guesses) == 1 or (devices.is_cpu() and not solver.batched)
+        in_turn = len(guesses) == 1 or not (solver.batched or batch_size)
         at_once = None if in_turn else batch_size or 0  # 0 is all
         after = lax.map(partial(advance, preconditioner), (grid, before), batch_size=at_once)
         # A Hessian costs about half a round, so it is built for fits that need longer at this pace.

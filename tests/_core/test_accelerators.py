@@ -1,14 +1,15 @@
 """What a GPU needs, read from the program itself, so that it is checked on any machine."""
 
 import re
-from functools import partial
 from types import SimpleNamespace
 
 import jax
+import numpy as np
 import pytest
 
 import drrkhs as dr
 from drrkhs._core import training_of
+from drrkhs._util import Budget
 from tests.reference import name, samples
 
 SOLVERS = [dr.solvers.ConjugateGradient(), dr.solvers.Newton(), dr.solvers.LBFGS()]
@@ -28,9 +29,72 @@ def test_no_product_allows_tf32_and_nothing_calls_the_host(solver, rule):
     assert "callback" not in program
 
 
-def test_a_large_card_stores_a_large_sweep_in_a_few_blocks(monkeypatch):
-    card = SimpleNamespace(memory_stats=lambda: {"bytes_limit": 60 * 10**9})
-    monkeypatch.setattr(jax, "local_devices", lambda: [card])
-    x = jax.ShapeDtypeStruct((500_000, 10), "float32")
-    problem = training_of(jax.eval_shape(partial(dr.fit, lam=1e-3, centers=2048), x, x)).problem
-    assert problem.stored_blocks == problem.blocks.count <= 10
+@pytest.fixture
+def card(monkeypatch):
+    """The memory of a default device that is not there."""
+    stats = {"bytes_limit": 60 * 10**9, "bytes_in_use": 0}
+    device = SimpleNamespace(memory_stats=lambda: stats)
+    monkeypatch.setattr(jax, "local_devices", lambda backend: [device])
+    return stats
+
+
+def layout(rows=500_000, **options):
+    """The bytes of a block, of the stored blocks and of all."""
+    x = jax.ShapeDtypeStruct((rows, 10), "float32")
+    fit = jax.eval_shape(lambda x: dr.fit(x, x, lam=1e-3, centers=2048, **options), x)
+    problem = training_of(fit).problem
+    block = problem.blocks.size * 2048 * 4
+    return block, problem.stored_blocks * block, problem.blocks.count * block
+
+
+def test_a_large_card_stores_a_large_sweep_in_a_few_blocks(card):
+    block, stored, whole = layout()
+    assert stored == whole <= 10 * block
+
+
+def test_a_card_that_is_nearly_full_stores_only_what_fits(card):
+    card["bytes_in_use"] = 52 * 10**9
+    block, stored, whole = layout()
+    assert whole / 3 < stored < 8 * 10**9 - 10 * block
+
+
+def test_on_a_card_a_block_is_a_small_part_of_the_memory_allowed(card):
+    block, stored, _ = layout(memory=2**30)
+    assert 10 * block < stored <= 2**30
+
+
+def test_rows_on_a_cpu_get_its_budget_beside_a_card(card):
+    on_cpu = jax.device_put(np.zeros(3), jax.devices("cpu")[0])
+    assert Budget.of(on_cpu) == Budget() != Budget.of(np.zeros(3))
+
+
+def lowered(function, platform, *arrays):
+    return jax.jit(function).trace(*arrays).lower(lowering_platforms=(platform,)).as_text()
+
+
+def test_only_a_cpu_factors_a_batch_one_matrix_at_a_time():
+    x_p, x_q = samples()
+
+    def lams(x_p):
+        return dr.fit_path(x_p, x_q, centers=12).lams
+
+    batches = {
+        platform: re.findall(r"(?:syevd|potrf|cholesky).*tensor<3x12x12xf32>", text)
+        for platform in ("cpu", "cuda")
+        for text in [lowered(jax.vmap(lams), platform, np.stack([x_p] * 3))]
+    }
+    assert len(batches["cuda"]) >= 2
+    assert batches["cpu"] == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_split"),
+    [("TF32_TF32_F32_X3", True), ("BF16_BF16_F32_X6", True), ("bfloat16", False)],
+)
+def test_only_a_precision_that_keeps_all_digits_is_followed(setting, is_split, dtype):
+    with jax.default_matmul_precision(setting):
+        program = lowered(lambda *x: dr.fit(*x, lam=0.01, centers=10).info, "cuda", *samples(dtype))
+    products = re.findall(r"stablehlo.dot_general .*", program)
+    asked = "num_primitive_operations" if is_split and dtype == np.float32 else "[HIGHEST, HIGHEST]"
+    assert len(products) > 10
+    assert [line for line in products if asked not in line] == []

@@ -17,7 +17,6 @@ from flax import serialization
 from sklearn.gaussian_process.kernels import RBF
 
 import drrkhs as dr
-from drrkhs._util import devices
 from tests.reference import CENTERS, GRID, KERNEL, assert_close, samples
 
 pytestmark = pytest.mark.slow
@@ -177,17 +176,3 @@ def test_the_default_kernel_pays_for_closing_a_gap():
         return -dr.risk(dr.fit(X_P + shift, X_Q, lam=0.01, centers=50).model, X_P + shift, X_Q)
 
     assert all(jax.grad(divergence)(shift) > 0 for shift in (1.0, 3.0, 6.0, 12.0, 50.0))
-
-
-def test_off_a_cpu_newtons_path_factors_all_hessians_at_once(monkeypatch):
-    def path(x_p):
-        fitted = dr.fit_path(x_p, X_Q, lams=GRID, centers=CENTERS, solver=dr.solvers.Newton())
-        return jax.vmap(lambda i: fitted[i].model.score(CENTERS))(jnp.arange(len(GRID)))
-
-    in_turn, batch = path(X_P), f"f32[{len(GRID)},12,12] = cholesky"
-    assert batch not in str(jax.make_jaxpr(path)(X_P))
-    monkeypatch.setattr(devices, "is_cpu", lambda: False)
-    jax.clear_caches()
-    assert batch in str(jax.make_jaxpr(path)(X_P))
-    assert_close(path(X_P), in_turn, 1e-3)
-    jax.clear_caches()
