@@ -83,6 +83,11 @@ class Samples:
     def is_p(self) -> np.ndarray:
         return np.arange(len(self.p) + len(self.q)) < len(self.p)
 
+    @property
+    def shares(self) -> np.ndarray:
+        """Of each row of `x` in its own sample."""
+        return np.concatenate([side.weights / side.weights.sum() for side in self.sides])
+
     @cached_property
     def clusters(self) -> "Clusters":
         return Clusters.of(self.p, self.q)

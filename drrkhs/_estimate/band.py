@@ -62,7 +62,7 @@ class Lacking:
         prior = cls(Marginal.of(few, KNOTS), few.mean(axis=0, dtype=float), scale)
 
         # Each term's score test in the logistic risk, at the fit.
-        shares = np.concatenate([side.weights / side.weights.sum() / 2 for side in samples.sides])
+        shares = samples.shares / 2
         fitted = special.expit(log_ratios)
         rows = np.c_[shares * (samples.is_p - fitted), shares * fitted * (1 - fitted)]
         sums = sum(
@@ -73,8 +73,9 @@ class Lacking:
         origins = first / rows[:, 1].sum()
         curvature = second - origins * first
         curvature = np.where(curvature > 1e-9, curvature, np.inf)
-        errors = np.sqrt(noise_level(*samples.sizes) / curvature)
-        z = (gradient - origins * rows[:, 0].sum()) * errors / noise_level(*samples.sizes)
+        noise = noise_level(*samples.sizes)
+        errors = np.sqrt(noise / curvature)
+        z = (gradient - origins * rows[:, 0].sum()) * errors / noise
 
         kept = LACKING_SIZE / (1 + LACKING_SIZE)
         prior_odds = LACKING_ODDS / ORDERS[:, None] / max(varies.sum(), 1)

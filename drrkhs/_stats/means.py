@@ -159,7 +159,10 @@ def aipw(target: Weighted, *arms: tuple[Weighted, Any]) -> Sampled:
         remainder += (
             xp.where(extent(seen) > 0, extent(seen) * extent(residual), 1) * (1 / m + 1 / n) / n
         )
-    return sampled._replace(variance=sampled.variance + REMAINDER * remainder)
+    variance = sampled.variance + REMAINDER * remainder
+    # Only the sandwich rests on the few heavy rows, so the sum has more freedom (Satterthwaite).
+    share = xp.maximum(sampled.variance / xp.where(variance > 0, variance, 1), 1e-3)
+    return Sampled(sampled.value, variance, sampled.freedom / share**2)
 
 
 def above_bound(

@@ -241,8 +241,7 @@ class _Rows:
         warnings = *self.samples.notes, *self.overlaps[0].warnings
         self.notes = [warning.removesuffix(".") for warning in warnings]
         # Both samples estimate a mean under either, each best where it has more rows.
-        pooled = np.concatenate([s.weights / s.weights.sum() for s in self.samples.sides])
-        shares = pooled * special.expit([self.log_ratios, -self.log_ratios])
+        shares = self.samples.shares * special.expit([self.log_ratios, -self.log_ratios])
         self.shares = shares / shares.sum(axis=1, keepdims=True)
 
     def dual(self, name: Hashable, phi: Function, most: float) -> Measurement:

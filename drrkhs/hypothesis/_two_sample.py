@@ -201,7 +201,7 @@ def _labellings(
     clusters = samples.clusters.of_row[order]
     if samples.clusters.are_exchangeable:
         return Resamples.permutations(is_p, clusters, count, rng)
-    weights = np.concatenate([side.weights / side.weights.sum() for side in samples.sides])[order]
+    weights = samples.shares[order]
     is_weighted = samples.p.is_weighted or samples.q.is_weighted
     # Clusters that are copies of one row count as that row, with their weight. With only their own
     # signs they would reject too often if they are uneven.

@@ -65,3 +65,14 @@ def test_weighted_moments_are_those_of_repeated_rows(run):
     expected = (p.mean(axis=0) - q.mean(axis=0)) / np.sqrt((p.var(axis=0) + q.var(axis=0)) / 2)
     np.testing.assert_allclose(run(smd, x, counts), expected)
     np.testing.assert_allclose(run(frequency_weights, np.array([7.0, 7, 0])), [1, 1, 0])
+
+
+def test_one_heavy_row_leaves_aipw_an_interval_that_covers_and_is_of_use():
+    rng = np.random.default_rng(0)
+    weights = np.r_[3000.0, np.ones(299)]
+    target = Weighted(np.zeros(300), np.ones(300))
+    seen = Weighted(rng.uniform(-1, 1, size=(300, 500)), weights)
+    result = aipw(target, (seen, 0.0)).measured(0.95)
+    low, high = result.interval
+    assert np.mean((low < 0) & (high > 0)) >= 0.95
+    assert np.max((high - result.value) / result.stderr) < 3  # with one degree of freedom, 12.7
