@@ -36,11 +36,13 @@ class Column:
     zoned: bool = False
 
     def take(self, rows: np.ndarray) -> Self:
+        if rows.dtype == bool and rows.all():
+            return self
         return replace(self, values=self.values[rows], missing=self.missing[rows])
 
     @property
     def present(self) -> np.ndarray:
-        return self.values[~self.missing]
+        return self.values[~self.missing] if self.missing.any() else self.values
 
     def spread(self, missing: np.ndarray) -> Self:
         """With blank cells put in where `missing` is true."""

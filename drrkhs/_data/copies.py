@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import ndimage, special
 
+CACHED_ROWS = 2**13
 FEWEST_RECORDS = 24  # fewer are point masses, however often they repeat
 POINT_MASS = 5.0  # times as often as nine copied records in ten: a mass among them
 NEIGHBOURS = 10  # values on either side, which show a column's grain and density
@@ -111,9 +112,12 @@ def _repeats(
 def row_keys(x: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each row."""
     keys = np.zeros(len(x), np.uint64)
-    for column in x.T:
-        keys = (keys ^ (column + 0.0).view(f"u{x.itemsize}")) * np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(32)
+    for start in range(0, len(x), CACHED_ROWS):
+        part = keys[start : start + CACHED_ROWS]
+        for column in x[start : start + CACHED_ROWS].T:
+            part ^= (column + 0.0).view(f"u{x.itemsize}")
+            part *= np.uint64(0x9E3779B97F4A7C15)
+            part ^= part >> np.uint64(32)
     return keys
 
 

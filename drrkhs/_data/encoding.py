@@ -91,7 +91,7 @@ class Encoding:
         """
         used = weights > 0
         kept = weights[weights > 0]
-        means = np.array([kept @ column for column in sample_x.T]) / kept.sum()
+        means = np.einsum("i,ij->j", kept, sample_x) / kept.sum()  # with no copy in float64
         columns = table.matched([field.name for field in self.fields], self.named, "the fit")
         for field, column, place in zip(self.fields, columns, self.slices, strict=True):
             if field.kind != "category":

@@ -101,11 +101,14 @@ class Field:
         if self.kind == "category":
             missing = self._flag(column, argument, out, warn)
         else:
-            values = np.where(missing, self.fill, column.values.astype(float))
+            values = column.values.astype(float)  # the one copy, since a column may be long
+            values[missing] = self.fill
             reach = LARGEST * self.scale
-            values = np.clip(values, self.center - reach, self.center + reach)
-            values = values.astype(np.float32).astype(float) if self.single else values
-            out[:, 0] = (values - self.center) / self.scale
+            values.clip(self.center - reach, self.center + reach, out=values)
+            if self.single:
+                values[:] = values.astype(np.float32)
+            values -= self.center
+            np.divide(values, self.scale, out=out[:, 0])
         if self.has_blanks:
             out[:, -1] = missing
         elif missing.any():

@@ -53,7 +53,8 @@ class Sample:
     @property
     def given_rows(self) -> np.ndarray:
         """The user's rows of positive weight, encoded."""
-        return self.x[self.source[self.source >= 0]]
+        firsts = self.source[self.source >= 0]
+        return self.x if len(firsts) == len(self) else self.x[firsts]
 
     @property
     def is_weighted(self) -> bool:

@@ -135,7 +135,7 @@ def _from_array(argument: str, data: Any) -> Table:
             data = data.astype(float)
     array = data if np.ma.isMaskedArray(data) else np.asarray(data)
     checks.matrix(argument, np.broadcast_to(0.0, array.shape))
-    columns = [array] if array.ndim == 1 else array.T
+    columns = [array] if array.ndim == 1 else array.T.copy()  # each is read several times
     read_columns: dict[Hashable, Column] = {
         j: from_array(argument, column) for j, column in enumerate(columns)
     }
