@@ -138,9 +138,9 @@ def aipw(target: Weighted, *arms: tuple[Weighted, Any]) -> Sampled:
 
     The error is that of sampling, plus E_Q[(β̂ − β)(μ − μ̂)] for each arm. For the effective sizes m
     and n, β̂ is off by about √(1/m + 1/n), and μ̂ by r/√n. So their product is taken to have a
-    variance in proportion to r² (1/m + 1/n)/n. The residuals' range flatters the regression and
-    the outcomes' ignores it, so r² is the product of both. An outcome that never varies is taken to
-    be an event that was not seen, with r = 1.
+    variance in proportion to r² (1/m + 1/n)/n, up to the r²/4 that a range allows. The residuals'
+    range flatters the regression and the outcomes' ignores it, so r² is the product of both. An
+    outcome that never varies is taken to be an event that was not seen, with r = 1.
     """
     xp = namespace(target, arms)
     residuals = [seen._replace(values=1.0 * seen.values - predicted) for seen, predicted in arms]
@@ -156,10 +156,9 @@ def aipw(target: Weighted, *arms: tuple[Weighted, Any]) -> Sampled:
     remainder = 0.0
     for (seen, _), residual in zip(arms, residuals, strict=True):
         n = kish_size(normalized(seen.weights, seen.values))
-        remainder += (
-            xp.where(extent(seen) > 0, extent(seen) * extent(residual), 1) * (1 / m + 1 / n) / n
-        )
-    variance = sampled.variance + REMAINDER * remainder
+        squared_range = xp.where(extent(seen) > 0, extent(seen) * extent(residual), 1)
+        remainder += squared_range * xp.minimum(REMAINDER * (1 / m + 1 / n) / n, 1 / 4)
+    variance = sampled.variance + remainder
     # Only the sandwich rests on the few heavy rows, so the sum has more freedom (Satterthwaite).
     share = xp.maximum(sampled.variance / xp.where(variance > 0, variance, 1), 1e-3)
     return Sampled(sampled.value, variance, sampled.freedom / share**2)

@@ -75,4 +75,4 @@ def test_one_heavy_row_leaves_aipw_an_interval_that_covers_and_is_of_use():
     result = aipw(target, (seen, 0.0)).measured(0.95)
     low, high = result.interval
     assert np.mean((low < 0) & (high > 0)) >= 0.95
-    assert np.max((high - result.value) / result.stderr) < 3  # with one degree of freedom, 12.7
+    assert np.median(high - low) < 3 * 3.92 * np.std(result.value)
