@@ -86,7 +86,7 @@ def main():
         "work", "first call, s", "later, s", "share of that rate", "PyTorch, s",
         "drrkhs is faster by", "drrkhs and PyTorch",
     )  # fmt: skip
-    for job in sweep(), estimate(), gradient():
+    for job in sweep(), sweep("BF16_BF16_F32_X6"), estimate(), gradient():
         name, first, seconds, work = next(job)
         try:
             theirs, agreement = next(job) if peer else (np.nan, "PyTorch is absent")

@@ -1,9 +1,12 @@
 """What a GPU needs, read from the program itself, so that it is checked on any machine."""
 
 import re
+import warnings
+from itertools import product
 from types import SimpleNamespace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -98,3 +101,42 @@ def test_only_a_precision_that_keeps_all_digits_is_followed(setting, is_split, d
     asked = "num_primitive_operations" if is_split and dtype == np.float32 else "[HIGHEST, HIGHEST]"
     assert len(products) > 10
     assert [line for line in products if asked not in line] == []
+
+
+def in_pieces(bits, count):
+    """A tensor core's product: of `count` pieces of so many bits each, less the smallest terms."""
+
+    def pieces(x):
+        for _ in range(count):
+            piece = jax.lax.reduce_precision(x, 8, bits)
+            x = x - piece
+            yield piece
+
+    def matmul(left, right, precision):
+        pairs = product(enumerate(pieces(left)), enumerate(pieces(right)))
+        return sum(jnp.dot(a, b, precision=precision) for (i, a), (j, b) in pairs if i + j < count)
+
+    return matmul
+
+
+@pytest.mark.slow
+def test_products_in_pieces_keep_a_path_and_plain_tf32_spoils_it(monkeypatch):
+    x_p, x_q = dr.datasets.gaussians(np.full(4, 0.4)).sample(1000)
+    options = {"kernel": dr.kernels.Gaussian(3.0), "lams": [1e-6, 1e-4, 1e-2]}
+
+    def scores(centers=x_q[:200]):
+        with warnings.catch_warnings(action="ignore"):
+            path = dr.fit_path(x_p, x_q, centers=centers, **options)
+        return np.array([fit.model.score(x_q) for fit in path])
+
+    exact = scores()
+    rounding = np.std(scores(x_q[199::-1]) - exact)  # the order of the centres changes nothing else
+    errors = {}
+    for label, bits, count in ("BF16_X6", 7, 3), ("TF32_X3", 10, 2), ("TF32", 10, 1):
+        monkeypatch.setattr(jnp, "matmul", in_pieces(bits, count))
+        jax.clear_caches()
+        errors[label] = np.std(scores() - exact) / rounding
+    jax.clear_caches()
+    assert 0 < errors["BF16_X6"] < 3
+    assert 0 < errors["TF32_X3"] < 3
+    assert not errors["TF32"] < 100
