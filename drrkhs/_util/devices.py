@@ -81,9 +81,10 @@ class Budget:
         stats = device_of(arrays).memory_stats() or {}  # a CPU shares its memory, and reports none
         if "bytes_limit" not in stats:
             return cls(memory or HOST_BUDGET)
-        # In whole steps, since each new budget is a new program.
+        # Each budget is a program of its own. So it moves in steps, and not at all on a cluster.
+        in_use = stats["bytes_in_use"] if jax.process_count() == 1 else 0
         step = stats["bytes_limit"] // BUDGET_STEPS
-        free_steps = (stats["bytes_limit"] - stats["bytes_in_use"]) // step
+        free_steps = (stats["bytes_limit"] - in_use) // step
         half = step * min(max(3 * free_steps // 4, 1), BUDGET_STEPS // 2)
         whole = memory or half
         return cls(whole, max(min(whole, half) // BLOCKS_PER_BUDGET, CACHED_BLOCK))

@@ -61,6 +61,13 @@ def test_a_card_that_is_nearly_full_stores_only_what_fits(card):
     assert whole / 3 < stored < 8 * 10**9 - 10 * block
 
 
+def test_processes_of_a_cluster_agree_on_a_budget_whatever_each_holds(card, monkeypatch):
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    idle = Budget.of(())
+    card["bytes_in_use"] = 52 * 10**9
+    assert Budget.of(()) == idle
+
+
 def test_on_a_card_a_block_is_a_small_part_of_the_memory_allowed(card):
     block, stored, _ = layout(memory=2**30)
     assert 10 * block < stored <= 2**30
