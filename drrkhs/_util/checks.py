@@ -46,7 +46,8 @@ def _host_array(name: str, value: Any) -> np.ndarray:
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} is a sparse matrix. Pass {name}.toarray().")
     try:
-        array = np.asarray(value)
+        # A new object, since JAX keeps serving the float32 copy of one that a program closed over.
+        array = np.asarray(value).view()
         if array.dtype.kind in "USMm":
             raise TypeError(f"its dtype is {array.dtype}")
         if array.dtype.kind == "O":

@@ -104,3 +104,13 @@ def test_bad_arguments_are_named(change, error, message):
     x_p, x_q = samples()
     with pytest.raises(error, match=message):
         dr.fit(**{"x_p": x_p, "x_q": x_q, "lam": 0.1} | change)
+
+
+def test_centres_that_a_float32_program_closed_over_still_serve_in_float64():
+    centers = CENTERS / 3
+    options = {"lam": 0.01, "kernel": KERNEL, "centers": centers}
+    program = jax.jit(lambda *x: dr.fit(*x, **options).model.centers)
+    program(*samples())
+    with jax.enable_x64(True):
+        fit = dr.fit(*samples(np.float64), **options)
+        np.testing.assert_array_equal(fit.model.centers, centers)
