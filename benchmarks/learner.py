@@ -21,7 +21,7 @@ from benchmarks.public_tables import CALIBRATION, held_out_loss
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.tuning import layout_of
 from drrkhs._learn.ascent import Ascent
-from drrkhs._learn.kernel import Layout
+from drrkhs._learn.layout import Layout
 from drrkhs._learn.learner import ascent_for, learn
 from drrkhs._learn.prior import Prior
 from drrkhs._util import replace

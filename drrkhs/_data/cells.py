@@ -1,8 +1,10 @@
 """The kinds of column, and how to read each from an array of any dtype."""
 
 import datetime
+import math
 import numbers
 import re
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from drrkhs._util import Numbers, checks, clean_label
 
-Kind = Literal["number", "time", "duration", "category"]
+Kind = Literal["number", "time", "duration", "category", "vector"]
 
 MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null"}  # which all say the same
 BLANK_WORDS = MISSING_WORDS | {"none", "?", "-", "."}  # each of these may have its own meaning
@@ -24,6 +26,7 @@ class Column:
     """Numbers (seconds, for times and durations), or strings for a category.
 
     Attributes:
+        values: One for each row, or an array of any shape for each if they are vectors.
         missing: The blank cells, whose values mean nothing.
         is_text: Whether the strings came as plain text, and so may spell numbers or dates.
         zoned: Whether times came with a zone. They are then in UTC.
@@ -46,21 +49,22 @@ class Column:
 
     def spread(self, missing: np.ndarray) -> Self:
         """With blank cells put in where `missing` is true."""
-        values = np.full(len(missing), "" if self.kind == "category" else 0, self.values.dtype)
+        shape = len(missing), *self.values.shape[1:]
+        values = np.full(shape, "" if self.kind == "category" else 0, self.values.dtype)
         blank = missing.copy()
         values[~missing] = self.values
         blank[~missing] = self.missing
         return replace(self, values=values, missing=blank)
 
 
-def blank_column(kind: Kind, rows: int) -> Column:
-    values = np.full(rows, "", object) if kind == "category" else np.zeros(rows)
+def blank_column(kind: Kind, rows: int, shape: tuple[int, ...] = ()) -> Column:
+    values = np.full(rows, "", object) if kind == "category" else np.zeros((rows, *shape))
     return Column(kind, values, np.ones(rows, bool))
 
 
 def from_series(label: str, series: nw.Series) -> Column:
     dtype = series.dtype
-    if dtype.is_nested():
+    if dtype == nw.Struct:
         raise TypeError(f"{label} has dtype {dtype}. Give each of its parts a column, or drop it.")
     missing = series.is_null().to_numpy().astype(bool)
     if dtype in (nw.String, nw.Categorical, nw.Enum, nw.Int128, nw.UInt128):  # NumPy has none
@@ -78,7 +82,9 @@ def from_series(label: str, series: nw.Series) -> Column:
 
 
 def from_array(label: str, values: np.ndarray) -> Column:
-    """A flat array as a column."""
+    """An array as a column. If it is not flat, each row is a vector."""
+    if values.ndim > 1:
+        return _vectors(label, values)
     if np.ma.isMaskedArray(values):
         missing = np.ma.getmaskarray(values)
         return from_array(label, np.asarray(values)[~missing]).spread(missing)
@@ -166,17 +172,51 @@ def _from_objects(label: str, cells: list[Any]) -> Column:
         return _numbers(np.array(seconds), "duration")
     if all(hasattr(kind, "start_time") for kind in kinds):  # pandas's periods
         return _times([cell.start_time for cell in cells])
-    if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in kinds):
-        raise TypeError(
-            f"{label} has cells that hold several values, or rows of unequal length. "
-            "Give each value a column of its own."
-        )
+    if any(issubclass(kind, Sized) and not issubclass(kind, str | bytes) for kind in kinds):
+        return _vectors(label, _stacked(label, cells))
     column = _categories(cells)
     if any(issubclass(kind, numbers.Number | datetime.date) for kind in kinds):
         column = parsed(column)
         if column.kind == "category":
             raise TypeError(f"{label} mixes text and numbers or dates. Convert it to one kind.")
     return column
+
+
+def _stacked(label: str, cells: Any) -> np.ndarray:
+    arrays = [
+        np.asarray(cell, object if isinstance(cell, list | tuple) else None) for cell in cells
+    ]
+    # Arrow gives an image as an array of arrays.
+    arrays = [_stacked(label, a) if a.ndim == 1 and len(a) and np.ndim(a[0]) else a for a in arrays]
+    shapes = {array.shape for array in arrays}
+    if len(shapes) > 1 or not arrays[0].ndim:
+        raise TypeError(
+            f"{label} has cells that hold several values, or rows of unequal length: their shapes "
+            f"include {sorted(shapes)[:3]}. Make every cell a vector of the same shape, or give "
+            "each value a column of its own."
+        )
+    return np.stack(arrays)
+
+
+def _vectors(label: str, values: np.ndarray) -> Column:
+    """A vector is blank as a whole, or not at all."""
+    if values.dtype == object and set(map(type, values.flat)) <= {float, int}:  # the quick way
+        values = values.astype(float)
+    cells = from_array(label, values.reshape(-1))
+    if cells.kind != "number" or values.shape[1:].count(0):
+        raise TypeError(
+            f"{label} has cells that hold several values, which are not numbers. Make every cell a "
+            "vector of numbers, or give each value a column of its own."
+        )
+    blanks = cells.missing.reshape(len(values), math.prod(values.shape[1:]))
+    missing: Any = blanks.all(axis=1)
+    partly = np.flatnonzero(blanks.any(axis=1) & ~missing)
+    if len(partly):
+        raise ValueError(
+            f"{label} has {len(partly):,} vector{'s' * (len(partly) > 1)} with some values "
+            "missing. Fill them in, or make the whole cell blank."
+        )
+    return Column("vector", cells.values.reshape(values.shape), missing)
 
 
 def _times(cells: list[Any]) -> Column:

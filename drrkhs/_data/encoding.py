@@ -24,6 +24,7 @@ class Encoding:
     named: bool
     dtype: str
     library: str | None = None  # of the user's DataFrames
+    image: tuple[int, ...] = ()  # the shape of an array's rows, if they have several axes
 
     @property
     def labels(self) -> list[str]:
@@ -47,6 +48,35 @@ class Encoding:
         """The field of each encoded column."""
         return np.repeat(np.arange(len(self.fields)), [field.width for field in self.fields])
 
+    @cached_property
+    def is_value(self) -> np.ndarray:
+        """For each encoded column, whether it is no flag."""
+        return np.concatenate([np.arange(field.width) < field.size for field in self.fields])
+
+    @property
+    def numbers(self) -> list[int]:
+        """The columns of values, but for those with two, which are as good as flags."""
+        is_binary = np.array([field.is_binary for field in self.fields])[self.owners]
+        return np.flatnonzero(self.is_value & ~is_binary).tolist()
+
+    @cached_property
+    def vectors(self) -> list[tuple[int, ...]]:
+        """The columns of all plain numbers together, and then those of each vector."""
+        kinds = np.array([field.kind for field in self.fields])[self.owners]
+        own = (self.owners == j for j, field in enumerate(self.fields) if field.kind == "vector")
+        masks = kinds == "number", *own
+        return [tuple(np.flatnonzero(mask & self.is_value).tolist()) for mask in masks]
+
+    @property
+    def centers(self) -> np.ndarray:
+        """What was subtracted from each encoded column."""
+        return np.array([field.center for field in self.fields])[self.owners] * self.is_value
+
+    @property
+    def units(self) -> np.ndarray:
+        """What each was then divided by."""
+        return np.where(self.is_value, np.array([f.scale for f in self.fields])[self.owners], 1)
+
     def read(self, argument: str, data: Data) -> Table:
         return read(argument, data, [field.name for field in self.fields] if self.named else None)
 
@@ -59,6 +89,7 @@ class Encoding:
 
     def encode(self, table: Table, used: np.ndarray, warn: Warn = checks.warn) -> np.ndarray:
         """The rows that are `used`. The others may hold anything."""
+        table.check_image(self.image, "the fit")
         columns = table.matched([field.name for field in self.fields], self.named, "the fit")
         encoded = np.zeros((np.count_nonzero(used), self.slices[-1].stop), self.dtype)
         for field, column, place in zip(self.fields, columns, self.slices, strict=True):
@@ -68,16 +99,19 @@ class Encoding:
         return encoded
 
     def cells(self, encoded: np.ndarray) -> np.ndarray:
-        """One number for each field: a category's place, or else the value; infinity if blank."""
-        if len(self.fields) == encoded.shape[1]:
+        """A category's place, and each other value; infinity if it is blank."""
+        if self.is_value.all():
             return encoded
-        cells = encoded[:, [place.start for place in self.slices]]
-        for j, (field, place) in enumerate(zip(self.fields, self.slices, strict=True)):
+        cells = []
+        for field, place in zip(self.fields, self.slices, strict=True):
+            own = encoded[:, place]
             if field.kind == "category":
-                cells[:, j] = encoded[:, place].argmax(axis=1)
-            elif field.has_blanks:
-                cells[encoded[:, place.stop - 1] > 0, j] = np.inf
-        return cells
+                cells.append(own.argmax(axis=1)[:, None].astype(own.dtype))
+            else:
+                cells.append(
+                    np.where(own[:, -1:] * field.has_blanks > 0, np.inf, own[:, : field.size])
+                )
+        return np.hstack(cells)
 
     def unrounded(self) -> "Encoding":
         """The same, in float64."""
@@ -97,31 +131,24 @@ class Encoding:
             if field.kind != "category":
                 column = field.conformed(column.take(used), table.argument)
                 if len(present := column.present.astype(float) - field.center):
-                    mean = np.average(present, weights=kept[~column.missing])
-                    means[place.start] = mean / field.scale
+                    mean = np.average(present, weights=kept[~column.missing], axis=0)
+                    means[place][: field.size] = np.ravel(mean) / field.scale
         return means
 
     def restore(self, encoded: np.ndarray) -> np.ndarray:
         """Encoded values in the columns' own units; a flag stays a flag."""
-        restored = np.array(encoded, float)
-        firsts = [place.start for place in self.slices]
-        centers, scales = np.transpose([(field.center, field.scale) for field in self.fields])
-        restored[..., firsts] = restored[..., firsts] * scales + centers
-        return restored
+        return encoded * self.units + self.centers
 
     def standardize(self, values: np.ndarray) -> np.ndarray:
-        """The inverse of `restore`, for one row."""
-        origin = self.restore(np.zeros(len(values)))
-        scales = np.ones(len(values))
-        scales[[place.start for place in self.slices]] = [field.scale for field in self.fields]
-        return (values - origin) / scales
+        """The inverse of `restore`."""
+        return (values - self.centers) / self.units
 
     def is_filled(self, encoded: np.ndarray) -> np.ndarray:
         """For each encoded cell, whether it is more than the stand-in for a blank number."""
         filled = np.ones(encoded.shape, bool)
         for field, place in zip(self.fields, self.slices, strict=True):
             if field.has_blanks and field.kind != "category":
-                filled[:, place.start] = encoded[:, place.stop - 1] == 0
+                filled[:, place][:, :-1] = encoded[:, place][:, -1:] == 0
         return filled
 
 
@@ -139,7 +166,10 @@ def fit_encoding(
         fields.append(field)
         notes += said + _one_sided_blanks(name, sides)
     _refuse_width(sum(field.width for field in fields))
-    return Encoding(tuple(fields), p.named, np.dtype(dtype).name, p.library or q.library), notes
+    library = p.library or q.library
+    return Encoding(
+        tuple(fields), p.named, np.dtype(dtype).name, library, p.image or q.image
+    ), notes
 
 
 def encoding_of(table: Table, dtype: np.dtype) -> tuple[Encoding, list[str]]:
@@ -153,6 +183,7 @@ def paired_columns(
 ) -> Iterator[tuple[Hashable, list[Column]]]:
     """Each column's name, and its cells in these rows of both tables, as one kind."""
     names = list(p.columns)
+    q.check_image(p.image, "x_p")
     columns_q = q.matched(names, p.named, "x_p")
     p.matched(list(q.columns), q.named, "x_q")
     _refuse_width(len(names))
@@ -194,6 +225,7 @@ def _refuse_width(columns: int) -> None:
 def check_finite(argument: str, name: Hashable, column: Column, rows: np.ndarray) -> None:
     """`rows` picked the column's cells from the user's, as a mask or as indices."""
     if column.kind != "category" and (bad := np.isinf(column.values)).any():
+        bad = bad.reshape(len(bad), -1).any(axis=1)
         places = np.unique((np.flatnonzero(rows) if rows.dtype == bool else rows)[bad])
         raise ValueError(
             f"{argument} has {len(places)} infinite value{'s' * (len(places) > 1)} in column "

@@ -1,5 +1,6 @@
 """How one column becomes numbers, on the host and in float64."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -45,6 +46,7 @@ class Field:
         single: Whether numbers are rounded to float32 first, so that both types give equal values.
         zoned: Whether times have a zone; None if that is not known.
         is_binary: Whether the fitted numbers had two values at most.
+        shape: That of a vector, whose coordinates share one centre and one scale.
     """
 
     name: Hashable
@@ -60,16 +62,24 @@ class Field:
     single: bool = False
     zoned: bool | None = None
     is_binary: bool = False
+    shape: tuple[int, ...] = ()
 
     @property
     def suffixes(self) -> list[str]:
         """What follows the name in the label of each encoded column."""
         own = [f" = {value}" for value in self.categories] if self.kind == "category" else [""]
+        if self.kind == "vector":
+            own = [str(list(index)) for index in np.ndindex(self.shape)]
         return own + [" is rare"] * self.has_rare + [" is blank"] * self.has_blanks
 
     @property
+    def size(self) -> int:
+        """How many of its encoded columns hold values. They come before its flags."""
+        return 0 if self.kind == "category" else math.prod(self.shape)
+
+    @property
     def width(self) -> int:
-        return len(self.suffixes)
+        return self.size + len(self.categories) + self.has_rare + self.has_blanks
 
     def conformed(self, column: Column, argument: str, other: str = "the fitted samples") -> Column:
         """`column` as this field's kind, if it can be read as that."""
@@ -78,14 +88,19 @@ class Field:
         elif not self.verbatim:
             column = cleaned(column)
         if column.missing.all():
-            is_same = column.kind == self.kind
-            return column if is_same else blank_column(self.kind, len(column.values))
+            is_same = (column.kind, column.values.shape[1:]) == (self.kind, self.shape)
+            return column if is_same else blank_column(self.kind, len(column.values), self.shape)
         if column.kind != self.kind:
             odd = not_numbers(column.present) if column.kind == "category" else []
             raise TypeError(
                 f"Column {self.name!r} is a {column.kind} in {argument} but a {self.kind} in "
                 f"{other}{f', and holds {odd[0]!r}' if odd else ''}. Convert it to the same type "
                 "in both."
+            )
+        if column.values.shape[1:] != self.shape:
+            raise ValueError(
+                f"Column {self.name!r} has vectors of shape {column.values.shape[1:]} in "
+                f"{argument} but {self.shape} in {other}. Make both with the same encoder."
             )
         if self.zoned not in (None, column.zoned):
             zoned, naive = (argument, other) if column.zoned else (other, argument)
@@ -108,7 +123,7 @@ class Field:
             if self.single:
                 values[:] = values.astype(np.float32)
             values -= self.center
-            np.divide(values, self.scale, out=out[:, 0])
+            np.divide(values.reshape(len(out), self.size), self.scale, out=out[:, : self.size])
         if self.has_blanks:
             out[:, -1] = missing
         elif missing.any():
@@ -156,18 +171,19 @@ def common_kind(name: Hashable, p: Column, q: Column) -> tuple[Column, Column]:
                 "in both."
             )
         first = known[0]
-    field = Field(name, first.kind, zoned=first.zoned)
+    field = Field(name, first.kind, zoned=first.zoned, shape=first.values.shape[1:])
     return field.conformed(p, "x_p", "x_q"), field.conformed(q, "x_q", "x_p")
 
 
 def number_field(
     name: Hashable, sides: list[Column], *, center: bool, scale: bool, dtype: np.dtype
 ) -> tuple[Field, list[str]]:
-    """The field of numbers, times or durations, and warnings about it."""
+    """The field of numbers, times, durations or vectors, and warnings about it."""
     middle, spread = _middle_and_spread([side.present for side in sides])
-    present = np.concatenate([side.present for side in sides], dtype=float)
+    shape = sides[0].values.shape[1:]
+    present = np.zeros(0) if shape else np.hstack([side.present for side in sides], dtype=float)
     ends = (present.min(), present.max()) if len(present) else (0.0, 0.0)
-    is_binary = bool(np.isin(present, ends).all())
+    is_binary = not shape and bool(np.isin(present, ends).all())
     if is_binary and scale:
         spread = float(ends[1] - ends[0]) or spread
     is_lossless = abs(middle) < 1e3 * spread and 1e-20 < spread < 1e20
@@ -182,6 +198,7 @@ def number_field(
         single=any(is_single) or bool(is_lossless and dtype == np.float32),
         zoned=any(side.zoned for side in sides),
         is_binary=is_binary,
+        shape=shape,
     )
     if center or abs(middle) * np.finfo(dtype).eps <= 1e-3 * spread:
         return field, []
@@ -229,7 +246,8 @@ def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tupl
 
 def _middle_and_spread(sides: list[np.ndarray]) -> tuple[float, float]:
     """The median, and the median distance from it of the values that differ from it."""
-    values = np.concatenate([side[:: 1 + len(side) // SUMMARY_ROWS] for side in sides], dtype=float)
+    few = [side[:: 1 + side.size // SUMMARY_ROWS].ravel() for side in sides]
+    values = np.concatenate(few, dtype=float)
     middle = np.median(values) if len(values) else 0.0
     gaps = np.abs(values - middle)
     coarsest = np.float32 if any(side.dtype == np.float32 for side in sides) else np.float64

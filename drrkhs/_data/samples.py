@@ -11,7 +11,7 @@ from scipy import special
 from drrkhs._data.copies import Repeats, row_keys
 from drrkhs._data.encoding import Encoding
 from drrkhs._features import winsorized
-from drrkhs._stats import design_effect, kish_size, moments, shuffled_ranks
+from drrkhs._stats import design_effect, kish_size, shuffled_ranks
 from drrkhs._util import Weighted
 
 COMPONENTS = 3
@@ -265,6 +265,12 @@ def column_moments(sample: Sample, encoding: Encoding, factors: Any = 1.0) -> np
     A number's missing values are left out, unless it has no others.
     """
     weights = sample.weights * factors
-    kept = (mask if mask.any() else ~mask for mask in encoding.is_filled(sample.x).T)
-    columns = zip(sample.x.T, kept, strict=True)
-    return np.transpose([moments(x[mask].astype(float), weights[mask]) for x, mask in columns])
+    found = []
+    is_filled = encoding.is_filled(sample.x)
+    for at in np.array_split(np.arange(sample.x.shape[1]), 1 + sample.x.size // COMPONENT_CELLS):
+        kept = weights[:, None] * (is_filled[:, at] | ~is_filled[:, at].any(axis=0))
+        x = sample.x[:, at].astype(float)
+        first = x[kept.argmax(axis=0), np.arange(len(at))]  # so that a constant has no variance
+        mean = first + np.average(x - first, axis=0, weights=kept)
+        found.append([mean, np.average((x - mean) ** 2, axis=0, weights=kept)])
+    return np.hstack(found)

@@ -1,6 +1,7 @@
 """When text is numbers, and what to say of text whose meaning is in doubt."""
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
@@ -17,6 +18,7 @@ SPELLINGS = {
     ),
     "numbers": re.compile(r"(?!0\d+$)[$€£¥(<>+−\s-]*\d[\d.,'’\s]*(\s[a-z]{1,3}|[%$€£)-])?", re.I),
 }
+PROSE_WORDS = 5  # more than a name or a written date has
 CURES = {
     "dates": "Convert it, as with pandas.to_datetime(column, format=...)",
     "numbers": "Convert it, as with pandas.to_numeric, or read_csv's decimal= and thousands=",
@@ -78,9 +80,15 @@ def case_twins(labels: Iterable[str]) -> list[list[str]]:
     return [each for each in twins.values() if len(each) > 1]
 
 
+def _is_prose(values: list[str], rows: int) -> bool:
+    """Whether these different texts fill most of the rows, and have many words."""
+    is_varied = len(values) > max(rows / 2, FEW_VALUES)
+    return is_varied and np.median([len(text.split()) for text in values]) >= PROSE_WORDS
+
+
 def text_notes(name: Hashable, sides: list[Column], tallies: list[Counter]) -> list[str]:
     """Warnings about a column of categories, from each side's tally. It refuses an identifier."""
-    values = list(set().union(*tallies))
+    values = sorted(set().union(*tallies))
     notes = []
     if any(side.is_text for side in sides) and (kind := looks_like(values)):
         merged = merged_texts(sides) if len(values) > FEW_VALUES else None
@@ -94,12 +102,18 @@ def text_notes(name: Hashable, sides: list[Column], tallies: list[Counter]) -> l
                 f"unrelated categories. {CURES[kind]}; or make it categorical."
             )
     rows = [len(side.values) for side in sides]
+    if _is_prose(values, sum(rows)):
+        raise ValueError(
+            f"Column {name!r} holds free text, such as {textwrap.shorten(values[0], 40)!r}. Embed "
+            "it first, as with a sentence encoder, and pass the vectors in its place; or drop it. "
+            "If it spells vectors, as a CSV file leaves them, save the table as Parquet instead."
+        )
     if all(len(tally) > max(0.9 * size, 8) for tally, size in zip(tallies, rows, strict=True)):
         raise ValueError(
             notes[0]
             if notes
             else f"Column {name!r} is text with {len(values):,} different values in {sum(rows):,} "
-            "rows, like an identifier. Drop it, or convert it to numbers or times."
+            "rows, like an identifier. Drop it, convert it to numbers or times, or embed it."
         )
     twins = case_twins(values)
     if twins:

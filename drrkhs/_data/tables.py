@@ -1,5 +1,6 @@
 """Read any container of rows as named columns."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
@@ -51,6 +52,30 @@ class Table(Rows):
             )
         return list(self.columns.values())
 
+    def as_column(self) -> Column:
+        """Its only column, or else its rows as vectors."""
+        first, *others = columns = list(self.columns.values())
+        if not others:
+            return first
+        if self.named or any(column.kind != "number" for column in columns):
+            raise ValueError(f"{self.argument} has several columns. Give each its own name.")
+        values = np.array([np.where(c.missing, np.nan, c.values) for c in columns])
+        return from_array(self.argument, values.T.reshape(self.shape))
+
+    @property
+    def image(self) -> tuple[int, ...]:
+        """The shape of a row that has several axes."""
+        return self.shape[1:] if len(self.shape) > 2 else ()
+
+    def check_image(self, image: tuple[int, ...], other: str) -> None:
+        """Pixels are matched by their place, which means nothing between two shapes."""
+        shapes = {tuple(size for size in shape if size > 1) for shape in (image, self.image)}
+        if image and self.image and len(shapes) > 1:
+            raise ValueError(
+                f"{self.argument} has rows of shape {self.image}, but {other} has rows of shape "
+                f"{image}. Give both the same size, and their axes the same order."
+            )
+
     def _from(self, native: nw.DataFrame | nw.Series) -> Self:
         library = str(native.implementation.value)
         return replace(self, index=nw.maybe_get_index(native), library=library)
@@ -70,9 +95,7 @@ def read(argument: str, data: Any, wanted: list[Hashable] | None = None) -> Tabl
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"{argument} has columns of the same name. Rename them. {error}") from None
     if isinstance(data, nw.Series):
-        return Table(argument, (len(data),), None, {0: from_series(argument, data)}, False)._from(
-            data
-        )
+        return _from_column(argument, from_series(argument, data))._from(data)
     if isinstance(data, nw.DataFrame):
         columns = {name: data.get_column(name) for name in data.columns}
         return _from_mapping(argument, columns, wanted)._from(data)
@@ -134,12 +157,26 @@ def _from_array(argument: str, data: Any) -> Table:
         if all(type(cell) in (int, float, bool) for cell in data.flat):
             data = data.astype(float)
     array = data if np.ma.isMaskedArray(data) else np.asarray(data)
-    checks.matrix(argument, np.broadcast_to(0.0, array.shape))
-    columns = [array] if array.ndim == 1 else array.T.copy()  # each is read several times
+    if array.ndim == 1:
+        return _from_column(argument, from_array(argument, array))
+    rows = array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim else array
+    checks.matrix(argument, np.broadcast_to(0.0, rows.shape))
+    columns = rows.T.copy()  # each is read several times
     read_columns: dict[Hashable, Column] = {
         j: from_array(argument, column) for j, column in enumerate(columns)
     }
     return Table(argument, array.shape, None, read_columns, False)
+
+
+def _from_column(argument: str, column: Column) -> Table:
+    """Vectors without a name are the rows of an array."""
+    if column.kind != "vector":
+        return Table(argument, column.values.shape, None, {0: column}, False)
+    values = column.values
+    if column.missing.any():
+        values = values.astype(float)
+        values[column.missing] = np.nan
+    return _from_array(argument, values)
 
 
 def _from_mapping(argument: str, data: Mapping[Any, Any], wanted: list[Hashable] | None) -> Table:
@@ -154,9 +191,7 @@ def _from_mapping(argument: str, data: Mapping[Any, Any], wanted: list[Hashable]
             continue
         check_order(f"{argument}[{name!r}]", values, "the other columns", index)
         index = index_of(values) if index is None else index
-        (columns[name], *others) = read(label, values).columns.values()
-        if others:
-            raise ValueError(f"{label} has several columns. Give each its own name.")
+        columns[name] = read(label, values).as_column()
     lengths = {len(column.values) for column in columns.values()}
     if len(lengths) != 1:
         raise ValueError(

@@ -8,4 +8,3 @@ from drrkhs._estimate.overlap import Overlap, Reach
 from drrkhs._estimate.regression import predictions, regress, thin_evidence
 from drrkhs._estimate.result import Estimate, Standardizer, tuned_of
 from drrkhs._estimate.tuned import Tuned, cross_fitted, hold_out
-from drrkhs._estimate.tuning import layout_of

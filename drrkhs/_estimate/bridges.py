@@ -16,7 +16,6 @@ from scipy import optimize
 
 from drrkhs._core import Model, evaluate, unclipped_log_ratio
 from drrkhs._data import Sample, Samples
-from drrkhs._estimate.tuning import layout_of
 from drrkhs._features import Marginal, interpolate, inverse_factor, normal_scores
 from drrkhs._stats import kish_size, moments
 from drrkhs._util import Module, Numbers, PerRow, Points, matmul, namespace, replace
@@ -51,7 +50,7 @@ class Gaussians(Module):
 
     @classmethod
     def of(cls, samples: Samples) -> Self:
-        numbers = layout_of(samples.encoding).numbers
+        numbers = tuple(samples.encoding.numbers)
         columns = [side.x[:, list(numbers)] for side in samples.sides]
         warps = _warps([x[:: 1 + len(x) // WARP_ROWS] for x in columns])
         fits = [
@@ -131,7 +130,7 @@ def chain(samples: Samples, steps: int, seed: int) -> tuple[list[Samples], Gauss
         return [samples], None
     if steps > MOST_STEPS:
         raise ValueError(f"bridges is {steps}. Pass at most {MOST_STEPS}; 2 is usually best.")
-    if not 0 < len(layout_of(samples.encoding).numbers) <= MOST_COLUMNS:
+    if not 0 < len(samples.encoding.numbers) <= MOST_COLUMNS:
         raise ValueError(
             f"bridges is {steps}, which needs from 1 to {MOST_COLUMNS} numeric columns with more "
             "than two values. Leave it out."

@@ -24,6 +24,7 @@ TEST_COLUMNS = 500
 IMBALANCE_LIMIT = 0.1
 DRIVER_ROWS = 256
 DRIVER_FIELDS = 100
+DRIVER_COORDINATES = 12  # of more numbers than that, the fit takes few by themselves
 BALANCE_ROWS = 20
 TEST_LEVEL = 0.05
 BLANK_COLUMNS = 6
@@ -172,18 +173,27 @@ def drivers(tuned: Tuned) -> dict[str, float]:
     donors = rng.permutation(x)
     reference = np.clip(tuned.log_ratio(x), -7, 7)
 
+    def change(shuffled: np.ndarray) -> float:
+        return float(np.mean((np.clip(tuned.log_ratio(shuffled), -7, 7) - reference) ** 2))
+
     # Of very many columns, those whose mean or variance differs most are tried.
-    of_p, of_q = (column_moments(side, tuned.encoding) for side in sides)
+    encoding = tuned.encoding
+    of_p, of_q = (column_moments(side, encoding) for side in sides)
     gaps = abs(standardized_difference(of_p[0] - of_q[0], of_p, of_q))
     gaps += 2 * abs(of_p[1] - of_q[1]) / (of_p[1] + of_q[1] + 1e-30)
-    fields = zip(tuned.encoding.names, tuned.encoding.slices, strict=True)
+    fields = sorted(
+        zip(encoding.names, encoding.slices, strict=True), key=lambda f: -gaps[f[1]].max()
+    )
+    most = DRIVER_FIELDS if len(encoding.vectors[0]) <= DRIVER_FIELDS else DRIVER_COORDINATES
     changes = {}
-    for name, place in sorted(fields, key=lambda each: -gaps[each[1]].max())[:DRIVER_FIELDS]:
+    for name, place in fields[:most]:
         shuffled = x.copy()
         shuffled[:, place] = donors[:, place]
-        changes[name] = np.mean((np.clip(tuned.log_ratio(shuffled), -7, 7) - reference) ** 2)
+        changes[name] = change(shuffled)
     total = max(sum(changes.values()), 1e-2)  # a nearly flat ratio has no drivers
-    return {n: float(changes[n] / total) for n in sorted(changes, key=lambda n: -changes[n])}
+    if len(fields) > most:  # the others have their share too
+        total = max(total, change(donors))
+    return {n: changes[n] / total for n in sorted(changes, key=lambda n: -changes[n])}
 
 
 def summarize(tuned: Tuned, figures: Diagnostics) -> Display:

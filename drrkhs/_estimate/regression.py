@@ -10,7 +10,7 @@ from drrkhs._data import Encoding, Field, Sample
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.tuning import choose_centers, layout_of
 from drrkhs._features import nystroem_whitening
-from drrkhs._learn import Layout, ascent_for, learn_outcome, most_rows
+from drrkhs._learn import ascent_for, learn_outcome, most_rows
 from drrkhs._stats import RidgePath, cross_fit, frequency_weights, moments, shuffled_ranks
 from drrkhs._util import Gram, Matrix, Points, eagerly, on_device, on_rows, one_blas_thread, padded
 from drrkhs.kernels import Constant, Kernel
@@ -40,10 +40,11 @@ def predictions(
     misses along it is what would bias a mean.
     """
     x = np.c_[np.r_[seen.x, others], np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)].astype(others.dtype)
-    layout = layout_of(replace(encoding, fields=(*encoding.fields, Field("", "number"))))
+    # As a duration, it stays out of the vector that many plain numbers make.
+    encoding = replace(encoding, fields=(*encoding.fields, Field("", "duration")))
     center = np.median(y)  # so that float32 keeps the detail
     unit = np.ptp(y) or 1.0
-    regression = regress(replace(seen, x=x[: len(seen)]), (y - center) / unit, layout, options)
+    regression = regress(replace(seen, x=x[: len(seen)]), (y - center) / unit, encoding, options)
     values = evaluate(regression.model, x, Model.score).astype(float)
     # Left out, an outlying row is predicted wildly, and it is also the one with a large ratio.
     reach = FARTHEST_MOVE * np.std(y) / unit
@@ -62,7 +63,7 @@ class Regression(NamedTuple):
     left_out: np.ndarray  # the prediction at each, by a fit without that row or its group
 
 
-def regress(seen: Sample, y: np.ndarray, layout: Layout, options: Options) -> Regression:
+def regress(seen: Sample, y: np.ndarray, encoding: Encoding, options: Options) -> Regression:
     """Kernel ridge regression, with a learnt kernel and the penalty that leave-one-out prefers."""
     fitted = np.random.default_rng(options.seed).permutation(len(seen))[:MOST_ROWS]
     x = seen.x[fitted]
@@ -72,15 +73,17 @@ def regress(seen: Sample, y: np.ndarray, layout: Layout, options: Options) -> Re
         return Regression(_model(Constant(), x[:1], [0], level), fitted, y[fitted])
     targets = (y[fitted] - level) / variance**0.5
 
+    layout = layout_of(encoding)
     few = slice(most_rows(layout))
     rows = (
         padded(x[few], "edge"),
         *(padded(each[few]).astype(x.dtype) for each in (targets, weights)),
     )
-    ascent = ascent_for(len(rows[0]))
+    ascent = ascent_for(len(rows[0]), layout if layout.vectors else None)
     with one_blas_thread():
         work = len(rows[0]) * ascent.centers
-        kernel, noise = eagerly(learn_outcome, *rows, options.key, layout, ascent, work=work)
+        units = encoding.units.astype(x.dtype)
+        kernel, noise = eagerly(learn_outcome, *rows, options.key, layout, ascent, units, work=work)
         centers = choose_centers(kernel, x, weights / float(noise), MOST_CENTERS)
     whitening = np.asarray(eagerly(_whitening, kernel, centers), float)
     design = on_rows(_gram, (kernel, centers), x) @ whitening

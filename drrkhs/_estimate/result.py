@@ -27,19 +27,24 @@ class Standardizer(Module):
     scale: Numbers
     fill: Numbers
     has_blanks: tuple[bool, ...] = eqx.field(static=True)
+    sources: tuple[int, ...] = eqx.field(static=True)  # 2j for column j, and 2j + 1 for its flag
+    image: tuple[int, ...] = eqx.field(static=True)
 
     @classmethod
     def of(cls, encoding: Encoding) -> Self:
         for name, field in zip(encoding.names, encoding.fields, strict=True):
-            if field.kind != "number":
+            if field.kind not in ("number", "vector"):
                 raise TypeError(
                     f"function() takes numbers, but {name!r} is a {field.kind}. Convert it to "
                     "numbers before fitting."
                 )
-        center, scale, fill = np.transpose(
-            [(f.center, f.scale, f.fill - f.center) for f in encoding.fields]
-        )
-        return cls(center, scale, fill, tuple(f.has_blanks for f in encoding.fields))
+        values = np.flatnonzero(encoding.is_value)
+        fields = [encoding.fields[owner] for owner in encoding.owners[values]]
+        center, scale, fill = np.transpose([(f.center, f.scale, f.fill - f.center) for f in fields])
+        # A flag follows the last of its field's values.
+        sources = 2 * (np.cumsum(encoding.is_value) - 1) + ~encoding.is_value
+        has_blanks = tuple(field.has_blanks for field in fields)
+        return cls(center, scale, fill, has_blanks, tuple(sources.tolist()), encoding.image)
 
     def __call__(self, name: str, x: PointsLike) -> Points:
         if getattr(x, "columns", None) is not None:
@@ -47,6 +52,8 @@ class Standardizer(Module):
                 f"{name} is a table, whose columns would be matched by position. Pass "
                 f"{name}[fitted_columns].to_numpy(), or call log_ratio, which matches them by name."
             )
+        if self.image and np.shape(x)[1:] == self.image:
+            x = checks.real_array(name, x).reshape(-1, len(self.has_blanks))
         points = checks.points(name, x, len(self.has_blanks))
         if isinstance(points, np.ndarray) and not checks.is_traced(self):
             return _standardized(self, points - np.asarray(self.center), 0.0)  # before any rounding
@@ -55,14 +62,16 @@ class Standardizer(Module):
     def origins(self) -> Array:
         """How far each encoded column was moved, in its new units, which sets its rounding."""
         moves = jnp.abs(jnp.asarray(self.center)) / jnp.asarray(self.scale)
-        return moves[np.repeat(np.arange(len(moves)), 1 + np.array(self.has_blanks))]
+        return moves[np.array(self.sources) // 2]
 
 
 @jit
 def _standardized(standardizer: Standardizer, x: Points, center: Array) -> Points:
     is_blank = jnp.isnan(x) & np.array(standardizer.has_blanks)
     values = jnp.where(is_blank, standardizer.fill, x - center) / standardizer.scale
-    kept = np.flatnonzero([(True, flag) for flag in standardizer.has_blanks])
+    if not any(standardizer.has_blanks):
+        return values
+    kept = np.array(standardizer.sources)
     return jnp.stack([values, is_blank], axis=2).reshape(len(x), 2 * x.shape[1])[:, kept]
 
 
@@ -83,11 +92,8 @@ def _log_ratio(function: RawFunction, x: Points) -> PerRow:
     inside = x = x.astype(model.centers.dtype)
     steps = model.steps if isinstance(model, Bridged) else (model,)
     for kernel in (step.kernel for step in steps if isinstance(step.kernel, TableKernel)):
-        numbers = np.array(kernel.features.layout.numbers, int)
-        columns = kernel.features.columns
-        origins = function.standardizer.origins()[numbers]
-        x = x.at[:, numbers].set(columns.snapped(x[:, numbers], origins))
-        inside = x.at[:, numbers].set(columns.within_reach(x[:, numbers]))
+        x = kernel.features.snapped(x, function.standardizer.origins())
+        inside = kernel.features.within_reach(x)
     if isinstance(model, Bridged):  # its Gaussians go on by themselves
         return unclipped_log_ratio(model, x)
     value, change = jax.jvp(lambda z: unclipped_log_ratio(model, z), (inside,), (x - inside,))
@@ -117,7 +123,8 @@ class Estimate:
     def function(self) -> RawFunction:
         """The log-ratio as a pure pytree function of numeric rows, in the columns' own units.
 
-        It takes shape (rows, columns), in the fitted order, and works under `jit`, `vmap` and
+        It takes shape (rows, columns), in the fitted order, or the shape of the fitted images. A
+        column of vectors takes as many places as they are long. It works under `jit`, `vmap` and
         `grad`. It is not clipped. Well beyond the fitted rows, where `log_ratio` levels off, it
         goes on in a straight line, so that its gradient does not vanish.
         """
@@ -164,8 +171,9 @@ class Estimate:
         """A table of each `column` and its `share` of the shift, the largest first.
 
         A share is how much the log-ratio changes when that column is shuffled, over the total for
-        all columns. They sum to 1, or to less if the ratio is nearly flat. The table is a DataFrame
-        of the kind that was fitted, or else a dict of columns.
+        all columns. They sum to 1, or to less if the ratio is nearly flat. Of over 100 columns only
+        the likeliest are tried. A column of vectors has one share. The table is a DataFrame of the
+        kind that was fitted, or else a dict of columns.
         """
         encoding = self._tuned.encoding
         shares = np.array([self.diagnostics.drivers.get(name, 0.0) for name in encoding.names])

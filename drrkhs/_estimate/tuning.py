@@ -30,6 +30,7 @@ from drrkhs._estimate.options import Options
 from drrkhs._features import FEWEST_CENTERS, pivoted_cholesky
 from drrkhs._learn import (
     FLAT_VARIANCE,
+    VECTOR_TERMS,
     Ascent,
     Layout,
     Prior,
@@ -70,6 +71,7 @@ THOROUGH_CELLS = 2**22  # rows × features, past which that would take minutes
 THOROUGH_CENTERS = 384
 THOROUGH_STEPS = 60
 THOROUGH_PARTS = 4
+VECTOR_SHARE = 0.1  # of the kernel's variance
 
 
 def tune(samples: Samples, options: Options) -> tuple[Path, Selection]:
@@ -190,11 +192,12 @@ def _learnt(samples: Samples, options: Options, most: int) -> tuple[Any, np.ndar
     own_level = noise_level(counts[labels > 0].sum(), counts[labels < 0].sum())
     own_effect = 1 + (1 - 1 / samples.design_effect) * level / own_level
     rows = tuple(a.astype(x.dtype) for a in (padded(x), padded(labels, "edge"), padded(counts)))
+    units = samples.encoding.units.astype(x.dtype)
 
     def learnt(ascent: Ascent, prior: Prior) -> tuple[Any, np.ndarray | None]:
         kernel, precisions = eagerly(
             learn, rows, options.kernel, options.loss, options.key, prior, layout, ascent,
-            float(own_effect), work=len(rows[0]) * ascent.centers,
+            float(own_effect), units, work=len(rows[0]) * ascent.centers,
         ).checked()  # fmt: skip
         precisions = np.asarray(precisions, float)[: len(x)] * own_effect * own_level / level
         centers = choose_centers(kernel, x, precisions + 1e-30, most) if most else None
@@ -203,8 +206,13 @@ def _learnt(samples: Samples, options: Options, most: int) -> tuple[Any, np.ndar
         return kernel, centers
 
     kernel, centers = learnt(ascent_for(len(rows[0]), layout, options.kernel), options.prior)
-    cells = (len(samples.p) + len(samples.q)) * len(layout.kinds)
-    if centers is None or len(centers) < INTRICATE_CENTERS or cells > THOROUGH_CELLS:
+    cells = (len(samples.p) + len(samples.q)) * layout.width
+    if (
+        centers is None
+        or len(centers) < INTRICATE_CENTERS
+        or cells > THOROUGH_CELLS
+        or layout.vectors
+    ):
         return kernel, centers
     thorough = Ascent(steps=THOROUGH_STEPS, centers=min(THOROUGH_CENTERS, len(rows[0])))
     return learnt(thorough, replace(options.prior, rough_parts=THOROUGH_PARTS))
@@ -250,11 +258,7 @@ def _gram_at(kernel: TableKernel, features: Values, rows: Array) -> Array:
 
 
 def layout_of(encoding: Encoding) -> Layout:
-    """A number with two values is as good as a flag, and costs far less."""
-    pairs = zip(encoding.fields, encoding.slices, strict=True)
-    numbers = [at.start for f, at in pairs if f.kind != "category" and not f.is_binary]
-    flags = np.setdiff1d(np.arange(len(encoding.owners)), numbers)
-    return Layout(tuple(numbers), tuple(flags.tolist()), tuple(encoding.owners.tolist()))
+    return Layout.of(encoding.numbers, encoding.owners.tolist(), encoding.vectors)
 
 
 def _given_centers(samples: Samples, centers: int | Data | None) -> tuple[int, Numbers | None]:
@@ -270,8 +274,14 @@ def _grid(kernel: Any, level: float) -> np.ndarray:
     """From well below `level`, the λ for which the kernel was learnt, up to a flat fit.
 
     A kernel that the evidence has switched off gets no smaller λ, which would switch it on again.
+    One with a vector's terms gets no larger λ: the evidence fixes their few amplitudes well, while
+    the rule would lose a strong signal in the noise of their many directions.
     """
-    variance = sum(kernel.terms().values())
+    terms = kernel.terms()
+    variance = sum(terms.values())
+    of_vectors = sum(size for name, size in terms.items() if name.startswith(VECTOR_TERMS))
+    if variance >= FLAT_VARIANCE and of_vectors > VECTOR_SHARE * variance:
+        return level * 2.0 ** np.linspace(-1.5, 0, 4)
     first = -5 if variance >= FLAT_VARIANCE else 0
     flat = max(100 * variance / level, 1e3)
     return level * np.r_[2.0 ** np.linspace(first, 3, 9), np.geomspace(32, flat, 3)]

@@ -1,11 +1,14 @@
 """Features of rows. Each function takes NumPy or JAX arrays, and answers in kind."""
 
 from drrkhs._features.blocks import (
+    SURFACE_ORDERS,
+    SURFACE_WAVES,
     bumps,
     contrast_axes,
     cosines,
     flat,
     inverse_root,
+    octave,
     powers,
     products,
     radial_profile,
@@ -34,4 +37,13 @@ from drrkhs._features.nystroem import (
     jittered,
     nystroem_whitening,
     rounding_jitter,
+)
+from drrkhs._features.vectors import (
+    COLUMN_ORDERS,
+    LEADING,
+    SHORTEST,
+    SUMMARIES,
+    Rotated,
+    Vector,
+    rough_ranks,
 )

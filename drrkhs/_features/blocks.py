@@ -11,6 +11,9 @@ import numpy as np
 
 from drrkhs._util import eigh, namespace
 
+SURFACE_ORDERS = 1 + np.arange(9)  # of the cosines whose products make a pattern in two columns
+SURFACE_WAVES = 1.7, 3.7, 7.0  # the orders around which its waves may lie
+
 
 def flat(block: Any) -> Any:
     """From (…, rows) to (rows, features)."""
@@ -39,6 +42,11 @@ def bumps(values: Any, centers: np.ndarray, width: float = 1.0) -> Any:
 def cosines(ranks: Any, orders: np.ndarray) -> Any:
     """cos(π k u) for each order k. On uniform u from 0 to 1 they are orthogonal."""
     return namespace(ranks).cos(np.pi * orders.astype(ranks.dtype)[:, None] * ranks[..., None, :])
+
+
+def octave(orders: np.ndarray, middle: float) -> np.ndarray:
+    """Prior variances of cosines that lean on about an octave of them."""
+    return np.exp(-3 * np.log(orders / middle) ** 2)
 
 
 def products(left: Any, right: Any) -> Any:

@@ -134,6 +134,10 @@ class Columns(Module):
     def ends(self) -> tuple[Array, Array]:
         return self.knots[:, 0], self.knots[:, -1]
 
+    def first(self, count: int) -> Self:
+        knots, masses, has_mass = (a[:count] for a in (self.knots, self.masses, self.has_mass))
+        return type(self)(knots, self.rises[:, :count], self.origins[:, :count], masses, has_mass)
+
     def views(self, x: Points) -> Float[Array, "2 columns rows"]:
         """The standardised columns: as they are, and as normal scores."""
         # New rows fall just outside the old ones, where collinear columns must stay in step.

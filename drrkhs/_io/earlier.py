@@ -1,6 +1,7 @@
-"""The kernel and the band that earlier formats hold. Nothing makes them, and they never change."""
+"""The kernels and the band that earlier formats hold. Nothing makes them, and they never change."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +11,7 @@ from jaxtyping import Float
 from drrkhs import links
 from drrkhs._core import Model, evaluate
 from drrkhs._estimate import Band
+from drrkhs._learn import Layout
 from drrkhs._util import Gram, Matrix, Module, Points, Scalar, by_products, matmul
 from drrkhs.kernels import Kernel
 
@@ -79,6 +81,19 @@ class LearntKernel(Kernel):
 
     def __repr__(self) -> str:
         return "learnt from the data"
+
+
+class EarlierLayout(Layout):
+    """That of formats 2 to 4. It has no scanned features, and coarser ones past 128 numbers."""
+
+    @cached_property
+    def blocks(self) -> dict[str, np.ndarray]:
+        blocks = dict(list(super().blocks.items())[:13])
+        if len(self.numbers) > 128:
+            blocks["step"] = blocks["slope"].repeat(6)
+            for kind in "curve", "wave", "common curve", "contrast":
+                blocks[kind] = blocks[kind][:0]
+        return blocks
 
 
 @dataclass(frozen=True)

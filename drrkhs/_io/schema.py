@@ -12,9 +12,9 @@ import numpy as np
 from drrkhs import kernels, links, losses
 from drrkhs._core import Model
 from drrkhs._estimate import Band, Gaussians, Lacking, Strays
-from drrkhs._features import Columns, Marginal
-from drrkhs._io.earlier import Dictionary, LearntKernel, Views, Widened
-from drrkhs._learn import Layout, RowFeatures, Scales, TableKernel
+from drrkhs._features import Columns, Marginal, Vector
+from drrkhs._io.earlier import Dictionary, EarlierLayout, LearntKernel, Views, Widened
+from drrkhs._learn import Layout, RowFeatures, Scales, Scanned, Spectra, TableKernel
 from drrkhs._util import replace
 
 TYPES: dict[str, tuple[type, str]] = {
@@ -44,9 +44,12 @@ TYPES: dict[str, tuple[type, str]] = {
     # From format 2:
     "Nested": (links.Nested, "link share is_numerator"),
     "Table": (TableKernel, "features scales names"),
-    "Scales": (Scales, "additive products smooth rough rotation amplitudes"),
-    "RowFeatures": (RowFeatures, "layout columns whitening mean scale variance"),
-    "Layout": (Layout, "numbers flags fields"),
+    "Scales": (Scales, "additive products smooth rough rotation amplitudes spectra"),
+    "RowFeatures": (
+        RowFeatures,
+        "layout columns whitening mean scale variance vectors picks scanned",
+    ),
+    "Layout": (EarlierLayout, "numbers flags fields"),
     "Columns": (Columns, "knots rises origins masses has_mass"),
     "Model": (Model, "kernel centers coefficients offset loss"),
     "Gaussians": (Gaussians, "numbers knots warped means whitenings sizes"),
@@ -57,11 +60,16 @@ TYPES: dict[str, tuple[type, str]] = {
     "Lacking": (Lacking, "marginal center scale origins means variances"),
     "Marginal": (Marginal, "knots scores"),
     "Widened": (Widened, "root prior_scale hidden center scale outward"),
+    # From format 5:
+    "VectorLayout": (Layout, "numbers flags fields vectors"),
+    "Vector": (Vector, "low high center gain axes variances"),
+    "Scanned": (Scanned, "corners frequencies pair waves"),
+    "Spectra": (Spectra, "metrics amplitudes"),
 }
 # The plain records of a file. An attribute that is not listed here is not saved.
 RECORDS = {
     "field": "name kind center scale categories has_rare verbatim has_blanks fill single zoned "
-    "is_binary",
+    "is_binary shape",
     "info": "converged steps residual",
     "selection": "index at_boundary distances thresholds criterion",
     "reach": "ends log_sizes is_assumed",
@@ -70,12 +78,14 @@ RECORDS = {
     "columns mean_p mean_q mean_weighted imbalance_before imbalance_after drivers warnings blanks "
     "head_counts imbalance_unseen floored pvalue groups design_effect is_nested",
 }
-# What format 1 lacks, as does some of format 2, with the value that it has there.
+# What earlier formats lack, with the value that it has there.
 ADDED: dict[str, dict[str, Any]] = {
     "field": {
         "rare": (), "has_blanks": False, "fill": 0.0, "single": False, "zoned": None,
         "is_binary": False,
     },
+    "Scales": {"spectra": ()},
+    "RowFeatures": {"vectors": (), "picks": (), "scanned": None},
     "band": {"prior_scale": 0.0, "hidden": 0.0, "center": 0.0, "scale": 1.0, "outward": 0.0},
     "diagnostics": {
         "blanks": {}, "head_counts": (None, None), "imbalance_unseen": None, "floored": 0.0,
@@ -113,7 +123,12 @@ def from_format_3(contents: dict[str, Any]) -> dict[str, Any]:
     return contents | {"bands": [Widened(**band) for band in bands]}
 
 
-MIGRATIONS = from_format_1, from_format_2, from_format_3
+def from_format_4(contents: dict[str, Any]) -> dict[str, Any]:
+    """The same for format 4, which had no vectors. `ADDED` gives its kernel none."""
+    return contents | {"image": ()}
+
+
+MIGRATIONS = from_format_1, from_format_2, from_format_3, from_format_4
 
 
 def to_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -160,7 +175,10 @@ def from_json(data: Any, arrays: dict[str, np.ndarray]) -> Any:
             return tuple(from_json(items, arrays))
         case {"type": name, "items": items}:
             kind, fields = TYPES[name]
-            values = {field: from_json(items[field], arrays) for field in fields.split()}
+            given = ADDED.get(name, {}) | {
+                key: from_json(item, arrays) for key, item in items.items()
+            }
+            values = {field: given[field] for field in fields.split()}
             return replace(object.__new__(kind), **values)
         case {"items": items}:
             return {key: from_json(item, arrays) for key, item in items.items()}

@@ -91,6 +91,7 @@ def _contents(estimate: Estimate) -> dict[str, Any]:
         "fields": [record("field", field) for field in inside.encoding.fields],
         "named": inside.encoding.named,
         "library": inside.encoding.library,
+        "image": inside.encoding.image,
         "kernel": model.kernel,
         "loss": model.loss,
         "centers": model.centers,
@@ -123,7 +124,7 @@ def _estimate(saved: dict[str, Any], dtype: str) -> Estimate:
     fit = eagerly(operator.getitem, path, saved["selection"]["index"])
     chosen = Selection(fit, **saved["selection"])
     fields = tuple(Field(**field) for field in saved["fields"])
-    encoding = Encoding(fields, saved["named"], dtype, saved["library"])
+    encoding = Encoding(fields, saved["named"], dtype, saved["library"], saved["image"])
     if not np.isfinite(evaluate(fit.model, np.asarray(models.centers[:1]), Model.score)).all():
         raise ValueError("its model gives no finite score")
     if models.centers.shape[1] != len(encoding.labels):

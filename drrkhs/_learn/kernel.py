@@ -1,8 +1,4 @@
-"""The kernel that is learnt for a table, and its features. None of those depends on the labels."""
-
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import NamedTuple, Self
+"""The kernel that is learnt for a table."""
 
 import equinox as eqx
 import jax
@@ -11,184 +7,50 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from drrkhs._features import MASSES, Columns, bumps, contrast_axes, radial_profile, ramps
-from drrkhs._util import Gram, Module, PerRow, Points, Scalar, cast, checks, map_rows, matmul
+from drrkhs._features import LEADING, SUMMARIES, Rotated, radial_profile
+from drrkhs._learn.features import RowFeatures, Values
+from drrkhs._learn.layout import LONG
+from drrkhs._util import (
+    Gram,
+    Module,
+    PerRow,
+    Points,
+    Scalar,
+    cast,
+    checks,
+    map_rows,
+    matmul,
+    replace,
+)
 from drrkhs.kernels import Kernel
 
-NARROW = 128  # numeric columns. Wider tables get coarser features, to bound the memory
-BUMPS = {"curve": np.linspace(-2.4, 2.4, 5), "wave": np.linspace(-2.6, 2.6, 14)}  # normal scores
-COLLINEAR = 3e-5  # a direction with less variance than this is rounding, and is not whitened
-FLAG_VARIANCE = 0.25  # no block is scaled as if it had less, so that a rare flag stays small
 SHOWN_SHARE = 0.02  # of the variance, for a term to be printed
 SHOWN_TERMS = 8
 SHOWN_FIELDS = 4
 FLAT_VARIANCE = 1e-3
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Which columns are numbers and which are indicators (flags), and the variable of each.
-
-    A variable (a field) is a column as the user knows it: a category's one-hot columns, or a number
-    and the indicator of its missing values.
-    """
-
-    numbers: tuple[int, ...]
-    flags: tuple[int, ...]
-    fields: tuple[int, ...]
-
-    @classmethod
-    def numeric(cls, columns: int) -> Self:
-        return cls(tuple(range(columns)), (), tuple(range(columns)))
-
-    @property
-    def field_count(self) -> int:
-        return max(self.fields) + 1
-
-    @property
-    def is_narrow(self) -> bool:
-        return len(self.numbers) <= NARROW
-
-    @property
-    def ramps(self) -> int:
-        return 20 if self.is_narrow else 6
-
-    @cached_property
-    def blocks(self) -> dict[str, np.ndarray]:
-        """For each kind of feature, in order, the field of each feature; −1 for several fields."""
-        numbers, flags = (np.array(self.fields)[list(part)] for part in (self.numbers, self.flags))
-        several = np.full(int(len(numbers) > 1), -1)
-        return {
-            "slope": numbers,
-            "rank slope": numbers,
-            "flag": flags,
-            "point mass": numbers.repeat(MASSES),
-            "step": numbers.repeat(self.ramps),
-            "square": numbers,
-            "rank square": numbers,
-            **{kind: numbers.repeat(len(at) * self.is_narrow) for kind, at in BUMPS.items()},
-            "common slope": several.repeat(2),
-            "common square": several.repeat(2),
-            "common curve": several.repeat(len(BUMPS["curve"]) * self.is_narrow),
-            "contrast": several.repeat(len(numbers) * self.is_narrow),
-        }
-
-    @cached_property
-    def kinds(self) -> np.ndarray:
-        """Each feature's kind, as an index into `blocks`."""
-        return np.repeat(np.arange(len(self.blocks)), list(map(len, self.blocks.values())))
-
-    @cached_property
-    def owners(self) -> np.ndarray:
-        """Each feature's field."""
-        return np.concatenate(list(self.blocks.values()))
-
-    def span(self, first: str, last: str) -> slice:
-        """The features from one kind to another, both included."""
-        start, stop = (list(self.blocks).index(kind) for kind in (first, last))
-        return slice(*np.searchsorted(self.kinds, [start, stop + 1]).tolist())
-
-    @property
-    def smooth(self) -> slice:
-        return self.span("slope", "flag")
-
-    @property
-    def rough(self) -> slice:
-        return self.span("flag", "step")
-
-
-class Values(NamedTuple):
-    """The features of some rows, and the pieces of them that the kernel's terms multiply.
-
-    Each has the rows on its last axis. They are cut once, and not at each step of an ascent.
-    """
-
-    whole: Float[Array, "features rows"]
-    plain: Array
-    smooth: Array
-    rough: Array
-    smooth_squares: Array
-    rough_squares: Array
-
-    @classmethod
-    def of(cls, whole: Array, layout: Layout) -> Self:
-        spans = layout.span("slope", "slope"), layout.smooth, layout.rough
-        plain, smooth, rough = (whole[span] for span in spans)
-        return cls(whole, plain, smooth, rough, smooth**2, rough**2)
-
-    def at(self, rows: Array, layout: Layout) -> Self:
-        return self.of(self.whole[:, rows], layout)
-
-
-class RowFeatures(Module):
-    """Centred features, scaled so that each kind has a variance of about 1 in each field."""
-
-    layout: Layout = eqx.field(static=True)
-    columns: Columns
-    whitening: Array  # of the plain views; its features reveal a shift among collinear columns
-    mean: Array
-    scale: Array
-    variance: Array  # after scaling
-
-    @classmethod
-    def of(cls, x: Points, weights: PerRow, layout: Layout) -> tuple[Self, Values]:
-        """The features that suit these rows, and their values there. The weights sum to 1."""
-        numbers = x[:, np.array(layout.numbers, int)]
-        columns = Columns.of(numbers, weights, layout.ramps)
-        whitening = numbers[:0].T
-        if len(layout.blocks["contrast"]):
-            plain = columns.views(numbers)[0]
-            whitening = contrast_axes(matmul(plain * weights, plain.T), COLLINEAR)
-        values = _unscaled(columns, whitening, x, layout)
-        mean = matmul(values, weights)
-        variance = matmul((values - mean[:, None]) ** 2, weights)
-        block = layout.kinds * (layout.field_count + 1) + layout.owners + 1
-        totals = jax.ops.segment_sum(variance, block, block.max() + 1)[block]
-        scale = lax.rsqrt(jnp.maximum(totals, FLAG_VARIANCE))
-        features = cls(layout, columns, whitening, mean, scale, variance * scale**2)
-        return features, features(x)
-
-    def __call__(self, x: Points) -> Values:
-        values = _unscaled(self.columns, self.whitening, x, self.layout)
-        return Values.of((values - self.mean[:, None]) * self.scale[:, None], self.layout)
-
-
-@partial(jax.jit, static_argnames=["layout"])  # so that it is traced once for each shape
-def _unscaled(columns: Columns, whitening: Array, x: Points, layout: Layout) -> Array:
-    numbers, flags = (x[:, np.array(part, int)] for part in (layout.numbers, layout.flags))
-    plain, normal = views = columns.views(numbers)
-    curves = {kind: bumps(normal, at) for kind, at in BUMPS.items()}
-    ones = jnp.ones(len(plain), x.dtype)  # a product is faster than a sum
-    values = {
-        "slope": plain,
-        "rank slope": normal,
-        "flag": jnp.clip(flags, -1, 1).T,
-        "point mass": columns.spikes(numbers),
-        "step": ramps(numbers.T, columns.knots),
-        "square": plain**2,
-        "rank square": normal**2,
-        **curves,
-        "common slope": jnp.sum(views, axis=1),
-        "common square": jnp.sum(views**2, axis=1),
-        "common curve": jnp.tensordot(ones, curves["curve"], 1, precision=lax.Precision.HIGHEST),
-        "contrast": matmul(whitening.T, plain),
-    }
-    kept = {kind: len(owners) for kind, owners in layout.blocks.items() if len(owners)}
-    return jnp.vstack([values[kind].reshape(count, x.shape[0]) for kind, count in kept.items()])
+VECTOR_TERMS = "linear", "quadratic", "radial"
 
 
 def _radial(
-    metrics: Array, amplitudes: Array, left: Array, left_squares: Array, right: Array
+    metrics: Array,
+    amplitudes: Array,
+    left: Array,
+    left_squares: Array,
+    right: Array,
+    apart: Array | None = None,
 ) -> list[Array]:
     """`radial_profile` for each metric, times its amplitude, as right × left.
 
-    Every factor goes into the small operands, so that only a power is left for each entry.
+    Every factor goes into the small operands, so that only a power is left for each entry. `apart`
+    holds further squared distances, which a metric's last scale multiplies.
     """
 
     def profile(metric: Array, amplitude: Scalar) -> Array:
         unit = lax.rsqrt(amplitude)
-        scales = unit * metric / 4
+        scales = unit * metric[: len(left)] / 4
         norms = _outer_sum(unit + matmul(scales, right**2), matmul(scales, left_squares))
+        if apart is not None:
+            norms += unit * metric[-1] / 4 * apart
         return (matmul(-2 * scales * right.T, left) + norms) ** -2
 
     return list(map(profile, metrics, amplitudes))
@@ -207,6 +69,39 @@ def _(values: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array,
     return _outer_sum(*values), down + across
 
 
+class Spectra(Module):
+    """The terms of one vector, none of which depends on how it is rotated.
+
+    Each has a metric M, with a scale for each principal axis and one for the rest. They are zᵀMz′,
+    (zᵀMz′)², and then radial parts with r² = (z − z′)ᵀM(z − z′).
+    """
+
+    metrics: Float[Array, "terms axes+1"]
+    amplitudes: Float[Array, " terms"]
+
+    def terms(self, left: Rotated, right: Rotated) -> list[Array]:
+        """Each as right × left. They share the one product that is as long as the vector."""
+        rest = matmul(right.rest.T, left.rest)
+        apart = jnp.maximum(right.rest_squares[:, None] + left.rest_squares - 2 * rest, 0)
+
+        def inner(metric: Array) -> Array:
+            return matmul(metric[:-1] * right.components.T, left.components) + metric[-1] * rest
+
+        sides = left.components, left.components**2, right.components
+        return [
+            inner(self.amplitudes[0] * self.metrics[0]),
+            inner(jnp.sqrt(self.amplitudes[1]) * self.metrics[1]) ** 2,
+            *_radial(self.metrics[2:], self.amplitudes[2:], *sides, apart),
+        ]
+
+    def diagonal(self, rows: Rotated) -> PerRow:
+        linear, quadratic = matmul(
+            self.metrics[:2], jnp.vstack([rows.components**2, rows.rest_squares])
+        )
+        polynomials = self.amplitudes[0] * linear + self.amplitudes[1] * quadratic**2
+        return polynomials + jnp.sum(self.amplitudes[2:])
+
+
 class Scales(Module):
     """What is learnt. With the features z, the kernel is the sum of these terms and a constant.
 
@@ -217,6 +112,7 @@ class Scales(Module):
         rough: The same over flags and ramps, where a radial part acts like an average of trees.
         rotation: A radial part over a few oblique directions of the plain columns.
         amplitudes: Of the products, then of each radial part in that order.
+        spectra: The terms of each vector.
     """
 
     additive: Float[Array, " features"]
@@ -225,6 +121,7 @@ class Scales(Module):
     rough: Float[Array, "rules rough"]
     rotation: Float[Array, "numbers directions"]
     amplitudes: Float[Array, " terms"]
+    spectra: tuple[Spectra, ...] = ()
 
     def gram(self, left: Values, right: Values) -> Gram:
         """Between two sets of features. The scales multiply `right`, which has fewer rows."""
@@ -240,18 +137,28 @@ class Scales(Module):
             *_radial(self.rough, rough, left.rough, left.rough_squares, right.rough),
             *_radial(unit, oblique, first, first**2, second),
         ]
+        for spectra, *sides in zip(self.spectra, left.vectors, right.vectors, strict=True):
+            terms += spectra.terms(*sides)
         return (self.constant + sum(terms)).T
 
     def diagonal(self, features: Values) -> PerRow:
         """The variance at each row."""
         products = matmul(self.products, features.smooth_squares) ** 2
         interactions = self.amplitudes[0] * products + jnp.sum(self.amplitudes[1:])
+        interactions += sum(map(Spectra.diagonal, self.spectra, features.vectors))
         return self.constant + matmul(self.additive, features.whole**2) + interactions
+
+    def times(self, factor: Scalar) -> "Scales":
+        """Those of the kernel times a factor."""
+        spectra = tuple(Spectra(each.metrics, factor * each.amplitudes) for each in self.spectra)
+        variances = {name: factor * getattr(self, name) for name in ("additive", "amplitudes")}
+        return replace(self, spectra=spectra, **variances)
 
     @property
     def constant(self) -> Scalar:
         """The score's mean is of the order of its spread, so it needs no scale of its own."""
-        return jnp.sum(self.amplitudes) + jnp.max(self.additive)
+        amplitudes = jnp.concat([self.amplitudes, *(each.amplitudes for each in self.spectra)])
+        return jnp.sum(amplitudes) + jnp.max(self.additive)
 
 
 class TableKernel(Kernel):
@@ -273,15 +180,15 @@ class TableKernel(Kernel):
         return map_rows(
             lambda rows: kernel.scales.gram(kernel.features(rows), right),
             xs,
-            len(layout.kinds),
+            layout.width,
         )
 
     def terms(self) -> dict[str, float]:
         """The variance that each term gives the score, by a name in words; the largest first."""
         layout = self.features.layout
         variance = np.asarray(self.features.variance, float)
-        scales = {name: np.asarray(value, float) for name, value in vars(self.scales).items()}
-        names = self.names or [f"column {field}" for field in range(layout.field_count)]
+        scales = vars(jax.tree.map(lambda leaf: np.asarray(leaf, float), self.scales))
+        names, vectors = self._names()
         terms: dict[str, float] = {}
 
         def add(kind: str, owners: np.ndarray, parts: np.ndarray, total: float) -> None:
@@ -294,7 +201,13 @@ class TableKernel(Kernel):
         for index, (kind, owners) in enumerate(layout.blocks.items()):
             parts = (scales["additive"] * variance)[layout.kinds == index]
             for field, total in enumerate(np.bincount(owners + 1, parts), -1):
-                terms[f"{kind}({names[field] if field >= 0 else 'all numbers'})"] = total
+                name = names[field] if field >= 0 else "all numbers"
+                if kind == "pattern" and len(owners):
+                    pair = layout.blocks["slope"][
+                        np.sort(np.argmax(self.features.scanned.pair, axis=1))
+                    ]
+                    name = ", ".join(names[each] for each in pair)
+                terms[f"{kind}({name})"] = terms.get(f"{kind}({name})", 0.0) + total
         plain = layout.span("slope", "slope")
         interactions = [
             ("products", layout.smooth, scales["products"]),
@@ -307,11 +220,41 @@ class TableKernel(Kernel):
             spread = parts.sum() ** 2 if kind == "products" else 1 - radial_profile(2 * parts.sum())
             if spread > 0:
                 add(kind, layout.owners[span], parts, size * spread)
+        for name, vector, spectra in zip(
+            vectors, self.features.vectors, scales["spectra"], strict=True
+        ):
+            sizes = spectra.metrics * np.asarray(vector.variances, float)
+            linear, quadratic, *radii = sizes.sum(axis=1)
+            parts = spectra.amplitudes * [
+                linear,
+                quadratic**2,
+                *1 - radial_profile(2 * np.r_[radii]),
+            ]
+            for kind, total in zip(VECTOR_TERMS, np.add.reduceat(parts, [0, 1, 2]), strict=True):
+                terms[f"{kind}({name})"] = total
         return dict(sorted(terms.items(), key=lambda term: -term[1]))
+
+    def _names(self) -> tuple[list[str], list[str]]:
+        """Of the fields that have features, and of the vectors."""
+        layout = self.features.layout
+        given = self.names or [f"column {field}" for field in range(max(layout.fields) + 1)]
+        names = [given[field] for field in layout.own_fields]
+        vectors = []
+        picks = iter(self.features.picks)
+        for columns in layout.vectors:
+            fields = [layout.fields[column] for column in columns]
+            is_one = fields[0] == fields[-1]
+            vectors.append(given[fields[0]] if is_one else "all numbers")
+            if len(columns) > LONG:
+                summaries = [*(f"component {k + 1}" for k in range(LEADING)), *SUMMARIES]
+                names += [f"{summary} of {vectors[-1]}" for summary in summaries]
+                picked = np.argmax(np.asarray(next(picks)), axis=1)
+                names += [given[fields[at]] + f"[{at}]" * is_one for at in picked]
+        return names, vectors
 
     def __repr__(self) -> str:
         if checks.is_traced(self) or np.ndim(self.scales.additive) != 1:
-            return f"TableKernel({self.features.layout.field_count} columns)"
+            return f"TableKernel({max(self.features.layout.fields) + 1} columns)"
         terms = self.terms()
         total = sum(terms.values())
         if total < FLAT_VARIANCE:

@@ -9,9 +9,12 @@ from jax import Array, lax
 
 from drrkhs._core import Likelihood, pool
 from drrkhs._features import draw_evenly
-from drrkhs._learn.ascent import SPREAD, Ascent, Family, UserFamily
-from drrkhs._learn.kernel import Layout, TableKernel
+from drrkhs._learn.ascent import Ascent, Family
+from drrkhs._learn.kernel import TableKernel
+from drrkhs._learn.layout import Layout
 from drrkhs._learn.prior import Prior, TableFamily
+from drrkhs._learn.user import SPREAD, UserFamily, is_network
+from drrkhs._stats import traced_folds
 from drrkhs._util import (
     CheckedSamples,
     PerRow,
@@ -36,12 +39,14 @@ from drrkhs.solvers._objective import Risk, noise_level
 MOST_ROWS = 16_000
 MOST_CELLS = 2**25  # rows × features; wide tables are learnt on fewer rows
 FEWEST_ROWS = 2000
+HELD_OUT_FOLDS = 4  # of which one judges a network
 PILOT_LOG_CLIP = 5.0
 LEAST_NOISE = 1e-3  # of an outcome's variance; float32 cannot fit more closely
 PRIOR_SQUARES = 0.01  # so that a few outcomes are not taken to be free of noise
 MOST_SIGNAL = 3e4  # the prior's variance over the noise's, summed over the rows
 DECISIVENESS = 2.0  # a fit shrinks less than its prior variance does, so the odds count twice
 CENTERS = (400, 64), (2500, 128), (9000, 256), (np.inf, 160)  # up to so many rows, so many centres
+VECTOR_CENTERS = 256  # a vector's terms have many directions, however few the rows
 NARROW_CENTERS = {1: 64, 2: 128}  # on so few columns, more leave the table's kernel as it is
 
 Pooled = tuple[Points, PerRow, PerRow]  # both samples as one array, the labels, and the weights
@@ -111,7 +116,7 @@ def _learn_kernel(
 
 def most_rows(layout: Layout) -> int:
     """How many rows the learner looks at."""
-    return max(min(MOST_ROWS, MOST_CELLS // len(layout.kinds)), FEWEST_ROWS)
+    return max(min(MOST_ROWS, MOST_CELLS // layout.width), FEWEST_ROWS)
 
 
 def ascent_for(rows: int, layout: Layout | None = None, kernel: Kernel | None = None) -> Ascent:
@@ -119,6 +124,8 @@ def ascent_for(rows: int, layout: Layout | None = None, kernel: Kernel | None = 
     centers = min(next(size for most, size in CENTERS if rows <= most), rows)
     if kernel is not None:
         return Ascent(rate=Ascent.rate / SPREAD, centers=centers)
+    if layout and layout.vectors:
+        return Ascent(centers=min(VECTOR_CENTERS, rows))
     return Ascent(
         centers=min(centers, NARROW_CENTERS.get(len(layout.fields), centers) if layout else centers)
     )
@@ -133,26 +140,34 @@ def learn(
     layout: Layout,
     ascent: Ascent,
     design_effect: ScalarLike = 1.0,
+    units: Array | None = None,
 ) -> Learnt:
-    """`learn_kernel`, on pooled rows with their labels and weights."""
+    """`learn_kernel`, on pooled rows with their labels and weights. `units` are the columns'."""
     (x, labels, weights), kernel, loss = lax.stop_gradient((rows, kernel, loss))
     prior, ascent, loss = cast((prior, ascent, loss), x.dtype)
     risk = Risk.balanced(loss, labels, weights, design_effect)
     x = jnp.where(weights[:, None] > 0, x, x[jnp.argmax(weights)])
     keys = jax.random.split(as_key(key))
 
+    judge = None
+    if kernel is not None and is_network(kernel):
+        # The evidence integrates over the coefficients alone, so it rewards weights that memorise.
+        is_held = traced_folds(labels, weights, HELD_OUT_FOLDS) == 0
+        judge = Risk.balanced(Logistic(), labels, weights * is_held, design_effect)
+        risk = Risk.balanced(loss, labels, weights * ~is_held, design_effect)
     likelihood = _of_labels(risk)
     family: Family
     if kernel is None:
-        family, start = TableFamily.of(x, risk, layout, prior, keys[0])
+        units = jnp.ones_like(x[0]) if units is None else units
+        family, start = TableFamily.of(x, risk, layout, prior, keys[0], units)
     else:
         centers = ascent.draw(likelihood, jnp.zeros_like(risk.weights), keys[0])
         family, start = UserFamily.of(kernel, x, likelihood, centers)
-    optimum = ascent(family, likelihood, start, keys[1])
+    optimum = ascent(family, likelihood, start, keys[1], judge)
     theta = optimum.theta
     precisions = likelihood.risk.signed_curvatures(likelihood.offset + optimum.scores)
     expansion, dispersion = _of_loss(risk, optimum.scores)
-    if not isinstance(loss.link, Exp):  # the score is no log-ratio, and may need other terms
+    if not isinstance(loss.link, Exp) and judge is None:  # another score may need other terms
         theta = ascent(family, expansion, start, keys[1]).theta
     if kernel is not None:
         return Learnt(family.kernel(theta), precisions)
@@ -163,12 +178,9 @@ def learn(
     odds = optimum.evidence + optimum.log_prior - narrowing - prior.no_shift
     probability = jnp.maximum(jax.nn.sigmoid(DECISIVENESS * odds), 1e-8)
     learnt: Any = family.kernel(theta)
-    units = loss.link.rate**-2 if isinstance(loss.link, Exp) else 1.0
-    variances = {
-        name: probability * units / dispersion * getattr(learnt.scales, name)
-        for name in ("additive", "amplitudes")
-    }
-    return Learnt(replace(learnt, scales=replace(learnt.scales, **variances)), precisions)
+    in_scores = loss.link.rate**-2 if isinstance(loss.link, Exp) else 1.0
+    scales = learnt.scales.times(probability * in_scores / dispersion)
+    return Learnt(replace(learnt, scales=scales), precisions)
 
 
 def _of_labels(risk: Risk) -> Likelihood:
@@ -221,7 +233,13 @@ class NoisyOutcome(Likelihood):
 
 
 def learn_outcome(
-    x: Points, y: PerRow, counts: PerRow, key: RandomKey, layout: Layout, ascent: Ascent
+    x: Points,
+    y: PerRow,
+    counts: PerRow,
+    key: RandomKey,
+    layout: Layout,
+    ascent: Ascent,
+    units: Array,
 ) -> tuple[TableKernel, Scalar]:
     """The prior covariance of the mean of a standardised `y`, and the variance of its noise."""
     prior, ascent = cast((Prior(), ascent), x.dtype)
@@ -229,6 +247,6 @@ def learn_outcome(
     one = jnp.ones((), x.dtype)
     # A row tells about as much as four labels do, whose curvature is ¼.
     risk = Risk(SquaredError(), y, counts / counts.sum(), jnp.full(2, 2 * counts.sum()), one)
-    family, start = TableFamily.of(x, risk, layout, prior, keys[0])
+    family, start = TableFamily.of(x, risk, layout, prior, keys[0], units)
     optimum: Any = ascent(family, NoisyOutcome(risk, 0 * one, counts, one), start, keys[1])
     return family.kernel(optimum.theta), optimum.likelihood.noise

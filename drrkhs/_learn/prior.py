@@ -11,14 +11,20 @@ from jax import Array
 from jaxtyping import Int
 
 from drrkhs._learn.ascent import Family, Theta
-from drrkhs._learn.kernel import Layout, RowFeatures, Scales, TableKernel, Values
-from drrkhs._util import Gram, Module, Points, RandomKey, Scalar, matmul
+from drrkhs._learn.features import RowFeatures, Values
+from drrkhs._learn.kernel import Scales, Spectra, TableKernel
+from drrkhs._learn.layout import Layout
+from drrkhs._util import Gram, Module, PerRow, Points, RandomKey, Scalar, matmul
 from drrkhs.solvers._objective import Risk, noise_level
 
 DIRECTIONS = 2  # of the oblique part
 RESOLVED_PAIRS = 400  # of columns: about as many products as the ascent's centres can tell apart
 TYPICAL_ROWS = 500
+WINDOW_CENTERS = 0.1
 POLYNOMIAL = "slope", "rank slope", "flag", "square", "rank square"
+BANDS = 4, 8, 16, 32, 64  # the principal axes up to each share a scale, as does the rest after them
+# For the linear, the quadratic and each radial term: how many bands its metric starts on.
+REACHES = np.array([6, 4, 2, 4, 6])
 
 
 class Prior(Module):
@@ -31,6 +37,7 @@ class Prior(Module):
     variance: float = -8.7  # so low that a term is off until the evidence lifts it
     by_size: float = 0.8  # more rows can see a smaller term, so "off" falls as this power of them
     polynomial: float = 1.55  # how much likelier the `POLYNOMIAL` kinds are
+    window: float = -1.5  # the mean for one that its scan has kept, and so has paid its way
     metric: float = -0.65
     no_shift: float = 1.7  # the log-odds of the point mass at θ = 0
     shift: float = 1.5  # shared by all variances
@@ -43,6 +50,15 @@ class Prior(Module):
     part_feature: float = 1.3
     first_variance: float = -2.75  # where the ascent starts
     first_scatter: float = 1.0  # of the parts' fields, so that each finds its own interaction
+    vector: float = 3.0  # shared by the amplitudes of one vector's terms
+    vector_term: float = 1.5
+    spectrum: float = 1.0  # shared by the scales of one of its metrics
+    band: float = 1.0
+    vector_variance: float = -8.0
+    first_vector_variance: float = -1.5
+    summary: float = -6.0  # how much likelier a term in one of its summaries is than in a column
+    radius: float = 1.2  # the logarithm of a radial part's mean r²/2
+    fading: float = 2.0  # of a metric's log-scale, with each band past its reach
     smooth_parts: int = eqx.field(static=True, default=1)
     rough_parts: int = eqx.field(static=True, default=2)
 
@@ -88,22 +104,39 @@ def _effects(layout: Layout, prior: Prior) -> dict[str, np.ndarray]:
     }
 
 
+def _spectra(effects: Array, variances: Array, level: Scalar, prior: Prior) -> Spectra:
+    """From a vector's standardised effects, and its variances along the axes and in the rest."""
+    terms = len(REACHES)
+    shared, own, whole, by_band = jnp.split(effects, np.cumsum([1, terms, terms]))
+    bands = np.r_[np.searchsorted(BANDS, np.arange(len(variances) - 1), "right"), len(BANDS)]
+    shapes = jnp.exp(-prior.fading * np.maximum(bands + 1 - REACHES[:, None], 0))
+    shapes /= matmul(shapes, variances)[:, None] + 1e-6  # so that each has a variance of 1
+    is_radial = np.arange(terms) >= 2
+    sizes = is_radial * (prior.radius + prior.spectrum * whole)
+    metrics = shapes * jnp.exp(sizes[:, None] + prior.band * by_band.reshape(terms, -1)[:, bands])
+    return Spectra(metrics, jnp.exp(level + prior.vector * shared + prior.vector_term * own))
+
+
+VECTOR_EFFECTS = 1 + len(REACHES) * (3 + len(BANDS))
+
+
 class TableFamily(Family):
-    """Kernels of a table. θ holds the standardised effects, and then the oblique directions."""
+    """Kernels of a table. θ holds the standardised effects, each vector's, and the directions."""
 
     prior: Prior
     features: RowFeatures
     rows: Values  # their features
     means: Array  # of the log-scales
+    vector_level: Scalar  # that of a vector's log-amplitudes
     places: Array  # of shape (kinds of effect, scales): where each effect stands in θ
     spreads: Array  # of the same shape; 0 where a scale has no such effect
 
     @classmethod
     def of(
-        cls, x: Points, risk: Risk, layout: Layout, prior: Prior, key: RandomKey
+        cls, x: Points, risk: Risk, layout: Layout, prior: Prior, key: RandomKey, units: Array
     ) -> tuple[Self, Array]:
         """The family for these rows, and the θ to start from."""
-        features, rows = RowFeatures.of(x, risk.weights, layout)
+        features, rows = RowFeatures.of(x, risk, layout, units)
         effects = _effects(layout, prior)
         fields = layout.field_count
         is_variance = effects["shift"] == 0
@@ -113,6 +146,9 @@ class TableFamily(Family):
         varying = jnp.sum(jax.ops.segment_sum(features.variance, layout.owners, fields) > 1e-9)
         means = jnp.where(is_variance, level + bonus, prior.metric - np.log(2))
         means -= jnp.log(jnp.maximum(varying, 1)) * (effects["field"] >= 0)
+        is_window = effects["kind"] == list(layout.blocks).index("window")
+        means = jnp.where(is_window, prior.window, means)
+        means += prior.summary * (is_variance & layout.rests_on_summaries(effects["field"]))
 
         # Noise goes to the fields in order of their shift, so that their order cannot matter.
         shifts = matmul(rows.whole, risk.labels * risk.weights) ** 2
@@ -127,8 +163,10 @@ class TableFamily(Family):
         firsts = {"shift": lift * prior.shift, "kind": lift * prior.kind}
 
         # With more pairs, a few centres would favour any few columns, so their products stay alike.
-        pairs = max(math.comb(len(layout.numbers), 2), RESOLVED_PAIRS)
+        pairs = max(math.comb(len(layout.blocks["slope"]), 2), RESOLVED_PAIRS)
         freedom = np.where(effects["part"] == 0, RESOLVED_PAIRS / pairs, 1)
+
+        freedom = np.where(is_window, 0, freedom)
 
         places = []
         spreads = []
@@ -141,22 +179,37 @@ class TableFamily(Family):
             )
             first = scatter.ravel()[used] if name == "part_in_field" else firsts.get(name, 0)
             start.append(jnp.asarray(first * (used >= 0), x.dtype))
+        vector_level = (level - prior.variance + prior.vector_variance).astype(x.dtype)
+        first = (prior.first_vector_variance - vector_level) / prior.vector
+        start += [jnp.pad(first[None], (0, VECTOR_EFFECTS - 1))] * len(layout.vectors)
         start.append(noise[parts:, layout.blocks["slope"]].T.ravel())
-        arrays = means.astype(x.dtype), jnp.asarray(np.array(places)), jnp.asarray(spreads, x.dtype)
+        arrays = (
+            means.astype(x.dtype),
+            vector_level,
+            jnp.asarray(np.array(places)),
+            jnp.asarray(spreads, x.dtype),
+        )
         return cls(prior, features, rows, *arrays), jnp.concatenate(start)
 
     def scales(self, theta: Theta) -> Scales:
         values = jnp.exp(self.means + jnp.sum(self.spreads * theta[self.places], axis=0))
         shapes = _shapes(self.features.layout, self.prior)
-        numbers = len(self.features.layout.numbers)
+        numbers = len(self.features.layout.blocks["slope"])
         pieces = jnp.split(values, np.cumsum([np.prod(shape) for shape in shapes.values()])[:-1])
-        rotation = theta[len(theta) - numbers * DIRECTIONS :].reshape(numbers, DIRECTIONS)
+        vectors = self.features.vectors
+        ends = len(theta) - numbers * DIRECTIONS - VECTOR_EFFECTS * np.arange(len(vectors), -1, -1)
+        _, *of_vectors, directions = jnp.split(theta, ends)
+        rotation = directions.reshape(numbers, DIRECTIONS)
         return Scales(
             **{
                 name: piece.reshape(shapes[name])
                 for name, piece in zip(shapes, pieces, strict=True)
             },
             rotation=rotation * (numbers > 1) / max(numbers, 1) ** 0.5,
+            spectra=tuple(
+                _spectra(effects, vector.variances, self.vector_level, self.prior)
+                for effects, vector in zip(of_vectors, vectors, strict=True)
+            ),
         )
 
     def gram(self, theta: Theta, centers: Int[Array, " centers"]) -> Gram:
@@ -164,6 +217,12 @@ class TableFamily(Family):
 
     def kernel(self, theta: Theta) -> TableKernel:
         return TableKernel(self.features, self.scales(theta))
+
+    def attention(self) -> PerRow:
+        """Each window gets its share of the centres, however few rows it has."""
+        span = self.features.layout.span("window", "window")
+        shares = WINDOW_CENTERS / jnp.maximum(self.features.variance[span], 1e-9)
+        return jnp.log1p(matmul(shares, self.rows.whole[span] ** 2))
 
     def log_prior(self, theta: Theta, information: Scalar) -> Scalar:
         """The directions are fitted and not integrated over, so they pay their Occam factor here.

@@ -22,6 +22,7 @@ from drrkhs._util.arrays import (
     namespace,
     nan_unless,
     one_by_one_on_a_cpu,
+    orthonormal,
     per_column,
     safe_sqrt,
     segment_sum,

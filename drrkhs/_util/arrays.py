@@ -85,6 +85,12 @@ def eigh(matrix: Any) -> tuple[Any, Any]:
     return abs(spectrum), axes
 
 
+@one_by_one_on_a_cpu
+def orthonormal(columns: Array) -> Array:
+    """A basis of their span."""
+    return jnp.linalg.qr(columns)[0]
+
+
 def nan_unless(condition: Any, value: Any) -> Any:
     """`value` or NaN. It multiplies, because `where` would leave a healthy-looking gradient."""
     return value * namespace(condition, value).where(condition, 1, np.nan).astype(value.dtype)

@@ -3,5 +3,13 @@
 from drrkhs.divergences._estimate import estimate, from_ratios
 from drrkhs.divergences._information import mutual_information
 from drrkhs.divergences._loss import loss
+from drrkhs.divergences._precision_recall import PrecisionRecall, precision_recall
 
-__all__ = ["estimate", "from_ratios", "loss", "mutual_information"]
+__all__ = [
+    "PrecisionRecall",
+    "estimate",
+    "from_ratios",
+    "loss",
+    "mutual_information",
+    "precision_recall",
+]

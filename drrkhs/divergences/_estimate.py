@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -176,15 +176,10 @@ def estimate(
     generators = {name: _convex(as_generator(function)) for name, function in named.items()}
     confidence = checks.probability("confidence", confidence)
     settings = Options(options)
-    if settings.bridges == 1:  # held-out rows judge the fit, so a doubtful shift is worth a try
-        settings.prior = Prior(no_shift=-np.inf)
     samples = settings.prepare(
         x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
     )
-    held_out = cross_fitted(
-        samples, settings, folds, lambda fit, x: np.c_[fit.log_ratio(x), fit.limits(x, 1.0).T]
-    )
-    rows = _Rows(samples, confidence, *held_out.T)
+    rows = HeldOut.of(samples, settings, folds, confidence)
     checks.warn(*rows.overlaps[0].warnings)
     results = {
         name: rows.plug_in(int(named[name] == "reverse_kl"))
@@ -227,7 +222,7 @@ def _is_bounded(phi: Function, side: int) -> bool:
 
 
 @dataclass
-class _Rows:
+class HeldOut:
     """The out-of-fold log-ratios of P and then of Q, with their limits at one standard error."""
 
     samples: Samples
@@ -235,6 +230,15 @@ class _Rows:
     log_ratios: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+    @classmethod
+    def of(cls, samples: Samples, options: Options, folds: int, confidence: float) -> Self:
+        if options.bridges == 1:  # held-out rows judge the fit, so a doubtful shift is worth a try
+            options.prior = Prior(no_shift=-np.inf)
+        values = cross_fitted(
+            samples, options, folds, lambda fit, x: np.c_[fit.log_ratio(x), fit.limits(x, 1.0).T]
+        )
+        return cls(samples, confidence, *values.T)
 
     def __post_init__(self) -> None:
         self.overlaps = Overlap.of_both(self.samples, self.log_ratios)
@@ -250,7 +254,7 @@ class _Rows:
         log_ratios = np.clip(self.log_ratios, *self._truncation(phi, size))
         sides = self.samples.weighted(np.exp(log_ratios))
         bound = on_samples(from_ratios, *sides, phi=phi, confidence=self.confidence)
-        low, high = above_bound(bound, self._gap(phi, log_ratios), self.confidence, least)
+        low, high = above_bound(bound, self.gap(phi, log_ratios), self.confidence, least)
 
         notes = self.notes + ([BELOW_ZERO] if float(bound.value) < least else [])
         for side, overlap in enumerate(self.overlaps):
@@ -297,7 +301,7 @@ class _Rows:
         tame_p, tame_q = np.abs(_terms(phi, LOG_RATIOS)) <= largest[:, None] + 1e-3
         return LOG_RATIOS[tame_p].min(), LOG_RATIOS[tame_q].max()
 
-    def _gap(self, phi: Function, log_ratios: np.ndarray) -> float:
+    def gap(self, phi: Function, log_ratios: np.ndarray) -> float:
         """D − bound = E_Q[B_φ(β, β̂)], if each log-ratio is off by its error, up or down."""
         errors = np.sqrt(np.mean(np.square([self.low, self.high] - self.log_ratios), axis=0))
         fitted = _terms(phi, log_ratios)

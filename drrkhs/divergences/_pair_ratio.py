@@ -13,7 +13,7 @@ from jax.scipy.special import ndtr
 
 from drrkhs._core import Model, unclipped_log_ratio
 from drrkhs._data import Encoding, Field, Sample, Samples
-from drrkhs._estimate import Options, Tuned, layout_of, regress
+from drrkhs._estimate import Options, Tuned, regress
 from drrkhs._util import Module, PerRow, Points, on_rows
 from drrkhs.divergences._canonical import Canonical, copula_terms
 from drrkhs.divergences._paired import Paired
@@ -132,9 +132,7 @@ def fit_ratio(rows: Paired, options: Options, *, with_residuals: bool = False) -
     regressions: tuple[Model, ...] = ()
     if with_residuals and y.shape[1] <= MOST_RESIDUALS:
         seen = Sample.of(x, groups=groups)
-        regressions = tuple(
-            regress(seen, c, layout_of(rows.encodings[0]), options).model for c in y.T
-        )
+        regressions = tuple(regress(seen, c, rows.encodings[0], options).model for c in y.T)
     description = Description(Canonical.of(rows, options.seed), regressions)
     count = max(min(MISMATCHES * len(rows), ENOUGH), len(rows))
     matched, _, mismatched, drawn = describe(description, rows, count, options.seed)

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from drrkhs._data import Data, Encoding, Repeats, Table, blank_rows, encoding_of, read
-from drrkhs._estimate import Given, Options, layout_of
+from drrkhs._estimate import Given, Options
 from drrkhs._features import normal_scores
 from drrkhs._util import checks, group_codes, same_order
 
@@ -53,7 +53,7 @@ class Paired:
                 )
             x = (encoding.unrounded() if ranked else encoding).encode(table, rows >= 0)
             cells.append(encoding.cells(x).copy())
-            numbers = list(layout_of(encoding).numbers if ranked else ())
+            numbers = encoding.numbers if ranked else []
             x[:, numbers] = normal_scores(x[:, numbers])
             sides.append(x.astype(dtype))
         if codes is None:

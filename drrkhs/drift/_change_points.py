@@ -7,11 +7,13 @@ from functools import cache, partial
 import numpy as np
 
 from drrkhs._data import Column, Data, Encoding, Table, encoding_of, parsed, read
-from drrkhs._features import normal_scores, powers
+from drrkhs._features import LEADING, normal_scores, powers
+from drrkhs._learn import LONG
 from drrkhs._util import checks, one_blas_thread
 from drrkhs.drift._clock import Clock, split_off_times
 from drrkhs.drift._memory import Blocks, levelled
 from drrkhs.drift._scan import FEWEST_RUNS, SHORTEST, Scan, located, scan
+from drrkhs.hypothesis._vectors import CHEAPER, Parts, hidden_columns, tested_width
 
 BlocksOf = Callable[[int, int], Blocks]  # the stretch between two rows
 
@@ -70,8 +72,8 @@ def change_points(
     """Find where a series of rows changes in mean, spread, shape or dependence.
 
     Args:
-        x: An array or a table, with its rows in order. It may hold text and blank cells. Times, in
-            a column or in the index, order and label the rows, and are never searched.
+        x: An array or a table, with its rows in order. It may hold text, vectors and blank cells.
+            Times, in a column or in the index, order and label the rows, and are never searched.
         level: The probability of finding any change in a series that has none.
         block: How many consecutive rows to keep together when permuting, which should be several
             times the series' memory or its season. By default each column's memory and trend are
@@ -195,19 +197,44 @@ def _prepared(table: Table) -> tuple[np.ndarray, Encoding, Clock | None]:
         kept = {name: cells for name, cells in table.columns.items() if name not in counters}
         table = replace(table, columns=kept)
     encoding, notes = encoding_of(table, np.dtype(float))
-    width = len(encoding.owners)
+    width = tested_width(encoding)
     if width > min(MOST_COLUMNS, MOST_CELLS // len(table)):
         raise ValueError(
-            f"x has {len(table):,} rows of {width:,} encoded columns. The limits are "
-            f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. Pass fewer of either."
+            f"x has {len(table):,} rows of {len(encoding.owners):,} encoded columns. The limits "
+            f"are {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells, where {CHEAPER} columns of a "
+            "long vector count as one. Pass fewer of either."
         )
     checks.warn(*notes)
+    if hidden_columns(encoding):
+        table = _condensed(table, encoding)
+        encoding = encoding_of(table, np.dtype(float))[0]
     return encoding.encode(table, order >= 0)[order], encoding, clock
+
+
+def _condensed(table: Table, encoding: Encoding) -> Table:
+    """With each long vector as its principal components and its summaries.
+
+    Plain numbers count as such a vector only if they are too many to search one by one.
+    """
+    x = replace(encoding, dtype="float32").encode(table, np.ones(len(table), bool))
+    columns = dict(table.columns)
+    is_wide = len(encoding.owners) > min(MOST_COLUMNS, MOST_CELLS // len(table))
+    for at in map(list, encoding.vectors[0 if is_wide else 1 :]):
+        if len(at) > LONG:
+            parts = Parts.of(x[:, at], encoding.units[at])
+            values = np.c_[parts.components, parts.summaries[:, LEADING:]]
+            values[:, values.std(axis=0) < 1e-3] = 0  # rounding
+            names = [encoding.fields[owner].name for owner in np.unique(encoding.owners[at])]
+            missing = np.all([columns.pop(name).missing for name in names], axis=0)
+            columns[names[0] if len(names) == 1 else "all numbers"] = Column(
+                "vector", values, missing
+            )
+    return replace(table, columns=columns, named=table.named or is_wide)
 
 
 def _is_sorted(cells: Column) -> bool:
     column = parsed(cells) if cells.is_text else cells
-    if column.kind == "category" or column.missing.any():
+    if column.kind in ("category", "vector") or column.missing.any():
         return False
     steps = np.sign(np.diff(column.values.astype(float)))
     return bool(abs(steps.sum()) == np.count_nonzero(steps) >= min(COUNTER_VALUES, len(steps)))

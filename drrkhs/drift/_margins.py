@@ -29,6 +29,15 @@ class Margin:
     def of(cls, samples: Samples, field: int) -> Self:
         view = FieldView(samples.encoding, field)
         sides = samples.sides
+        if view.field.kind == "vector":  # only its blanks can be drawn
+            blanks = [np.average(view.is_blank(side.x), weights=side.weights) for side in sides]
+            said = (f", {share:.1%} blank" * view.field.has_blanks for share in blanks)
+            return cls(
+                tuple(f"{view.field.size} numbers{each}" for each in said),
+                [],
+                np.zeros((2, 0)),
+                True,
+            )
         words = () if view.is_discrete else tuple(_quartiles(view, side) for side in sides)
         x = np.concatenate([side.x[:, view.place] for side in sides])
         view.place = slice(0, x.shape[1])  # so that the other fields need no copy
@@ -76,6 +85,8 @@ def _quartiles(view: FieldView, sample: Sample) -> str:
 def picture(margin: Margin) -> str:
     """Both samples' bars side by side. A number's blanks stand apart, at the right."""
     count = len(margin.labels)
+    if count == 0:
+        return ""
     has_gap = not margin.is_discrete and margin.labels[-1] == "blank"
     step = (WIDTH - 30 * has_gap) / count
     parts = []

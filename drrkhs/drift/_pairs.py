@@ -1,6 +1,6 @@
 """Pairs of columns whose dependence has changed, whatever has happened to each alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,9 +32,14 @@ class Pair:
     pvalue: float
 
 
-def changed_pairs(test: PooledTest, level: float) -> list[Pair]:
+def changed_pairs(test: PooledTest, columns: np.ndarray, level: float) -> list[Pair]:
+    """Among these encoded columns."""
+    if len(columns) < 2:
+        return []
     encoding = test.samples.encoding
-    sides = test.samples.sides
+    sides = [replace(side, x=side.x[:, columns]) for side in test.samples.sides]
+    owners = encoding.owners[columns]
+    labels = np.array(encoding.labels, object)[columns]
     scores, usable = zip(*map(_scores, sides), strict=True)
     # The second of a field's two flags says nothing new.
     seconds = [
@@ -42,10 +47,10 @@ def changed_pairs(test: PooledTest, level: float) -> list[Pair]:
         for field, at in zip(encoding.fields, encoding.slices, strict=True)
         if field.kind == "category" and field.width == 2
     ]
-    used = np.setdiff1d(np.flatnonzero(usable[0] & usable[1]), seconds)
+    used = np.flatnonzero(usable[0] & usable[1] & ~np.isin(columns, seconds))
     z = np.concatenate(scores)[test.order].astype(np.float32)
     pairs = used[likely_pairs(z[:, used])]
-    pairs = pairs[encoding.owners[pairs[:, 0]] != encoding.owners[pairs[:, 1]]]
+    pairs = pairs[owners[pairs[:, 0]] != owners[pairs[:, 1]]]
     if len(pairs) == 0:
         return []
     squares = np.concatenate(
@@ -59,10 +64,8 @@ def changed_pairs(test: PooledTest, level: float) -> list[Pair]:
             np.average(s[:, i] * s[:, j], weights=side.weights)
             for s, side in zip(scores, sides, strict=True)
         )
-        pair = Pair(
-            (encoding.labels[i], encoding.labels[j]), float(p), float(q), float(pvalues[at])
-        )
-        found.setdefault(tuple(encoding.owners[[i, j]]), pair)
+        pair = Pair((labels[i], labels[j]), float(p), float(q), float(pvalues[at]))
+        found.setdefault(tuple(owners[[i, j]]), pair)
     return list(found.values())[:MOST_PAIRS]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Unpack
 
 import jax
@@ -18,8 +19,24 @@ from drrkhs.drift._margins import LEGEND, Margin, picture
 from drrkhs.drift._pairs import Pair, changed_pairs
 from drrkhs.drift._subgroups import Subgroup, subgroups
 from drrkhs.hypothesis._two_sample import PooledTest, checked_resamples
+from drrkhs.hypothesis._vectors import CHEAPER, hidden_columns, tested_width
 
 SHOWN_COLUMNS = 15
+EXAMPLES = 10
+OWN_SHARE = 0.05  # of the fit, for one of very many numbers to be named by itself
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The rows that are most typical of a shift, from the most. There are none without drift.
+
+    Attributes:
+        p: Positions in `x_p` of the rows with the highest ratios: what there is more of now.
+        q: Positions in `x_q` of those with the lowest: what there is less of.
+    """
+
+    p: np.ndarray
+    q: np.ndarray
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,6 +53,7 @@ class Report:
             `in_p` and `in_q` in a few words.
         pairs: The pairs of columns whose dependence has changed.
         subgroups: Those that grew or shrank, from the clearest down.
+        examples: The rows of each sample that are most typical of the shift.
         notes: What else was found, such as a category in one sample only.
     """
 
@@ -45,9 +63,11 @@ class Report:
     columns: Any
     pairs: list[Pair]
     subgroups: list[Subgroup]
+    examples: Examples
     notes: list[str]
     _rows: tuple[int, int]
     _shown: Section
+    _has_vectors: bool
 
     def __repr__(self) -> str:
         return str(self._display())
@@ -71,7 +91,12 @@ class Report:
             )
         else:
             yield "Half of the rows are too few to measure the shift's size."
-        if self.drifted and not self._sections():
+        if self._has_vectors:
+            kinds = ("x_p", "more", self.examples.p), ("x_q", "less", self.examples.q)
+            for name, change, found in kinds:
+                if places := ", ".join(map(str, found)):
+                    yield f"P has {change} rows like those of {name} at the positions {places}."
+        elif self.drifted and not self._sections():
             yield "No column, pair or subgroup stands out by itself."
         yield from self.notes
 
@@ -146,10 +171,12 @@ def report(
         )
     both = (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
     samples = settings.prepare(x_p, x_q, *both, warn=False)
-    width = samples.p.x.shape[1]
-    if width > MOST_COLUMNS:
+    encoding = samples.encoding
+    width = len(encoding.owners)
+    if tested_width(encoding) > MOST_COLUMNS:
         raise ValueError(
-            f"The samples have {width:,} encoded columns, and the limit is {MOST_COLUMNS:,}. "
+            f"The samples have {width:,} encoded columns, and the limit is {MOST_COLUMNS:,}, "
+            f"where {CHEAPER} columns of a long vector count as one. "
             "Report on fewer at a time, or reduce the dimension first."
         )
     notes = [note.finding if isinstance(note, Apart) else note for note in samples.notes]
@@ -159,25 +186,46 @@ def report(
     drifted = test.pvalue <= level
     tuned, held = hold_out(test.samples, settings)
     by_name = drivers(tuned)
-    shares = np.array([by_name.get(name, 0.0) for name in samples.encoding.names])
-    columns, shown = _columns(test, shares, level)
+    shares = np.array([by_name.get(name, 0.0) for name in encoding.names])
+    # A coordinate means nothing to a reader, unless it carries the shift by itself.
+    is_coordinate = np.isin(np.arange(width), list(chain(*encoding.vectors[1:])))
+    hidden = np.isin(np.arange(width), hidden_columns(encoding))
+    is_named = ~is_coordinate & ~(hidden & (shares[encoding.owners] < OWN_SHARE))
+    is_listed = np.bincount(encoding.owners, is_named | is_coordinate) > 0
+    columns, shown = _columns(test, shares, is_listed, level)
     promising = np.argsort(-shares - np.tanh(test.by_field[:, 0] / 20), kind="stable")
     return Report(
         pvalue=test.pvalue,
         drifted=drifted,
         size=_size(tuned, held, level),
         columns=as_table(columns, samples.encoding.library),
-        pairs=changed_pairs(test, level) if drifted else [],
-        subgroups=subgroups(tuned.inputs.samples, held, promising, level) if drifted else [],
+        pairs=changed_pairs(test, np.flatnonzero(is_named), level) if drifted else [],
+        subgroups=subgroups(tuned.inputs.samples, held, promising[is_listed[promising]], level)
+        if drifted
+        else [],
+        examples=_examples(tuned, samples, EXAMPLES if drifted else 0),
         notes=notes,
         _rows=(len(test.samples.p), len(test.samples.q)),
         _shown=shown,
+        _has_vectors=bool(np.any(hidden | is_coordinate)),
     )
 
 
-def _columns(test: PooledTest, shares: np.ndarray, level: float) -> tuple[dict[str, Any], Section]:
+def _examples(tuned: Tuned, samples: Samples, count: int) -> Examples:
+    found = []
+    for side, sign in zip(samples.sides, (1, -1), strict=True):
+        scores = sign * tuned.log_ratio(side.given_rows)
+        best = np.argsort(-scores, kind="stable")[:count]
+        found.append(np.flatnonzero(side.source >= 0)[best[scores[best] > 0]])
+    return Examples(*found)
+
+
+def _columns(
+    test: PooledTest, shares: np.ndarray, is_listed: np.ndarray, level: float
+) -> tuple[dict[str, Any], Section]:
     """The table of all columns, and what is shown of those that drifted."""
     encoding = test.samples.encoding
+    names = encoding.names
     order = np.argsort(-test.by_field[:, 0], kind="stable")
     pvalues = np.maximum(test.labellings.step_down(test.by_field), test.pvalue)[order]
     margins = [Margin.of(test.samples, field) for field in order]
@@ -189,21 +237,23 @@ def _columns(test: PooledTest, shares: np.ndarray, level: float) -> tuple[dict[s
         "in_p": [margin.words[0] for margin in margins],
         "in_q": [margin.words[1] for margin in margins],
     }
-    count = np.count_nonzero(pvalues <= level)
+    places = np.flatnonzero((pvalues <= level) & is_listed[order])
+    count = len(places)
     rows = [
-        [encoding.names[field], f"{pvalue:.2g}", f"{shares[field]:.0%}", *margin.words]
-        for field, pvalue, margin in zip(
-            order[: min(count, SHOWN_COLUMNS)], pvalues, margins, strict=False
-        )
+        [names[order[at]], f"{pvalues[at]:.2g}", f"{shares[order[at]]:.0%}", *margins[at].words]
+        for at in places[:SHOWN_COLUMNS]
     ]
+    verb = "shifted" if is_listed.all() else "stand out"
     title = (
-        f"Columns that shifted: {count} of {len(order)}"
+        f"Columns that {verb}: {count} of {len(order)}"
         + f", with the first {SHOWN_COLUMNS} shown" * bool(count > SHOWN_COLUMNS)
         + ". A number has its median and quartiles, and a category its most grown value"
     )
     head = ["column", "p", "share", "in P", "in Q"]
     return columns, Section(
-        title, [head, *rows], pictures=[LEGEND, *map(picture, margins[: len(rows)])]
+        title,
+        [head, *rows],
+        pictures=[LEGEND, *(picture(margins[at]) for at in places[:SHOWN_COLUMNS])],
     )
 
 

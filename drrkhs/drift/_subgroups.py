@@ -60,7 +60,7 @@ def conditions_on(view: FieldView, x: np.ndarray) -> Iterator[Condition]:
     field = view.field
     place = view.place
     name = view.name
-    flags = np.arange(place.start + (field.kind != "category"), place.stop)
+    flags = np.arange(place.start + field.size, place.stop)
     for column in flags[np.argsort(-x[:, flags].sum(axis=0), kind="stable")[:MOST_LEVELS]]:
         suffix = field.suffixes[column - place.start]
         yield Condition(name + suffix, column, 0.5, True)
@@ -68,7 +68,7 @@ def conditions_on(view: FieldView, x: np.ndarray) -> Iterator[Condition]:
             denial = " ≠" + suffix[2:] if suffix[1] == "=" else " is not" + suffix[3:]
             yield Condition(name + denial, column, 0.5, False)
     values = view.of(x)[~view.is_blank(x)]
-    if field.kind == "category" or len(values) == 0 or np.ptp(values) == 0:
+    if field.kind in ("category", "vector") or len(values) == 0 or np.ptp(values) == 0:
         return
     blanks = place.stop - 1 if field.has_blanks else None
     if field.is_binary:

@@ -15,18 +15,21 @@ from scipy import sparse, special
 from scipy.spatial.distance import cdist
 
 from drrkhs._features import (
+    SURFACE_ORDERS,
+    SURFACE_WAVES,
     RadialFeatures,
     contrast_axes,
     cosines,
     flat,
     normal_scores,
+    octave,
     powers,
     products,
     spread_out,
 )
-from drrkhs._stats import Resamples, skew_corrected
+from drrkhs._stats import Resamples
 from drrkhs._util import summing
-from drrkhs.hypothesis._evidence import Block, Term, average, each_alone, mixture
+from drrkhs.hypothesis._evidence import Block, Term, average, each_alone, mixture, when_raised
 
 PRIOR = {
     "flag": 0.2, "slope": 0.25, "square": 0.15, "curve": 0.15, "waves": 0.55, "window": 0.45,
@@ -42,8 +45,6 @@ PAIRS = 200, 5000  # products in one block, and alone
 PAIR_CELLS = 2 * 10**7  # rows × the latter
 SURFACES = 15
 SURFACE_CELLS = 10**6
-SURFACE_ORDERS = ORDERS[:9]
-SURFACE_WAVES = 1.7, 3.7, 7.0
 CENTERS = 120
 SHARPNESSES = 0.7, 1.4, 2.8
 NEIGHBOURS = 2, 10, 28, 72
@@ -109,11 +110,6 @@ def _polynomials(block: Block, share: float = 1.0) -> Iterator[Term]:
     yield share * PRIOR["square"] / 2, average(map(block.evidence, shapes))
 
 
-def _octave(orders: np.ndarray, middle: float) -> np.ndarray:
-    """Prior variances that lean on about an octave of waves."""
-    return np.exp(-3 * np.log(orders / middle) ** 2)
-
-
 class Bins(NamedTuple):
     """One number's normal scores, each row's bin, and each bin's count and sums of labels."""
 
@@ -152,7 +148,7 @@ def curves(pool: Pool, bins: Bins) -> Iterator[Term]:
 def waves(pool: Pool, bins: Bins) -> Iterator[Term]:
     """Waves over the rank."""
     block = bins.cosines(special.ndtr(bins.scores), pool.labellings)
-    yield PRIOR["waves"], average(block.evidence(_octave(ORDERS, middle)) for middle in WAVES)
+    yield PRIOR["waves"], average(block.evidence(octave(ORDERS, middle)) for middle in WAVES)
 
 
 def windows(pool: Pool, bins: Bins) -> Iterator[Term]:
@@ -211,7 +207,7 @@ def correlations(pool: Pool) -> Iterator[Term]:
 
 def surfaces(pool: Pool) -> Iterator[Term]:
     """Waves over the ranks of two numbers."""
-    octaves = [_octave(SURFACE_ORDERS, middle) for middle in SURFACE_WAVES]
+    octaves = [octave(SURFACE_ORDERS, middle) for middle in SURFACE_WAVES]
     terms = []
     for pair in likely_pairs(pool.scores)[: np.clip(SURFACE_CELLS // len(pool.x), 1, SURFACES)]:
         ranks = special.ndtr(pool.scores.T[pair]).astype(np.float32)
@@ -254,11 +250,7 @@ def neighbours(pool: Pool) -> Iterator[Term]:
         graph = np.ones(added.size, np.float32), added.ravel(), np.arange(rows + 1) * added.shape[1]
         around += sparse.csr_array(graph, (rows, rows)) @ own
         agreement = np.einsum("ij,ij->j", around, own, dtype=float)
-        # The mean and the spread are those of all labellings, which keeps them exchangeable.
-        z = (agreement - agreement.mean()) / (agreement.std() + 1e-3 * rows**0.5)
-        skew = np.mean(np.clip(z, -4, 4) ** 3, keepdims=True)
-        z = skew_corrected(z[None], np.ones(1), np.maximum(skew, 0))[0]
-        everywhere += [size * z - size**2 / 2 for size in (2, 4)]
+        everywhere.append(when_raised(agreement, 1e-3 * rows**0.5))
         if count >= SMALLEST_BALL:
             balls = (around + own)[:: 1 + count // SMALLEST_BALL]
             squares = np.full(len(balls), (count + 1) * (1 - count / rows))

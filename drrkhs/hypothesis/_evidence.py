@@ -80,6 +80,17 @@ def _squares(gradients: np.ndarray, variances: np.ndarray, is_plain: bool) -> np
     return squares / np.maximum(squares.mean(axis=1) / (variances + 1e-6), 1)[:, None]
 
 
+def when_raised(statistics: np.ndarray, least_spread: float) -> np.ndarray:
+    """The evidence of a statistic that a shift raises by a few of its standard deviations.
+
+    The mean and the spread are those of all labellings, which keeps them exchangeable.
+    """
+    z = (statistics - statistics.mean()) / (statistics.std() + least_spread)
+    skew = np.mean(np.clip(z, -4, 4) ** 3, keepdims=True)
+    z = skew_corrected(z[None], np.ones(1), np.maximum(skew, 0))[0]
+    return average([size * z - size**2 / 2 for size in (2, 4)])
+
+
 def average(evidences: Iterable[np.ndarray]) -> np.ndarray:
     """The evidence of equally likely alternatives."""
     stacked = evidences if isinstance(evidences, np.ndarray) else np.array(list(evidences))

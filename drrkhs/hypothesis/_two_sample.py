@@ -14,11 +14,13 @@ from jaxtyping import Float
 from drrkhs._data import Data, Samples
 from drrkhs._estimate import Given, Options, Tuned, hold_out
 from drrkhs._features import Columns
+from drrkhs._learn import LONG
 from drrkhs._stats import Contrast, Resamples
 from drrkhs._util import checks, eagerly, on_samples, padded
 from drrkhs.hypothesis._blocks import IN_ALL_COLUMNS, Pool
 from drrkhs.hypothesis._evidence import average, mixture
 from drrkhs.hypothesis._pvalues import bootstrap_pvalue, permutation_pvalue, unrounded
+from drrkhs.hypothesis._vectors import Parts, hidden_columns, in_vector, tested_width
 
 MAX_RESAMPLES = 20_000
 LOG_CLIP = 7.0  # so that one extrapolated ratio cannot decide a sum
@@ -31,6 +33,7 @@ LOPSIDED = 10, 100
 FEW_ROWS = 8000
 FEWEST_CLUSTERS = 20  # of the smaller sample in a window, for an asymptotic test to hold
 RAMPS = 20
+VECTOR_PRIOR = 4.0  # about that of all other blocks together
 VIEW_CELLS = 2**19  # rows × columns in one compiled call
 SUMMARY_RESAMPLES = 199
 
@@ -75,8 +78,9 @@ def two_sample_test(
         weights_p, weights_q, counts_p, counts_q, groups_p, groups_q: As in `drrkhs.estimate`.
         method: "pooled" uses all rows: its statistic is the evidence for a shift, averaged over
             many least-squares ratio fits. It is the default up to its limit of 250,000 rows, 2000
-            columns and 10⁷ cells, to which a far larger sample is thinned. "held_out" runs
-            `estimate` on half of the rows, and scores the other half.
+            columns and 10⁷ cells, to which a far larger sample is thinned. Five columns of a long
+            vector count as one. "held_out" runs `estimate` on half of the rows, and scores the
+            other half.
         resamples: The permutations or bootstrap draws, at most 20,000.
         **options: Those of `drrkhs.estimate`. One that shapes the fit needs "held_out"; with no
             `method` it gets that, and a warning.
@@ -156,7 +160,12 @@ class PooledTest:
         samples = _thinned(samples, seed)
         rng = np.random.default_rng(seed)
         order = rng.permutation(len(samples.is_p))  # after this, the order says nothing of labels
-        x = samples.x[order].astype(float)
+        encoding = samples.encoding
+        every = samples.x[order]
+        long = [list(columns) for columns in encoding.vectors if len(columns) > LONG]
+        vectors = [Parts.of(every[:, columns], encoding.units[columns]) for columns in long]
+        shown = np.setdiff1d(np.arange(every.shape[1]), hidden_columns(encoding))
+        x = np.hstack([every[:, shown], *(parts.summaries for parts in vectors)], dtype=float)
         views = _views(x)
         varying = np.flatnonzero(np.ptp(views[1], axis=0) > 0)
         labellings = _labellings(samples, order, views[1][:, varying], resamples, rng)
@@ -166,12 +175,25 @@ class PooledTest:
         )
         pool = Pool(x[:, varying], views[:, :, varying], labellings, rarest)
 
-        owners = samples.encoding.owners[varying]
+        # The summaries count as further fields.
+        fields = len(encoding.fields)
+        owners = np.r_[encoding.owners[shown], fields + np.arange(x.shape[1] - len(shown))][varying]
         count = sum(labels.shape[1] for _, labels in labellings.parts)
-        by_field = np.zeros((len(samples.encoding.fields), count))
+        by_field = np.zeros((fields + x.shape[1] - len(shown), count))
         for field in np.unique(owners):
             by_field[field] = pool.in_variable(np.flatnonzero(owners == field))
         terms = [(1.0, average(by_field[np.unique(owners)] if len(owners) else by_field))]
+        by_field, by_summary = np.split(by_field, [fields])
+        for index, (columns, parts) in enumerate(zip(long, vectors, strict=True)):
+            whole, by_column = in_vector(parts, labellings, rarest)
+            terms.append((VECTOR_PRIOR, whole))
+            own = encoding.owners[columns]
+            if own[0] == own[-1]:
+                summaries = average(np.split(by_summary, len(vectors))[index])
+                flagged = [by_field[own[0]]] * encoding.fields[own[0]].has_blanks
+                by_field[own[0]] = average([whole, summaries, *flagged])
+            elif columns[0] not in shown:
+                by_field[own] = average([by_column, by_field[own]])  # and its blanks, if it has any
         terms += (term for kind in IN_ALL_COLUMNS if len(varying) > 1 for term in kind(pool))
         return cls(samples, order, labellings, mixture(terms), by_field)
 
@@ -219,11 +241,11 @@ def can_pool(samples: Samples) -> bool:
     """Whether thinning leaves nearly all of the evidence."""
     smaller, larger = sorted([len(samples.p), len(samples.q)])
     needed = smaller + min(larger, LOPSIDED[0] * smaller)
-    return needed <= _most_rows(samples) and samples.p.x.shape[1] <= MOST_COLUMNS
+    return needed <= _most_rows(samples) and tested_width(samples.encoding) <= MOST_COLUMNS
 
 
 def _most_rows(samples: Samples) -> int:
-    return min(MOST_ROWS, MOST_CELLS // samples.p.x.shape[1])
+    return min(MOST_ROWS, MOST_CELLS // tested_width(samples.encoding))
 
 
 def _thinned(samples: Samples, seed: int) -> Samples:

@@ -2,6 +2,7 @@
 
 from drrkhs.plot._changes import change_points
 from drrkhs.plot._diagnostics import balance, path, relevance, weights
+from drrkhs.plot._generator import precision_recall
 from drrkhs.plot._ratio import ratio
 
-__all__ = ["balance", "change_points", "path", "ratio", "relevance", "weights"]
+__all__ = ["balance", "change_points", "path", "precision_recall", "ratio", "relevance", "weights"]

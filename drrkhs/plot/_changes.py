@@ -76,6 +76,13 @@ def change_points(
 
 def _series(view: FieldView, x: np.ndarray, segments: list[slice]) -> tuple[str, np.ndarray, bool]:
     """A name, the values, and whether they are a flag's."""
+    if view.field.kind == "vector":
+        vectors = x[:, view.place][:, : view.field.size]
+        means = np.array([vectors[at].mean(axis=0) for at in segments])
+        apart = means - means.mean(axis=0)
+        axis = np.linalg.svd(apart, full_matrices=False)[2][0]
+        along = np.where(view.is_blank(x), np.nan, vectors @ axis)
+        return view.name + ", along its change" * (len(means) > 1), along, False
     if not view.is_discrete:
         return view.name, np.where(view.is_blank(x), np.nan, view.of(x)), False
     levels, places = view.levels(x)

@@ -71,7 +71,8 @@ def ratio(
 def _indices(estimate: Estimate, columns: Hashable | list[Hashable]) -> list[int]:
     encoding = tuned_of(estimate).encoding
     names = [field.name for field in encoding.fields]
-    numeric = [field.kind != "category" for field in encoding.fields]
+    numeric = [field.kind not in ("category", "vector") for field in encoding.fields]
+    vectors = [index for index, field in enumerate(encoding.fields) if field.kind == "vector"]
     if (
         columns is None
         and numeric == [True, True]
@@ -79,9 +80,15 @@ def _indices(estimate: Estimate, columns: Hashable | list[Hashable]) -> list[int
     ):
         return [0, 1]
     if columns is None:
-        return [encoding.names.index(next(iter(estimate.diagnostics.drivers)))]
+        drivers = map(encoding.names.index, estimate.diagnostics.drivers)
+        columns = [names[min(drivers, key=lambda index: index in vectors)]]
     wanted = columns if isinstance(columns, list | tuple) and columns not in names else [columns]
     indices = [names.index(name) for name in wanted if name in names]
+    if set(indices) & set(vectors):
+        raise ValueError(
+            f"columns is {columns!r}, and a vector has no axis to draw along. Name another column, "
+            "or use plot.weights."
+        )
     is_plane = len(set(indices)) == 2 and all(numeric[index] for index in indices)
     if len(indices) != len(wanted) or not (len(indices) == 1 or is_plane):
         raise ValueError(f"columns is {columns!r}. Pass one of {names[:30]}, or two numeric ones.")

@@ -4,6 +4,7 @@ from drrkhs.weights._balance import balance
 from drrkhs.weights._calibration import calibrate
 from drrkhs.weights._importance import conformal_quantile, effective_size, from_ratios, importance
 from drrkhs.weights._means import augmented_mean, mean, risk
+from drrkhs.weights._resample import resample
 
 __all__ = [
     "augmented_mean",
@@ -14,5 +15,6 @@ __all__ = [
     "from_ratios",
     "importance",
     "mean",
+    "resample",
     "risk",
 ]

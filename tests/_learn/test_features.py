@@ -6,7 +6,7 @@ from scipy import stats
 
 from drrkhs._estimate.tuning import choose_centers
 from drrkhs._features import Columns
-from drrkhs._learn.kernel import Layout
+from drrkhs._learn.layout import Layout
 from drrkhs._learn.prior import Prior, TableFamily
 from drrkhs.losses import Logistic
 from drrkhs.solvers._objective import Risk
@@ -58,6 +58,7 @@ def family():
             layout,
             Prior(),
             jax.random.key(0),
+            jnp.ones(4),
         )
     )()
 
