@@ -66,14 +66,14 @@ class RowFeatures(Module):
         """The features that suit these rows, and their values there. `units` are the columns'."""
         weights = risk.weights
         signs = Signs.of(risk)
-        # Were both samples weighed alike, axes and knots would point at the rows of the smaller.
+        # Were both samples weighed alike, a vector's axes would point at the rows of the smaller.
         counts = weights * jnp.where(risk.labels > 0, risk.sizes[0], risk.sizes[1])
         counts /= jnp.sum(counts)
         vectors = tuple(Vector.of(_taken(x, a), counts, _taken(units, a)) for a in layout.vectors)
         picks = tuple(picked_columns(each, signs) for _, each in _long(layout, vectors, x))
 
         numbers = _numbers(layout, vectors, picks, x)
-        columns = Columns.of(numbers, counts, RAMPS)
+        columns = Columns.of(numbers, counts if vectors else weights, RAMPS)
         is_given = np.arange(numbers.shape[1]) < len(layout.numbers)  # stand-ins have no exact ties
         columns = replace(columns, has_mass=columns.has_mass * is_given[:, None])
         plain, normal = columns.views(numbers)

@@ -26,7 +26,7 @@ from drrkhs._features import (
     rough_ranks,
 )
 from drrkhs._learn.layout import HARMONICS, PICKED, WINDOWS
-from drrkhs._util import Module, PerRow, Scalar, matmul
+from drrkhs._util import Module, PerRow, Scalar, eigh, matmul
 from drrkhs.solvers._objective import Risk, noise_level
 
 NARROWEST = 12  # rows of a window
@@ -185,7 +185,9 @@ def _frequencies(plain: Float[Array, "columns rows"], signs: Signs) -> Float[Arr
         at = 1 + jnp.argmax(powers[1:-1])
         before, top, after = jnp.log(lax.dynamic_slice_in_dim(powers, at - 1, 3) + 1e-9)
         vertex = at + (before - after) / (before - 2 * top + after) / 2  # of a parabola
-        is_clear = powers[at] > np.log(len(FREQUENCIES) * len(plain)) + DOUBT["cycle"]
+        # Ties and steps raise the whole periodogram, whose median would be log 2 by chance.
+        power = powers[at] / jnp.maximum(jnp.median(powers) / np.log(2), 1)
+        is_clear = power > np.log(len(FREQUENCIES) * len(plain)) + DOUBT["cycle"]
         is_peak = top > jnp.maximum(before, after)
         return jnp.where(is_clear & is_peak, FREQUENCIES[0] + vertex * np.diff(FREQUENCIES)[0], 0)
 
@@ -212,6 +214,14 @@ def _patterned_pair(
     evidence += np.log1p(-kept).sum(axis=1) / 2
     evidence = jnp.where(np.tri(columns, k=-1, dtype=bool)[..., None], evidence, -jnp.inf)
     *pair, shape = jnp.unravel_index(jnp.argmax(evidence), evidence.shape)
-    is_clear = jnp.max(evidence) > np.log(max(math.comb(columns, 2), 1)) + DOUBT["pattern"]
     picks = jax.nn.one_hot(jnp.stack(pair), columns, dtype=ranks.dtype)
-    return picks, jnp.sqrt(jnp.asarray(shapes))[shape] * is_clear
+    sizes = jnp.sqrt(jnp.asarray(shapes))[shape]
+
+    # Ties and correlation make the waves alike, so the best pair's is then taken exactly.
+    both = matmul(picks, waves.reshape(columns, -1)).reshape(2, orders, -1)
+    surface = _centred(products(*both).reshape(orders**2, -1), signs) * sizes[:, None]
+    noise, axes = eigh(matmul(surface * own, surface.T))
+    strength = STRENGTH / (jnp.sum(own) / 4)
+    fit = matmul(matmul(surface, values), axes) ** 2 * strength / (1 + strength * noise)
+    exact = jnp.sum(fit - jnp.log1p(strength * noise)) / 2
+    return picks, sizes * (exact > np.log(math.comb(columns, 2)) + DOUBT["pattern"])

@@ -17,6 +17,7 @@ from drrkhs._util import Function, checks
 from drrkhs.divergences._estimate import HeldOut
 
 SLOPE = 8.0
+BLURRED_SLOPE = 1.7  # an empty region may look only this much thinner to a fit that blurs it
 SLOPES = 2.0 ** np.linspace(-7, 7, 141)
 LOG_CLIP = 7.0
 
@@ -65,7 +66,8 @@ def precision_recall(
     """How much of a generator's output looks real, and how much of the real data it covers.
 
     A region counts as wholly present in a sample that has at least an eighth of the other's density
-    there. A difference that the fit cannot find lowers neither figure.
+    there. A difference that the fit cannot find lowers neither figure, so both err high, and their
+    intervals reach further down than up.
 
     Args:
         x_p: The real rows.
@@ -112,16 +114,22 @@ def _excess(side: int, ratio: Array) -> Array:
 
 
 def _covered(rows: HeldOut, side: int) -> Measurement:
-    """1 − own(A) + 8 · other(A), for the region A in which the other sample is too thin."""
-    samples = rows.samples
-    is_lacking = (-1) ** side * rows.log_ratios > np.log(SLOPE)
-    is_own = samples.is_p != bool(side)
-    lacking = sum_of_means(*samples.weighted(is_lacking * np.where(is_own, 1, -SLOPE)))
-    # The region's edge was set on these rows, just short of the other sample's next.
-    edge = SLOPE / samples.sizes[1 - side]
-    bound = lacking._replace(variance=lacking.variance + edge**2).measured(rows.confidence)
+    """The share of P (side 0) or of Q that the other sample covers."""
+    lacking, blurred = (_lacking(rows, side, slope) for slope in (SLOPE, BLURRED_SLOPE))
     phi = Function.wrap(jax.tree_util.Partial(_excess, side))
-    least, most = above_bound(bound, rows.gap(phi, rows.log_ratios), rows.confidence)
-    value, low, high = (1 - np.clip([bound.value, most, least], 0, 1)).tolist()
-    note = ". ".join(each.removesuffix(".") for each in samples.notes)
-    return Measurement(value, float(bound.stderr), (low, high), note)
+    least, most = above_bound(lacking, rows.gap(phi, rows.log_ratios), rows.confidence)
+    most = max(most, blurred.interval[1])
+    value, low, high = (1 - np.clip([lacking.value, most, least], 0, 1)).tolist()
+    note = ". ".join(each.removesuffix(".") for each in rows.samples.notes)
+    return Measurement(value, float(lacking.stderr), (low, high), note)
+
+
+def _lacking(rows: HeldOut, side: int, slope: float) -> Measurement:
+    """own(A) − slope · other(A), for the region A in which that is largest. A lower bound."""
+    samples = rows.samples
+    is_inside = (-1) ** side * rows.log_ratios > np.log(slope)
+    is_own = samples.is_p != bool(side)
+    excess = sum_of_means(*samples.weighted(is_inside * np.where(is_own, 1, -slope)))
+    # The region's edge was set on these rows, just short of the other sample's next.
+    edge = slope / samples.sizes[1 - side]
+    return excess._replace(variance=excess.variance + edge**2).measured(rows.confidence)

@@ -92,7 +92,7 @@ class Report:
         else:
             yield "Half of the rows are too few to measure the shift's size."
         if self._has_vectors:
-            kinds = ("x_p", "more", self.examples.p), ("x_q", "less", self.examples.q)
+            kinds = ("x_p", "more", self.examples.p), ("x_q", "fewer", self.examples.q)
             for name, change, found in kinds:
                 if places := ", ".join(map(str, found)):
                     yield f"P has {change} rows like those of {name} at the positions {places}."
