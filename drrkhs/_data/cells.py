@@ -144,8 +144,8 @@ def parsed(column: Column) -> Column:
 
 def _is_blank(cell: object) -> bool:
     """None, NaN, NaT or pandas's NA, whose comparisons give itself."""
-    if cell is None:
-        return True
+    if cell is None or isinstance(cell, np.ndarray):
+        return cell is None
     differs = cell != cell
     return bool(differs) if isinstance(differs, bool | np.bool_) else differs is cell
 

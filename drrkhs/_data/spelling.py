@@ -81,8 +81,8 @@ def case_twins(labels: Iterable[str]) -> list[list[str]]:
 
 
 def _is_prose(values: list[str], rows: int) -> bool:
-    """Whether these different texts fill most of the rows, and have many words."""
-    is_varied = len(values) > max(rows / 2, FEW_VALUES)
+    """Whether these different texts seldom repeat, and have many words."""
+    is_varied = len(values) > max(rows / 3, FEW_VALUES)
     return is_varied and np.median([len(text.split()) for text in values]) >= PROSE_WORDS
 
 

@@ -36,6 +36,7 @@ SIDE_SCORE = 2.5  # by which it must stand out from each flank, as a step or a s
 STRENGTH = 2.0  # of a pattern's signal over the noise, in its main waves
 BULK = 0.75  # the quantile of the columns' scores that stands for those of no special note
 FREQUENCIES = np.arange(2.5, 25, 0.4)  # per standard deviation. Slower cycles are curves
+PLACES = np.linspace(-4, 4, 321)  # in standard deviations, to which a periodogram rounds its rows
 DOUBT = {"window": 2.2, "cycle": 5.0, "pattern": 4.0, "column": 3.0}  # nats, past log candidates
 
 
@@ -176,22 +177,22 @@ def _narrow_windows(numbers: Array, signs: Signs) -> Float[Array, "columns windo
 
 def _frequencies(plain: Float[Array, "columns rows"], signs: Signs) -> Float[Array, " columns"]:
     """The peak of each column's periodogram of the labels; or 0."""
+    step = PLACES[1] - PLACES[0]
+    bins = jnp.round((plain - PLACES[0]) / step).astype(int)  # rows beyond them are dropped
+    sums = jax.vmap(lambda own: jax.ops.segment_sum(signs.values, own, len(PLACES)))(bins)
+    angles = np.outer(PLACES, FREQUENCIES).astype(plain.dtype)
+    powers = matmul(sums, np.cos(angles)) ** 2 + matmul(sums, np.sin(angles)) ** 2
+    powers /= jnp.sum(signs.moments[1])
 
-    def power(frequency: Array) -> Array:
-        waves = _centred(jnp.stack([jnp.cos(frequency * plain), jnp.sin(frequency * plain)]), signs)
-        return jnp.sum(matmul(waves, signs.values) ** 2, axis=0) / jnp.sum(signs.moments[1])
-
-    def peak(powers: Array) -> Array:
-        at = 1 + jnp.argmax(powers[1:-1])
-        before, top, after = jnp.log(lax.dynamic_slice_in_dim(powers, at - 1, 3) + 1e-9)
-        vertex = at + (before - after) / (before - 2 * top + after) / 2  # of a parabola
-        # Ties and steps raise the whole periodogram, whose median would be log 2 by chance.
-        power = powers[at] / jnp.maximum(jnp.median(powers) / np.log(2), 1)
-        is_clear = power > np.log(len(FREQUENCIES) * len(plain)) + DOUBT["cycle"]
-        is_peak = top > jnp.maximum(before, after)
-        return jnp.where(is_clear & is_peak, FREQUENCIES[0] + vertex * np.diff(FREQUENCIES)[0], 0)
-
-    return jax.vmap(peak, 1)(lax.map(power, FREQUENCIES.astype(plain.dtype))).astype(plain.dtype)
+    at = 1 + jnp.argmax(powers[:, 1:-1], axis=1, keepdims=True)
+    before, top, after = jnp.take_along_axis(powers, at + np.array([-1, 0, 1]), axis=1).T
+    vertex = at[:, 0] + (before - after) / (before - 2 * top + after) / 2  # of a parabola
+    # Ties and steps raise the whole periodogram, whose geometric mean is 0.56 by chance.
+    inflation = jnp.maximum(jnp.exp(jnp.mean(jnp.log(powers + 1e-9), axis=1)) / 0.56, 1)
+    is_clear = top / inflation > math.log(len(FREQUENCIES) * max(len(plain), 1)) + DOUBT["cycle"]
+    is_clear &= top > jnp.maximum(before, after)
+    frequencies = FREQUENCIES[0] + vertex * (FREQUENCIES[1] - FREQUENCIES[0])
+    return jnp.where(is_clear, frequencies, 0).astype(plain.dtype)
 
 
 def _patterned_pair(

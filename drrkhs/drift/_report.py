@@ -14,11 +14,10 @@ from drrkhs._estimate import Given, Options, Tuned, drivers, hold_out
 from drrkhs._stats import Measurement
 from drrkhs._util import Display, Section, checks, on_samples
 from drrkhs.divergences import from_ratios
-from drrkhs.drift._change_points import MOST_COLUMNS
 from drrkhs.drift._margins import LEGEND, Margin, picture
 from drrkhs.drift._pairs import Pair, changed_pairs
 from drrkhs.drift._subgroups import Subgroup, subgroups
-from drrkhs.hypothesis._two_sample import PooledTest, checked_resamples
+from drrkhs.hypothesis._two_sample import MOST_COLUMNS, PooledTest, checked_resamples
 from drrkhs.hypothesis._vectors import CHEAPER, hidden_columns, tested_width
 
 SHOWN_COLUMNS = 15

@@ -106,3 +106,21 @@ def test_an_intricate_ratio_is_learnt_again_with_more_terms():
     estimate = dr.estimate(*pair.sample(1000))
     assert len(estimate.model.kernel.scales.rough) == 4
     assert pair.error(estimate.log_ratio) < 0.3 * pair.error(lambda x: np.zeros(len(x)))
+
+
+def test_a_narrow_spike_is_not_flat():
+    """A twentieth of P lies in it, where the ratio is 9.2."""
+    rng = np.random.default_rng(1)
+    peaks = []
+    for _ in range(5):
+        x_p, x_q = rng.normal(size=(2, 1000, 4))
+        x_p[:50, 1] = rng.normal(1, 0.01, 50)
+        peaks.append(dr.estimate(x_p, x_q)([[0, 1, 0, 0]])[0])
+    assert 4.6 < np.median(peaks) < 18
+
+
+def test_a_faint_pattern_in_two_of_eight_columns_is_found():
+    table = np.random.default_rng(1).normal(size=(30_000, 8))
+    pair = dr.datasets.split(table, lambda x: np.sin(2.5 * x[:, 1]) * np.cos(2 * x[:, 6]))
+    estimate = dr.estimate(*pair.sample(1000))
+    assert pair.error(estimate.log_ratio) < 0.6 * pair.error(lambda x: 0 * x[:, 0])
