@@ -57,7 +57,7 @@ class Prior(Module):
     vector_variance: float = -8.0
     first_vector_variance: float = -1.5
     summary: float = -6.0  # how much likelier a term in one of its summaries is than in a column
-    radius: float = 1.2  # the logarithm of a radial part's mean r²/2
+    radius: float = 0.6  # the logarithm of a radial part's mean r²/2
     fading: float = 2.0  # of a metric's log-scale, with each band past its reach
     smooth_parts: int = eqx.field(static=True, default=1)
     rough_parts: int = eqx.field(static=True, default=2)
