@@ -21,6 +21,7 @@ nav:
   - method.md
   - options.md
   - inputs.md
+  - embeddings.md
   - weighting.md
   - applications.md
   - drift.md

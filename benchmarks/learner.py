@@ -28,7 +28,7 @@ from drrkhs._util import replace
 
 PARTS = {"prior": Prior(), "ascent": Ascent()}
 DEFAULTS = {k: v for part in PARTS.values() for k, v in vars(part).items() if type(v) is float}
-SIGNED = "variance", "polynomial", "metric", "no_shift", "first_variance"
+SIGNED = "variance", "polynomial", "window", "metric", "no_shift", "first_variance"
 TABLES = "attrition", "jobs", "spam", "housing", "houses", "airport rules"
 
 

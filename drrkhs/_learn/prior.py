@@ -12,19 +12,17 @@ from jaxtyping import Int
 
 from drrkhs._learn.ascent import Family, Theta
 from drrkhs._learn.features import RowFeatures, Values
-from drrkhs._learn.kernel import Scales, Spectra, TableKernel
+from drrkhs._learn.kernel import Scales, TableKernel
 from drrkhs._learn.layout import Layout
+from drrkhs._learn.vector_prior import EFFECTS, VectorPrior
 from drrkhs._util import Gram, Module, PerRow, Points, RandomKey, Scalar, matmul
 from drrkhs.solvers._objective import Risk, noise_level
 
 DIRECTIONS = 2  # of the oblique part
 RESOLVED_PAIRS = 400  # of columns: about as many products as the ascent's centres can tell apart
 TYPICAL_ROWS = 500
-WINDOW_CENTERS = 0.1
+WINDOW_CENTERS = 0.1  # the share of the ascent's centres that lie in each window
 POLYNOMIAL = "slope", "rank slope", "flag", "square", "rank square"
-BANDS = 4, 8, 16, 32, 64  # the principal axes up to each share a scale, as does the rest after them
-# For the linear, the quadratic and each radial term: how many bands its metric starts on.
-REACHES = np.array([6, 4, 2, 4, 6])
 
 
 class Prior(Module):
@@ -50,15 +48,7 @@ class Prior(Module):
     part_feature: float = 1.3
     first_variance: float = -2.75  # where the ascent starts
     first_scatter: float = 1.0  # of the parts' fields, so that each finds its own interaction
-    vector: float = 3.0  # shared by the amplitudes of one vector's terms
-    vector_term: float = 1.5
-    spectrum: float = 1.0  # shared by the scales of one of its metrics
-    band: float = 1.0
-    vector_variance: float = -8.0
-    first_vector_variance: float = -1.5
-    summary: float = -6.0  # how much likelier a term in one of its summaries is than in a column
-    radius: float = 0.6  # the logarithm of a radial part's mean r²/2
-    fading: float = 2.0  # of a metric's log-scale, with each band past its reach
+    vectors: VectorPrior = eqx.field(default_factory=VectorPrior)
     smooth_parts: int = eqx.field(static=True, default=1)
     rough_parts: int = eqx.field(static=True, default=2)
 
@@ -104,30 +94,14 @@ def _effects(layout: Layout, prior: Prior) -> dict[str, np.ndarray]:
     }
 
 
-def _spectra(effects: Array, variances: Array, level: Scalar, prior: Prior) -> Spectra:
-    """From a vector's standardised effects, and its variances along the axes and in the rest."""
-    terms = len(REACHES)
-    shared, own, whole, by_band = jnp.split(effects, np.cumsum([1, terms, terms]))
-    bands = np.r_[np.searchsorted(BANDS, np.arange(len(variances) - 1), "right"), len(BANDS)]
-    shapes = jnp.exp(-prior.fading * np.maximum(bands + 1 - REACHES[:, None], 0))
-    shapes /= matmul(shapes, variances)[:, None] + 1e-6  # so that each has a variance of 1
-    is_radial = np.arange(terms) >= 2
-    sizes = is_radial * (prior.radius + prior.spectrum * whole)
-    metrics = shapes * jnp.exp(sizes[:, None] + prior.band * by_band.reshape(terms, -1)[:, bands])
-    return Spectra(metrics, jnp.exp(level + prior.vector * shared + prior.vector_term * own))
-
-
-VECTOR_EFFECTS = 1 + len(REACHES) * (3 + len(BANDS))
-
-
 class TableFamily(Family):
     """Kernels of a table. θ holds the standardised effects, each vector's, and the directions."""
 
     prior: Prior
     features: RowFeatures
     rows: Values  # their features
+    by_size: Scalar  # what the number of rows adds to each log-variance
     means: Array  # of the log-scales
-    vector_level: Scalar  # that of a vector's log-amplitudes
     places: Array  # of shape (kinds of effect, scales): where each effect stands in θ
     spreads: Array  # of the same shape; 0 where a scale has no such effect
 
@@ -140,7 +114,8 @@ class TableFamily(Family):
         effects = _effects(layout, prior)
         fields = layout.field_count
         is_variance = effects["shift"] == 0
-        level = prior.variance + prior.by_size * jnp.log(TYPICAL_ROWS * noise_level(*risk.sizes))
+        by_size = prior.by_size * jnp.log(TYPICAL_ROWS * noise_level(*risk.sizes))
+        level = prior.variance + by_size
         polynomials = [list(layout.blocks).index(kind) for kind in POLYNOMIAL]
         bonus = prior.polynomial * np.isin(effects["kind"], polynomials)
         varying = jnp.sum(jax.ops.segment_sum(features.variance, layout.owners, fields) > 1e-9)
@@ -148,7 +123,7 @@ class TableFamily(Family):
         means -= jnp.log(jnp.maximum(varying, 1)) * (effects["field"] >= 0)
         is_window = effects["kind"] == list(layout.blocks).index("window")
         means = jnp.where(is_window, prior.window, means)
-        means += prior.summary * (is_variance & layout.rests_on_summaries(effects["field"]))
+        means += prior.vectors.summary * (is_variance & layout.rests_on_summaries(effects["field"]))
 
         # Noise goes to the fields in order of their shift, so that their order cannot matter.
         shifts = matmul(rows.whole, risk.labels * risk.weights) ** 2
@@ -165,7 +140,6 @@ class TableFamily(Family):
         # With more pairs, a few centres would favour any few columns, so their products stay alike.
         pairs = max(math.comb(len(layout.blocks["slope"]), 2), RESOLVED_PAIRS)
         freedom = np.where(effects["part"] == 0, RESOLVED_PAIRS / pairs, 1)
-
         freedom = np.where(is_window, 0, freedom)
 
         places = []
@@ -179,17 +153,10 @@ class TableFamily(Family):
             )
             first = scatter.ravel()[used] if name == "part_in_field" else firsts.get(name, 0)
             start.append(jnp.asarray(first * (used >= 0), x.dtype))
-        vector_level = (level - prior.variance + prior.vector_variance).astype(x.dtype)
-        first = (prior.first_vector_variance - vector_level) / prior.vector
-        start += [jnp.pad(first[None], (0, VECTOR_EFFECTS - 1))] * len(layout.vectors)
+        start += [prior.vectors.start(by_size)] * len(layout.vectors)
         start.append(noise[parts:, layout.blocks["slope"]].T.ravel())
-        arrays = (
-            means.astype(x.dtype),
-            vector_level,
-            jnp.asarray(np.array(places)),
-            jnp.asarray(spreads, x.dtype),
-        )
-        return cls(prior, features, rows, *arrays), jnp.concatenate(start)
+        arrays = means.astype(x.dtype), jnp.asarray(np.array(places)), jnp.asarray(spreads, x.dtype)
+        return cls(prior, features, rows, by_size, *arrays), jnp.concatenate(start)
 
     def scales(self, theta: Theta) -> Scales:
         values = jnp.exp(self.means + jnp.sum(self.spreads * theta[self.places], axis=0))
@@ -197,7 +164,7 @@ class TableFamily(Family):
         numbers = len(self.features.layout.blocks["slope"])
         pieces = jnp.split(values, np.cumsum([np.prod(shape) for shape in shapes.values()])[:-1])
         vectors = self.features.vectors
-        ends = len(theta) - numbers * DIRECTIONS - VECTOR_EFFECTS * np.arange(len(vectors), -1, -1)
+        ends = len(theta) - numbers * DIRECTIONS - EFFECTS * np.arange(len(vectors), -1, -1)
         _, *of_vectors, directions = jnp.split(theta, ends)
         rotation = directions.reshape(numbers, DIRECTIONS)
         return Scales(
@@ -207,7 +174,7 @@ class TableFamily(Family):
             },
             rotation=rotation * (numbers > 1) / max(numbers, 1) ** 0.5,
             spectra=tuple(
-                _spectra(effects, vector.variances, self.vector_level, self.prior)
+                self.prior.vectors.spectra(effects, vector.variances, self.by_size)
                 for effects, vector in zip(of_vectors, vectors, strict=True)
             ),
         )

@@ -136,6 +136,8 @@ def _refuse_leaks(table: Table, rows: np.ndarray, arms: np.ndarray, y: np.ndarra
     firsts = np.unique(arms, return_index=True)[1]
     for name, column in table.columns.items():
         column = common_kind(name, column.take(rows), column.take(rows))[0]
+        if column.kind == "vector":
+            continue
         values = column.values
         is_arm = len(set(values[firsts])) == len(firsts) and np.all(values == values[firsts][arms])
         if is_arm or (column.kind == "number" and _is_rounded(values, y)):

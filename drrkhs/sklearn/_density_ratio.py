@@ -142,7 +142,7 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
             validate_data(self, X, skip_check_array=True, **options)
         else:
             cells = {"dtype": None, "ensure_all_finite": False, "accept_sparse": True}
-            validate_data(self, X, **cells, **options)
+            validate_data(self, X, allow_nd=True, **cells, **options)
         return X
 
     def __sklearn_tags__(self) -> Tags:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,9 @@ def balance_columns(
             notes += text_notes(name, sides, [Counter(side.present) for side in sides])
             rows += _categories(label, sides, kept)
         else:
-            rows.append((label, _number(sides, kept)))
+            for at in np.ndindex(sides[0].values.shape[1:]):  # a number is its only coordinate
+                own = [replace(side, values=side.values[:, *at]) for side in sides]
+                rows.append((label + str(list(at)) * bool(at), _number(own, kept)))
         if any(side.missing.any() for side in sides):
             blanks = [side.missing.astype(int) for side in sides]
             rows.append((f"{label} is blank", _flags(blanks, kept, 2)[1]))

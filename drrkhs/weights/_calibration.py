@@ -253,6 +253,8 @@ def _shares(name: Hashable, column: Column, margin: dict[Any, Any]) -> Condition
         )
     is_coarse = np.allclose(shares, shares.round(2), rtol=0, atol=1e-9)
     slack = np.minimum(COARSE if is_coarse else FINE, shares / 2)
+    if column.kind == "vector":
+        raise TypeError(f"{argument} gives shares, but that column holds vectors. Drop the margin.")
     column = common_kind(name, column, column)[0]
     codes, counted = _codes(argument, column, categories)
     rows = np.bincount(codes[counted], minlength=len(shares) + 1)

@@ -96,3 +96,9 @@ def test_bad_vectors_are_named(cells, message):
 def test_free_text_is_to_be_embedded(texts):
     with pytest.raises(ValueError, match=r"free text.*Embed it"):
         dr.estimate(*[{"text": list(texts)}] * 2)
+
+
+def test_balance_has_a_row_for_each_coordinate():
+    table = dr.weights.balance({"text": TEXT[:30]}, {"text": TEXT[30:]})
+    assert table["column"] == [f"text[{j}]" for j in range(6)]
+    np.testing.assert_allclose(table["mean_p"], TEXT[:30].mean(axis=0), atol=1e-6)
