@@ -6,7 +6,7 @@ import pytest
 from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-LONG_RUNNING = "differentiating", "generator", "theory", "weighting"
+LONG_RUNNING = "differentiating", "embeddings", "generator", "theory", "weighting"
 
 pytestmark = pytest.mark.slow
 

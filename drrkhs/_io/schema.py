@@ -63,7 +63,7 @@ TYPES: dict[str, tuple[type, str]] = {
     # From format 5:
     "VectorLayout": (Layout, "numbers flags fields vectors"),
     "Vector": (Vector, "low high center gain axes variances"),
-    "Scanned": (Scanned, "corners frequencies pair waves"),
+    "Scanned": (Scanned, "corners frequencies"),
     "Spectra": (Spectra, "metrics amplitudes"),
 }
 # The plain records of a file. An attribute that is not listed here is not saved.

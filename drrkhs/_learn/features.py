@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import ndtr
 from jaxtyping import Float
 
 from drrkhs._features import Columns, Rotated, Vector, bumps, contrast_axes, ramps
@@ -76,11 +75,11 @@ class RowFeatures(Module):
         columns = Columns.of(numbers, counts if vectors else weights, RAMPS)
         is_given = np.arange(numbers.shape[1]) < len(layout.numbers)  # stand-ins have no exact ties
         columns = replace(columns, has_mass=columns.has_mass * is_given[:, None])
-        plain, normal = columns.views(numbers)
+        plain = columns.views(numbers)[0]
         whitening = numbers[:0].T
         if len(plain) > 1:
             whitening = contrast_axes(matmul(plain * weights, plain.T), COLLINEAR)
-        scanned = Scanned.of(numbers.T, plain, ndtr(normal), signs)
+        scanned = Scanned.of(numbers.T, plain, signs)
 
         unset = jnp.zeros(len(layout.kinds), x.dtype)
         features = cls(layout, vectors, picks, columns, whitening, scanned, unset, unset, unset)
@@ -166,7 +165,6 @@ def _unscaled(features: RowFeatures, x: Points) -> Array:
         "contrast": lambda: matmul(features.whitening.T, plain),
         "window": lambda: features.scanned.windows(numbers.T),
         "cycle": lambda: features.scanned.cycles(plain),
-        "pattern": lambda: features.scanned.pattern(ndtr(normal)),
     }
     kept = {kind: len(owners) for kind, owners in features.layout.blocks.items() if len(owners)}
     return jnp.vstack([makers[kind]().reshape(count, x.shape[0]) for kind, count in kept.items()])

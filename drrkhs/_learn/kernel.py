@@ -201,13 +201,8 @@ class TableKernel(Kernel):
         for index, (kind, owners) in enumerate(layout.blocks.items()):
             parts = (scales["additive"] * variance)[layout.kinds == index]
             for field, total in enumerate(np.bincount(owners + 1, parts), -1):
-                name = names[field] if field >= 0 else "all numbers"
-                if kind == "pattern" and len(owners):
-                    pair = layout.blocks["slope"][
-                        np.sort(np.argmax(self.features.scanned.pair, axis=1))
-                    ]
-                    name = ", ".join(names[each] for each in pair)
-                terms[f"{kind}({name})"] = terms.get(f"{kind}({name})", 0.0) + total
+                name = f"{kind}({names[field] if field >= 0 else 'all numbers'})"
+                terms[name] = terms.get(name, 0.0) + total
         plain = layout.span("slope", "slope")
         interactions = [
             ("products", layout.smooth, scales["products"]),

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from drrkhs._features import LEADING, MASSES, SHORTEST, SUMMARIES, SURFACE_ORDERS
+from drrkhs._features import LEADING, MASSES, SHORTEST, SUMMARIES
 
 RAMPS = 20
 BUMPS = {"curve": np.linspace(-2.4, 2.4, 5), "wave": np.linspace(-2.6, 2.6, 14)}  # normal scores
@@ -89,7 +89,6 @@ class Layout:
             "contrast": several.repeat(len(numbers)),
             "window": numbers.repeat(WINDOWS),
             "cycle": numbers.repeat(2 * len(HARMONICS)),
-            "pattern": several.repeat(len(SURFACE_ORDERS) ** 2),
         }
 
     @cached_property

@@ -8,12 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import ndtr
 from jaxtyping import Int
 
 from drrkhs._learn.ascent import Family, Theta
 from drrkhs._learn.features import RowFeatures, Values
 from drrkhs._learn.kernel import Scales, TableKernel
 from drrkhs._learn.layout import Layout
+from drrkhs._learn.scans import Signs, patterned_pair
 from drrkhs._learn.vector_prior import EFFECTS, VectorPrior
 from drrkhs._util import Gram, Module, PerRow, Points, RandomKey, Scalar, matmul
 from drrkhs.solvers._objective import Risk, noise_level
@@ -21,6 +23,7 @@ from drrkhs.solvers._objective import Risk, noise_level
 DIRECTIONS = 2  # of the oblique part
 RESOLVED_PAIRS = 400  # of columns: about as many products as the ascent's centres can tell apart
 TYPICAL_ROWS = 500
+SLOW_ORDER = 2.5  # of the waves that suit a length scale of one standard deviation
 WINDOW_CENTERS = 0.1  # the share of the ascent's centres that lie in each window
 POLYNOMIAL = "slope", "rank slope", "flag", "square", "rank square"
 
@@ -94,6 +97,15 @@ def _effects(layout: Layout, prior: Prior) -> dict[str, np.ndarray]:
     }
 
 
+def _toward_a_pattern(rows: Values, risk: Risk, layout: Layout, prior: Prior) -> Array:
+    """The fields' effects that start a smooth part on a patterned pair, as sharp as its waves."""
+    ranks = ndtr(rows.whole[layout.span("rank slope", "rank slope")])
+    orders = patterned_pair(ranks, Signs.of(risk))
+    orders = jax.ops.segment_max(orders, layout.blocks["slope"], layout.field_count)
+    lift = jnp.log(layout.field_count * (orders / SLOW_ORDER) ** 2) - prior.metric
+    return jnp.where(orders > 0, lift / prior.part_in_field, 0)
+
+
 class TableFamily(Family):
     """Kernels of a table. θ holds the standardised effects, each vector's, and the directions."""
 
@@ -122,7 +134,8 @@ class TableFamily(Family):
         means = jnp.where(is_variance, level + bonus, prior.metric - np.log(2))
         means -= jnp.log(jnp.maximum(varying, 1)) * (effects["field"] >= 0)
         is_window = effects["kind"] == list(layout.blocks).index("window")
-        means = jnp.where(is_window, prior.window, means)
+        is_found = jnp.pad(features.variance > 0, (0, len(means) - len(layout.kinds)))
+        means = jnp.where(is_window & is_found, prior.window, means)
         means += prior.vectors.summary * (is_variance & layout.rests_on_summaries(effects["field"]))
 
         # Noise goes to the fields in order of their shift, so that their order cannot matter.
@@ -133,6 +146,8 @@ class TableFamily(Family):
         noise = noise[:, jnp.argsort(jnp.argsort(-by_field))]
         is_rough = np.arange(parts)[:, None] > prior.smooth_parts
         scatter = prior.first_scatter * noise[:parts] * is_rough
+        if len(layout.blocks["slope"]) > 1:
+            scatter = scatter.at[1].set(_toward_a_pattern(rows, risk, layout, prior))
         # Every term starts switched on, by the likeliest effects that do so.
         lift = (prior.first_variance - level) / (prior.shift**2 + prior.kind**2)
         firsts = {"shift": lift * prior.shift, "kind": lift * prior.kind}

@@ -20,6 +20,7 @@ from drrkhs._features import (
     SURFACE_ORDERS,
     SURFACE_WAVES,
     cosines,
+    inverse_root,
     octave,
     products,
     ramps,
@@ -66,14 +67,11 @@ class Scanned(Module):
 
     corners: Float[Array, "columns windows 4"]
     frequencies: Float[Array, " columns"]
-    pair: Float[Array, "2 columns"]
-    waves: Float[Array, " waves"]
 
     @classmethod
-    def of(cls, numbers: Array, plain: Array, ranks: Array, signs: Signs) -> Self:
-        """From the columns as they are, standardised, and as ranks; each with the rows last."""
-        pattern = _patterned_pair(ranks, signs) if len(ranks) > 1 else (ranks[:0, :0], ranks[:, 0])
-        return cls(_narrow_windows(numbers, signs), _frequencies(plain, signs), *pattern)
+    def of(cls, numbers: Array, plain: Array, signs: Signs) -> Self:
+        """From the columns as they are, and standardised; each with the rows last."""
+        return cls(_narrow_windows(numbers, signs), _frequencies(plain, signs))
 
     def windows(self, numbers: Array) -> Float[Array, "columns windows rows"]:
         sides = ramps(numbers[:, None], self.corners)
@@ -87,10 +85,6 @@ class Scanned(Module):
             for wave in (jnp.cos(harmonic * angles) - 1, jnp.sin(harmonic * angles))
         ]
         return jnp.stack(waves, axis=1)
-
-    def pattern(self, ranks: Array) -> Float[Array, "orders orders rows"]:
-        waves = products(*cosines(matmul(self.pair, ranks), SURFACE_ORDERS))
-        return waves * self.waves.reshape(*waves.shape[:2], 1)
 
 
 def _squared_scores(sums: Array, own: Array, pooled: Array) -> Array:
@@ -195,10 +189,8 @@ def _frequencies(plain: Float[Array, "columns rows"], signs: Signs) -> Float[Arr
     return jnp.where(is_clear, frequencies, 0).astype(plain.dtype)
 
 
-def _patterned_pair(
-    ranks: Float[Array, "columns rows"], signs: Signs
-) -> tuple[Float[Array, "2 columns"], Float[Array, " waves"]]:
-    """Two rows that pick the columns with the clearest pattern, and its waves' sizes."""
+def patterned_pair(ranks: Float[Array, "columns rows"], signs: Signs) -> Float[Array, " columns"]:
+    """For the two columns with the clearest joint pattern, the order of its waves; or else 0."""
     columns, orders = len(ranks), len(SURFACE_ORDERS)
     waves = _centred(cosines(ranks, SURFACE_ORDERS), signs).reshape(columns * orders, -1)
     values, own, _ = signs.moments
@@ -218,11 +210,16 @@ def _patterned_pair(
     picks = jax.nn.one_hot(jnp.stack(pair), columns, dtype=ranks.dtype)
     sizes = jnp.sqrt(jnp.asarray(shapes))[shape]
 
-    # Ties and correlation make the waves alike, so the best pair's is then taken exactly.
+    # Ties and correlation make the waves alike, and like each column's own. So the best pair's
+    # is then taken exactly, on what its columns cannot do alone.
     both = matmul(picks, waves.reshape(columns, -1)).reshape(2, orders, -1)
     surface = _centred(products(*both).reshape(orders**2, -1), signs) * sizes[:, None]
+    margins = both.reshape(2 * orders, -1) * signs.is_real
+    margins = matmul(inverse_root(matmul(margins, margins.T), 1.0).T, margins)
+    surface -= matmul(matmul(surface, margins.T), margins)
     noise, axes = eigh(matmul(surface * own, surface.T))
     strength = STRENGTH / (jnp.sum(own) / 4)
     fit = matmul(matmul(surface, values), axes) ** 2 * strength / (1 + strength * noise)
     exact = jnp.sum(fit - jnp.log1p(strength * noise)) / 2
-    return picks, sizes * (exact > np.log(math.comb(columns, 2)) + DOUBT["pattern"])
+    is_clear = exact > np.log(math.comb(columns, 2)) + DOUBT["pattern"]
+    return jnp.sum(picks, axis=0) * jnp.asarray(SURFACE_WAVES, ranks.dtype)[shape] * is_clear

@@ -161,7 +161,7 @@ def test_a_grid_is_sorted_and_its_repeats_are_dropped():
         ({"x_p": []}, "x_p is empty"),
         ({"x_q": [1.0]}, "x_q has only 1 row"),
         ({"x_q": np.ones((9, 2))}, r"x_q has shape \(9, 2\), but x_p has shape \(rows, 1\)"),
-        ({"x_p": np.ones((5, 2, 2))}, r"x_p has shape \(5, 2, 2\)"),
+        ({"x_p": np.ones((5, 2, 0))}, r"x_p has shape \(5, 0\)"),
         ({"x_p": P + 1j}, "x_p holds complex numbers"),
         ({"weights_p": -np.ones(500)}, "weights_p is -1.0 at row 0"),
         ({"weights_q": np.full(500, np.nan)}, "weights_q is nan at row 0"),

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from drrkhs._learn.scans import Scanned, Signs, picked_columns
+from drrkhs._learn.scans import Scanned, Signs, patterned_pair, picked_columns
 from drrkhs.losses import Logistic
 from drrkhs.solvers._objective import Risk
 
@@ -14,14 +14,16 @@ X = RNG.normal(size=(4, ROWS)).astype("f4")
 
 def signs(log_odds, seed=0):
     labels = np.sign(log_odds - np.random.default_rng(seed).logistic(size=ROWS)).astype("f4")
-    return jax.jit(lambda y: Signs.of(Risk.balanced(Logistic(), y, y**2, 1.0)))(labels)
+    return signs_of(labels)
 
 
 scan = jax.jit(Scanned.of)
+paired = jax.jit(patterned_pair)
+signs_of = jax.jit(lambda y: Signs.of(Risk.balanced(Logistic(), y, y**2, 1.0)))
 
 
 def scanned(log_odds, seed=0, x=X):
-    return scan(x, x, special.ndtr(x), signs(log_odds, seed))
+    return scan(x, x, signs(log_odds, seed))
 
 
 def test_a_window_lies_over_a_narrow_run_and_nowhere_else():
@@ -47,15 +49,19 @@ def test_a_cycle_gets_its_frequency():
 
 
 def test_a_pattern_names_its_pair():
-    found = scanned(np.sin(3 * X[0]) * np.cos(2 * X[3]))
-    assert found.waves.any()
-    assert found.pair.sum(axis=0).tolist() == [1, 0, 0, 1]
+    orders = paired(special.ndtr(X), signs(np.sin(3 * X[0]) * np.cos(2 * X[3])))
+    assert np.flatnonzero(orders).tolist() == [0, 3]
+
+
+def test_a_curve_in_one_of_two_related_columns_is_no_pattern():
+    assert not paired(special.ndtr((X + 2 * X[0]) / 2.5), signs(2 * np.sin(2 * X[0]))).any()
 
 
 @pytest.mark.parametrize("x", [X, np.round(X[:1] + X / 10)], ids=["independent", "tied and alike"])
 def test_chance_is_seldom_kept(x):
-    draws = [scanned(0, seed, x) for seed in range(1, 101)]
-    assert sum(any(a.any() for a in (s.corners, s.frequencies, s.waves)) for s in draws) <= 6
+    labellings = (signs(0, seed) for seed in range(1, 101))
+    draws = [(scan(x, x, each), paired(special.ndtr(x), each)) for each in labellings]
+    assert sum(any(map(np.any, jax.tree.leaves(found))) for found in draws) <= 6
 
 
 def test_only_columns_that_stand_out_are_picked():

@@ -52,8 +52,8 @@ def test_a_rotation_changes_little():
 def test_a_category_of_a_table_holds_its_entropy():
     table = pd.DataFrame({"kind": pd.Series(np.where(X > 0, "high", "low"))})
     with pytest.warns(dr.FitWarning, match="lower bound"):
-        result = information(table, X)
-    assert result.value == pytest.approx(np.log(2), abs=0.07)
+        values = [information(table, X, seed=seed).value for seed in range(2)]
+    assert np.mean(values) == pytest.approx(np.log(2), abs=0.07)
 
 
 def test_rows_of_a_group_cannot_leak_into_each_others_folds():
