@@ -5,6 +5,7 @@ import warnings
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import drrkhs as dr
 from benchmarks import wide_peers
@@ -37,7 +38,8 @@ def with_shift():
     behind = []
     for name, task in CONFIRMATION.items():
         x_p, x_q, *held_out = task()
-        seconds, fits = zip(*(timed(partial(peer, x_p, x_q)) for peer in PEERS), strict=True)
+        with threadpool_limits(1):  # with more, they take several times as long
+            seconds, fits = zip(*(timed(partial(peer, x_p, x_q)) for peer in PEERS), strict=True)
         dr.estimate(x_p, x_q).summary()  # to compile
         fitting, estimate = timed(partial(dr.estimate, x_p, x_q))
         summary = timed(estimate.summary)[0]

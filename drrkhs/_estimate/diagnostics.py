@@ -12,6 +12,7 @@ from drrkhs._data import Samples, column_moments
 from drrkhs._estimate.bridges import Bridged
 from drrkhs._estimate.overlap import Overlap
 from drrkhs._estimate.tuned import Tuned
+from drrkhs._features import SHORTEST
 from drrkhs._stats import kish_size, reliable_index, standardized_difference, tail_index
 from drrkhs._util import Display, Section
 from drrkhs.links import Nested
@@ -169,7 +170,8 @@ def drivers(tuned: Tuned) -> dict[str, float]:
     """Each column's permutation importance (Breiman, 2001), as a share; the largest first."""
     rng = np.random.default_rng(0)
     sides = tuned.inputs.samples.sides
-    x = np.vstack([rng.choice(s.x, DRIVER_ROWS, p=s.weights / s.weights.sum()) for s in sides])
+    rows = DRIVER_ROWS if len(tuned.encoding.fields) < SHORTEST else DRIVER_ROWS // 2
+    x = np.vstack([rng.choice(s.x, rows, p=s.weights / s.weights.sum()) for s in sides])
     donors = rng.permutation(x)
     reference = np.clip(tuned.log_ratio(x), -7, 7)
 

@@ -14,7 +14,7 @@ from drrkhs._estimate.bridges import Bridged, Gaussians, Strays, chain
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.overlap import Overlap, Reach
 from drrkhs._estimate.tuning import fit_and_choose, tune
-from drrkhs._learn import LONG
+from drrkhs._features import SHORTEST
 from drrkhs._stats import cross_fit
 from drrkhs._util import checks, replace
 from drrkhs.links import Nested
@@ -23,7 +23,7 @@ from drrkhs.rules import Lepskii, Rule
 from drrkhs.rules._rules import Selection
 
 FOLDS = 5
-COSTLY_FOLDS = 3  # for a table with a long vector, where five would take as long as the fit
+COSTLY_FOLDS = 3  # for a table with a vector, where five would take as long as the fit
 OVERLAP_ROWS = 20_000
 ROWS_PER_CENTER = 100  # with so many in each sample, a fit cannot tell its own rows from new ones
 
@@ -111,7 +111,7 @@ class Tuned:
             coefficients = (refit if refit.info.converged else fit).model.coefficients
             return log_ratios_of(replace(self.model, coefficients=coefficients), x[is_held])
 
-        is_costly = max(map(len, self.encoding.vectors)) > LONG
+        is_costly = max(map(len, self.encoding.vectors)) >= SHORTEST
         return cross_fit(samples.clusters.folds(COSTLY_FOLDS if is_costly else FOLDS, 0), refitted)
 
     @cached_property
