@@ -38,7 +38,7 @@ STRENGTH = 2.0  # of a pattern's signal over the noise, in its main waves
 BULK = 0.75  # the quantile of the columns' scores that stands for those of no special note
 FREQUENCIES = np.arange(2.5, 25, 0.4)  # per standard deviation. Slower cycles are curves
 PLACES = np.linspace(-4, 4, 321)  # in standard deviations, to which a periodogram rounds its rows
-DOUBT = {"window": 2.2, "cycle": 5.0, "pattern": 4.0, "column": 3.0}  # nats, past log candidates
+DOUBT = {"window": 6.2, "cycle": 5.0, "pattern": 4.0, "column": 3.0}  # nats, past log candidates
 
 
 class Signs(NamedTuple):
@@ -132,7 +132,8 @@ def _narrow_windows(numbers: Array, signs: Signs) -> Float[Array, "columns windo
     starts = [np.arange(0, rows, width // 6, dtype=int) for width in widths]
     width = np.repeat(widths.astype(int), list(map(len, starts)))
     start = np.concatenate(starts)
-    least = jnp.log(count * len(numbers)) + DOUBT["window"]
+    # There are more narrow windows, so each needs more (Dümbgen and Spokoiny, 2001).
+    least = jnp.log(count * len(numbers) / width.astype(numbers.dtype)) + DOUBT["window"]
 
     def of_column(column: Array) -> Array:
         order = jnp.argsort(jnp.where(signs.is_real > 0, column, jnp.inf))
@@ -154,6 +155,7 @@ def _narrow_windows(numbers: Array, signs: Signs) -> Float[Array, "columns windo
         after = totals[:, right] - totals[:, high]
         both, *sides = (_contrast(inside, flank) for flank in (before + after, before, after))
         scores = both**2 * (jnp.minimum(*(side * jnp.sign(both) for side in sides)) > SIDE_SCORE)
+        scores = jnp.maximum(scores / 2 - least, 0)
         scores *= (start + width <= last + 1) & (high - low <= WIDEST * count)
 
         def best_left(scores: Array, _: None) -> tuple[Array, Array]:
@@ -161,7 +163,7 @@ def _narrow_windows(numbers: Array, signs: Signs) -> Float[Array, "columns windo
             inset = (high[best] - low[best]) // 4
             places = jnp.repeat(jnp.stack([low[best], high[best] - 1]), 2)
             places += jnp.stack([-2, inset, -inset, 2])
-            corners = values[jnp.clip(places, 0, last)] * (scores[best] / 2 > least)
+            corners = values[jnp.clip(places, 0, last)] * (scores[best] > 0)
             return scores * ((right <= low[best]) | (left >= high[best])), corners
 
         return lax.scan(best_left, scores, length=WINDOWS)[1]
