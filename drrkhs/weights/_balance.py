@@ -81,9 +81,9 @@ def balance_columns(
             notes += text_notes(name, sides, [Counter(side.present) for side in sides])
             rows += _categories(label, sides, kept)
         else:
-            for at in np.ndindex(sides[0].values.shape[1:]):  # a number is its only coordinate
-                own = [replace(side, values=side.values[:, *at]) for side in sides]
-                rows.append((label + str(list(at)) * bool(at), _number(own, kept)))
+            for index in np.ndindex(sides[0].values.shape[1:]):  # a number is its only coordinate
+                own = [replace(side, values=side.values[:, *index]) for side in sides]
+                rows.append((label + str(list(index)) * bool(index), _number(own, kept)))
         if any(side.missing.any() for side in sides):
             blanks = [side.missing.astype(int) for side in sides]
             rows.append((f"{label} is blank", _flags(blanks, kept, 2)[1]))
