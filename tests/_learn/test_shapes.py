@@ -112,10 +112,10 @@ def test_a_narrow_spike_is_not_flat():
     """A twentieth of P lies in it, where the ratio is 9.2."""
     rng = np.random.default_rng(1)
     peaks = []
-    for _ in range(5):
-        x_p, x_q = rng.normal(size=(2, 1000, 4))
-        x_p[:50, 1] = rng.normal(1, 0.01, 50)
-        peaks.append(dr.estimate(x_p, x_q)([[0, 1, 0, 0]])[0])
+    for _ in range(9):
+        x_p, x_q = rng.normal(size=(2, 1000))
+        x_p[:50] = rng.normal(1, 0.01, 50)
+        peaks.append(dr.estimate(x_p, x_q)([1.0])[0])
     assert 4.6 < np.median(peaks) < 18
 
 
