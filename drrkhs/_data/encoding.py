@@ -18,7 +18,11 @@ BLANK_CHANCE = 0.02
 
 @dataclass(frozen=True)
 class Encoding:
-    """The fields of a fit, in the order of the numerator's columns."""
+    """The fields of a fit, in the order of the numerator's columns.
+
+    An encoded row holds their values and flags, and then the code of each field that has codes.
+    Codes are no quantities, so whatever has a value "for each encoded column" leaves them out.
+    """
 
     fields: tuple[Field, ...]
     named: bool
@@ -47,6 +51,19 @@ class Encoding:
     def owners(self) -> np.ndarray:
         """The field of each encoded column."""
         return np.repeat(np.arange(len(self.fields)), [field.width for field in self.fields])
+
+    @property
+    def coded(self) -> dict[int, int]:
+        """The column of each field that has codes."""
+        fields = [index for index, field in enumerate(self.fields) if field.codes]
+        return {field: column for column, field in enumerate(fields, len(self.owners))}
+
+    @property
+    def width(self) -> int:
+        return len(self.owners) + len(self.coded)
+
+    def without_codes(self, encoded: np.ndarray) -> np.ndarray:
+        return encoded[:, : len(self.owners)]
 
     @cached_property
     def is_value(self) -> np.ndarray:
@@ -84,18 +101,20 @@ class Encoding:
         """Read, check and encode new points."""
         table = self.read(argument, data)
         if len(table) == 0 and not table.named:
-            return np.zeros((0, self.slices[-1].stop), self.dtype)
+            return np.zeros((0, self.width), self.dtype)
         return self.encode(table, np.ones(len(table), bool))
 
     def encode(self, table: Table, used: np.ndarray, warn: Warn = checks.warn) -> np.ndarray:
         """The rows that are `used`. The others may hold anything."""
         table.check_image(self.image, "the fit")
         columns = table.matched([field.name for field in self.fields], self.named, "the fit")
-        encoded = np.zeros((np.count_nonzero(used), self.slices[-1].stop), self.dtype)
-        for field, column, place in zip(self.fields, columns, self.slices, strict=True):
+        encoded = np.zeros((np.count_nonzero(used), self.width), self.dtype)
+        for index, (field, column) in enumerate(zip(self.fields, columns, strict=True)):
             column = field.conformed(column.take(used), table.argument)
             check_finite(table.argument, field.name, column, used)
-            field.encode(column, table.argument, encoded[:, place], warn)
+            field.encode(column, table.argument, encoded[:, self.slices[index]], warn)
+            if field.codes:
+                encoded[:, self.coded[index]] = field.coded(column)
         return encoded
 
     def cells(self, encoded: np.ndarray) -> np.ndarray:
@@ -111,7 +130,7 @@ class Encoding:
                 cells.append(
                     np.where(own[:, -1:] * field.has_blanks > 0, np.inf, own[:, : field.size])
                 )
-        return np.hstack(cells)
+        return np.hstack([*cells, encoded[:, len(self.owners) :]])
 
     def unrounded(self) -> "Encoding":
         """The same, in float64."""
@@ -125,7 +144,8 @@ class Encoding:
         """
         used = weights > 0
         kept = weights[weights > 0]
-        means = np.einsum("i,ij->j", kept, sample_x) / kept.sum()  # with no copy in float64
+        means = np.einsum("i,ij->j", kept, self.without_codes(sample_x))  # with no copy in float64
+        means /= kept.sum()
         columns = table.matched([field.name for field in self.fields], self.named, "the fit")
         for field, column, place in zip(self.fields, columns, self.slices, strict=True):
             if field.kind != "category":
@@ -145,7 +165,7 @@ class Encoding:
 
     def is_filled(self, encoded: np.ndarray) -> np.ndarray:
         """For each encoded cell, whether it is more than the stand-in for a blank number."""
-        filled = np.ones(encoded.shape, bool)
+        filled = np.ones((len(encoded), len(self.owners)), bool)
         for field, place in zip(self.fields, self.slices, strict=True):
             if field.has_blanks and field.kind != "category":
                 filled[:, place][:, :-1] = encoded[:, place][:, -1:] == 0
@@ -153,14 +173,15 @@ class Encoding:
 
 
 def fit_encoding(
-    p: Table, q: Table, rows: list[np.ndarray], *, center: bool, scale: bool, dtype: np.dtype
-) -> tuple[Encoding, list[str]]:
+    p: Table, q: Table, rows: list[np.ndarray], *, center: bool, scale: bool, dtype: np.dtype,
+    coded: bool = False,
+) -> tuple[Encoding, list[str]]:  # fmt: skip
     """The encoding of two samples, and warnings about it. `rows` indexes their observations."""
     fields = []
     notes = []
     for name, sides in paired_columns(p, q, rows):
         if sides[0].kind == "category":
-            field, said = category_field(name, sides, pooled=scale)
+            field, said = category_field(name, sides, pooled=scale, coded=coded)
         else:
             field, said = number_field(name, sides, center=center, scale=scale, dtype=dtype)
         fields.append(field)

@@ -17,6 +17,7 @@ MAX_FLAGS = 500  # of one column. Its other values share one
 FEW_VALUES = 32  # up to here, even a rare value has its own flag
 FEWEST_ROWS = 4  # of any other value with its own flag
 MAX_FLAG_CELLS = 2**27  # rows × flags of one column
+MAX_CODES = 200_000  # of one column. float32 holds them exactly
 SUMMARY_ROWS = 20_000  # of each sample, for the centre and the scale
 LARGEST = 1e15  # so that a stray value's square is finite in float32
 
@@ -47,6 +48,8 @@ class Field:
         zoned: Whether times have a zone; None if that is not known.
         is_binary: Whether the fitted numbers had two values at most.
         shape: That of a vector, whose coordinates share one centre and one scale.
+        codes: The categories that a network looks up, if they are many. The first has the code 1,
+            and a rare or blank one has 0.
     """
 
     name: Hashable
@@ -63,6 +66,7 @@ class Field:
     zoned: bool | None = None
     is_binary: bool = False
     shape: tuple[int, ...] = ()
+    codes: tuple[str, ...] = ()
 
     @property
     def suffixes(self) -> list[str]:
@@ -132,6 +136,10 @@ class Field:
                 f"Column {self.name!r} of {argument} has {missing.sum():,} missing cells, and the "
                 f"fit has seen none. They count as {reading}."
             )
+
+    def coded(self, column: Column) -> np.ndarray:
+        index = {category: code for code, category in enumerate(self.codes, 1)}
+        return np.array([index.get(value, 0) for value in column.values], int)
 
     def _flag(self, column: Column, argument: str, out: np.ndarray, warn: Warn) -> np.ndarray:
         """Set each row's flag, and return the rows that are blank."""
@@ -208,24 +216,29 @@ def number_field(
     ]
 
 
-def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tuple[Field, list[str]]:
-    """The field of categories, and warnings about it. If `pooled`, rare values share a flag."""
+def category_field(
+    name: Hashable, sides: list[Column], *, pooled: bool, coded: bool
+) -> tuple[Field, list[str]]:
+    """The field of categories, and warnings about it. If `pooled`, rare values share a flag.
+
+    If `coded`, many values get codes; and where flags could not hold them all, few get flags.
+    """
     tallies = [Counter(side.present) for side in sides]
     rows = [len(side.values) for side in sides]
     total = tallies[0] + tallies[1]
     notes = text_notes(name, sides, tallies)
     own = set(total)
+    codes = set()
     is_many = len(total) > (FEW_VALUES if pooled else MAX_FLAGS)
     if is_many:
         most = np.clip(MAX_FLAG_CELLS // sum(rows), FEW_VALUES, MAX_FLAGS)
-        counts = [count for _, count in total.most_common(most + 1)]
-        fewest = max(FEWEST_ROWS, counts[most] + 1 if len(counts) > most else 0)
-        own = {value for value, count in total.items() if count >= fewest}
+        codes = _frequent(total, MAX_CODES) if coded else set()
+        own = _frequent(total, FEW_VALUES if len(codes) > most else most)
 
     for argument, here, there in (("x_p", 0, 1), ("x_q", 1, 0)):
         # A value with fewer rows may well be on one side by chance.
         chance = np.log(20 * (len(total) if is_many else 2)) / np.log(sum(rows) / rows[here])
-        alone = [v for v in own if tallies[here][v] > chance and not tallies[there][v]]
+        alone = [v for v in own | codes if tallies[here][v] > chance and not tallies[there][v]]
         if alone:
             notes.append(
                 Apart.of(
@@ -240,8 +253,16 @@ def category_field(name: Hashable, sides: list[Column], *, pooled: bool) -> tupl
         has_rare=len(own) < len(total),
         rare=tuple(sorted(set(total) - own)),
         has_blanks=any(side.missing.any() for side in sides),
+        codes=tuple(sorted(codes)),
     )
     return field, notes
+
+
+def _frequent(tally: Counter, most: int) -> set[str]:
+    """At most so many values. Equally frequent ones are all kept, or all left out."""
+    counts = [count for _, count in tally.most_common(most + 1)]
+    fewest = max(FEWEST_ROWS, counts[most] + 1 if len(counts) > most else 0)
+    return {value for value, count in tally.items() if count >= fewest}
 
 
 def _middle_and_spread(sides: list[np.ndarray]) -> tuple[float, float]:

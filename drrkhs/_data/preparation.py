@@ -39,11 +39,13 @@ def prepare(
     center: bool,
     scale: bool,
     fewest: int,
+    coded_from: float = np.inf,
     y_q: np.ndarray | None = None,
 ) -> Samples:
     """Read, check and encode two samples of at least `fewest` rows, and as many groups.
 
     `y_q` has columns of outcomes at the rows of `x_q`, which help to tell copies from ties.
+    Categories get codes if the samples tell as much as `coded_from` evenly split rows.
     """
     tables = read("x_p", x_p), read("x_q", x_q)
     totals = []
@@ -68,8 +70,9 @@ def prepare(
     ]
     rows_of = [np.repeat(np.arange(len(each)), each) for each in times]
     codes = _groups(tables, groups, totals, rows_of)
+    is_long = 4 / sum(1 / len(each) for each in rows_of) >= coded_from
     encoding, notes = fit_encoding(
-        *tables, rows_of, center=center, scale=scale, dtype=jnp.result_type(float)
+        *tables, rows_of, center=center, scale=scale, dtype=jnp.result_type(float), coded=is_long
     )
     samples = []
     for own, table in enumerate(tables):

@@ -111,7 +111,7 @@ class Samples:
         """
         if self.p.groups is None:
             return 1.0
-        x = winsorized(self.x, 0.01)
+        x = winsorized(self.encoding.without_codes(self.x), 0.01)
         axes = np.linalg.svd(x[:: 1 + x.size // COMPONENT_CELLS], full_matrices=False)[2]
         x = np.hstack([x, x @ axes[:COMPONENTS].T])
         signs = np.where(self.is_p, 1, -1)[:, None]
@@ -255,6 +255,24 @@ class Fingerprint:
         return cls(digest(sample.given_rows), weights if np.ptp(weights) > 0 else None)
 
 
+@dataclass(frozen=True)
+class RowValues:
+    """A value for each row of a sample, which is recognised in any order but is not kept."""
+
+    digest: str
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray, values: np.ndarray) -> "RowValues":
+        order = np.argsort(row_keys(x), kind="stable")
+        return cls(digest(x[order]), values[order])
+
+    def at(self, x: np.ndarray) -> np.ndarray | None:
+        """None, unless these are that sample's rows."""
+        order = np.argsort(row_keys(x), kind="stable")
+        return self.values[np.argsort(order)] if digest(x[order]) == self.digest else None
+
+
 def digest(x: np.ndarray) -> str:
     return hashlib.sha256(row_keys(x).astype("<u8").tobytes()).hexdigest()
 
@@ -267,7 +285,7 @@ def column_moments(sample: Sample, encoding: Encoding, factors: Any = 1.0) -> np
     weights = sample.weights * factors
     found = []
     is_filled = encoding.is_filled(sample.x)
-    for at in np.array_split(np.arange(sample.x.shape[1]), 1 + sample.x.size // COMPONENT_CELLS):
+    for at in np.array_split(np.arange(is_filled.shape[1]), 1 + is_filled.size // COMPONENT_CELLS):
         kept = weights[:, None] * (is_filled[:, at] | ~is_filled[:, at].any(axis=0))
         x = sample.x[:, at].astype(float)
         first = x[kept.argmax(axis=0), np.arange(len(at))]  # so that a constant has no variance

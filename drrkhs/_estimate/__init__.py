@@ -1,6 +1,6 @@
 """From raw samples to a tuned `Estimate`, its cross-fitting and its diagnostics."""
 
-from drrkhs._estimate.band import Band, Lacking
+from drrkhs._estimate.band import Band, Doubt, Lacking
 from drrkhs._estimate.bridges import Bridged, Gaussians, Strays
 from drrkhs._estimate.diagnostics import IMBALANCE_LIMIT, Diagnostics, drivers
 from drrkhs._estimate.options import Given, Options

@@ -4,6 +4,7 @@
 
 The first is the Laplace posterior's. The second has a slope and a few waves in each column, each of
 which the kernel lacks with some prior odds. The fit's residuals turn those into a posterior.
+Networks lack no such terms. For them, the second part is judged by how far they disagree.
 """
 
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from drrkhs._core import (
 )
 from drrkhs._data import Samples
 from drrkhs._features import Marginal, cosines
+from drrkhs._learn import DeepKernel, Ensemble
 from drrkhs._util import Matrix, eagerly, on_rows, replace
 from drrkhs.solvers._objective import noise_level
 
@@ -33,8 +35,11 @@ LACKING_ODDS = 1.2  # of the term k in one of p columns, times k p
 LACKING_SIZE = 3.0  # its variance, over that of its estimate. A larger one would have been learnt
 ORDERS = np.arange(1, 7)
 KNOTS = 21
+OWN_DISAGREEMENT = 1.0  # the squared error of an ensemble, over the variance of its members there
+MEAN_DISAGREEMENT = 0.5  # and over its mean, for the bias that they share
 FARTHEST = 5.0  # standard deviations, past which a column's slope is not followed
 SAMPLED_ROWS = 20_000
+DOUBTED_ROWS = 2000
 BLOCK_CELLS = 2**19
 
 
@@ -55,7 +60,7 @@ class Lacking:
 
     @classmethod
     def of(cls, samples: Samples, log_ratios: np.ndarray) -> Self:
-        x = samples.x
+        x = samples.encoding.without_codes(samples.x)
         few = x[:: 1 + len(x) // SAMPLED_ROWS]
         varies = np.ptp(few, axis=0) > 0
         scale = np.where(varies, few.std(axis=0, dtype=float), np.inf)
@@ -102,24 +107,53 @@ class Lacking:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """The variance of an ensemble's error is `floor` + `factor` · (that among its members)."""
+
+    factor: float
+    floor: float
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, x: np.ndarray) -> Self:
+        few = x[:: 1 + len(x) // DOUBTED_ROWS]
+        mean = on_rows(
+            Ensemble.disagreement, ensemble, few, width=len(ensemble.inputs.gates)
+        ).mean()
+        return cls(OWN_DISAGREEMENT, MEAN_DISAGREEMENT * float(mean))
+
+    def __call__(self, ensemble: Ensemble, x: np.ndarray) -> np.ndarray:
+        among = on_rows(Ensemble.disagreement, ensemble, x, width=len(ensemble.inputs.gates))
+        return self.floor + self.factor * among
+
+
+@dataclass(frozen=True)
 class Band:
     """The two parts of the error. `root` and `prior_scale` are the posterior's `Spread`."""
 
     root: Matrix
     prior_scale: float
     lacking: Lacking | None = None
+    doubt: Doubt | None = None
 
     @classmethod
     def of(cls, fit: Fit, samples: Samples, is_tuned: bool) -> Self:
         """A fit that is not tuned has the user's kernel and λ, which are taken to be right."""
         work = len(training_of(fit).problem.x) * len(fit.model.centers)
         root, prior_scale = eagerly(spread_of, fit, BIAS_FACTOR if is_tuned else 1.0, work=work)
+        if is_tuned and isinstance(fit.model.kernel, DeepKernel):
+            return cls(
+                root, float(prior_scale), doubt=Doubt.of(fit.model.kernel.ensemble, samples.x)
+            )
         lacking = Lacking.of(samples, log_ratios_of(fit.model, samples.x)) if is_tuned else None
         return cls(root, float(prior_scale), lacking)
 
     def margins(self, model: Model, x: np.ndarray, z: float) -> np.ndarray:
         """From the log-ratio to its lower and upper limits at `z` standard errors."""
-        mean, variance = (0, 0) if self.lacking is None else self.lacking(x)
+        mean, variance = (
+            (0, 0) if self.lacking is None else self.lacking(x[:, : len(self.lacking.center)])
+        )
+        if self.doubt is not None:
+            variance = self.doubt(model.kernel.ensemble, x)  # type: ignore[attr-defined]
         spread = Spread(self.root, np.asarray(self.prior_scale, self.root.dtype))
         given_kernel = on_rows(
             log_ratio_margins, (model, spread, float(z)), x, width=len(self.root)

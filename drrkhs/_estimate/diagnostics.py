@@ -99,7 +99,7 @@ def diagnose(tuned: Tuned, test: Callable[[Samples], float]) -> Diagnostics:
     p, q = samples.sides
     encoding = samples.encoding
     apart = samples.apart()
-    log_ratios = tuned.log_ratio(samples.x)
+    log_ratios = tuned.log_ratio(samples.x) if tuned.unseen_q is None else tuned.out_of_fold
     ratios, unseen_ratios = (np.exp(each[len(p) :]) for each in (log_ratios, tuned.out_of_fold))
     weights = q.weights * ratios
 

@@ -17,6 +17,7 @@ from drrkhs.solvers._directions import Solver, as_solver
 
 ITERATIONS = 1  # benchmarks/rules.py finds no gain from more, once the kernel is learnt
 SHAPING = "loss kernel lams rule iterations centers learn_kernel solver bridges"
+LONG_ROWS = 8000  # evenly split and independent, from which networks are tried
 FEWEST_ROWS = 4  # of a sample that is to be split, so that both parts have two
 
 
@@ -73,6 +74,11 @@ class Options:
             name for name in SHAPING.split() if repr(vars(self)[name]) != repr(vars(default)[name])
         ]
 
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the kernel and its centres are ours to choose."""
+        return self.kernel is None and self.learn_kernel and self.centers is None
+
     def prepare(
         self,
         x_p: Data,
@@ -83,12 +89,14 @@ class Options:
         fewest: int = FEWEST_ROWS,
         warn: bool = True,
         y_q: np.ndarray | None = None,
+        coded: bool = True,
     ) -> Samples:
         """A user's kernel keeps the columns' units, and their origin unless it is stationary."""
         scale = self.kernel is None
         center = self.kernel is None or is_stationary(self.kernel)
         samples = prepare(
-            x_p, x_q, weights, counts, groups, center=center, scale=scale, fewest=fewest, y_q=y_q
-        )
+            x_p, x_q, weights, counts, groups, center=center, scale=scale, fewest=fewest,
+            coded_from=LONG_ROWS if coded and self.is_automatic else np.inf, y_q=y_q,
+        )  # fmt: skip
         checks.warn(*samples.notes if warn else ())
         return samples

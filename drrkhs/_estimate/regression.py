@@ -7,16 +7,32 @@ import numpy as np
 
 from drrkhs._core import Model, evaluate
 from drrkhs._data import Encoding, Field, Sample
-from drrkhs._estimate.options import Options
-from drrkhs._estimate.tuning import choose_centers, layout_of
+from drrkhs._estimate.learning import choose_centers, layout_of, units_of
+from drrkhs._estimate.networks import (
+    FEWEST_CLUSTERS,
+    PILOT_CENTERS,
+    PILOT_ROWS,
+    Task,
+    folds_of,
+    held_share,
+    trained,
+)
+from drrkhs._estimate.options import LONG_ROWS, Options
 from drrkhs._features import nystroem_whitening
-from drrkhs._learn import ascent_for, learn_outcome, most_rows
-from drrkhs._stats import RidgePath, cross_fit, frequency_weights, moments, shuffled_ranks
+from drrkhs._learn import Ensemble, SquaredError, ascent_for, learn_outcome, most_rows
+from drrkhs._stats import (
+    RidgePath,
+    cross_fit,
+    frequency_weights,
+    kish_size,
+    moments,
+    shuffled_ranks,
+)
 from drrkhs._util import Gram, Matrix, Points, eagerly, on_device, on_rows, one_blas_thread, padded
 from drrkhs.kernels import Constant, Kernel
 from drrkhs.losses import KuLSIF
 
-MOST_ROWS = 20_000  # on which the regression is fitted
+MOST_ROWS = 20_000  # on which a kernel's coefficients are fitted
 MOST_CENTERS = 1024
 GROUP_FOLDS = 10
 PENALTIES = 2.0 ** np.arange(-7, 6)  # times the one that the kernel was learnt for
@@ -39,13 +55,16 @@ def predictions(
     `log_ratios` has a value for each row of both, and is one more column: what the regression
     misses along it is what would bias a mean.
     """
-    x = np.c_[np.r_[seen.x, others], np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)].astype(others.dtype)
+    column = np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)
+    x = np.insert(np.r_[seen.x, others], len(encoding.owners), column, axis=1)  # before any codes
     # As a duration, it stays out of the vector that many plain numbers make.
     encoding = replace(encoding, fields=(*encoding.fields, Field("", "duration")))
     center = np.median(y)  # so that float32 keeps the detail
     unit = np.ptp(y) or 1.0
     regression = regress(replace(seen, x=x[: len(seen)]), (y - center) / unit, encoding, options)
-    values = evaluate(regression.model, x, Model.score).astype(float)
+    model = regression.model
+    width = len((model.pilot if isinstance(model, Ensemble) else model).centers)
+    values = on_rows(type(model).score, model, x, width=width).astype(float)
     # Left out, an outlying row is predicted wildly, and it is also the one with a large ratio.
     reach = FARTHEST_MOVE * np.std(y) / unit
     values[regression.fitted] += (regression.left_out - values[regression.fitted]).clip(
@@ -58,14 +77,60 @@ def predictions(
 
 
 class Regression(NamedTuple):
-    model: Model  # whose score is the prediction
+    model: Model | Ensemble  # whose score is the prediction
     fitted: np.ndarray  # the rows that it was fitted on
     left_out: np.ndarray  # the prediction at each, by a fit without that row or its group
 
 
 def regress(seen: Sample, y: np.ndarray, encoding: Encoding, options: Options) -> Regression:
+    """Networks on all rows, if those are many and the networks help; or else a kernel alone."""
+    order = np.random.default_rng(options.seed).permutation(len(seen))
+    is_long = kish_size(seen.weights) >= LONG_ROWS or encoding.coded
+    deep = _deep(seen, y, encoding, options, order) if is_long else None
+    return deep or _ridge(seen, y, encoding, options, order[:MOST_ROWS])
+
+
+def _deep(
+    seen: Sample, y: np.ndarray, encoding: Encoding, options: Options, order: np.ndarray
+) -> Regression | None:
+    """A row is predicted by one member, so it is as single ones that the members are judged."""
+    places = shuffled_ranks(
+        np.arange(len(seen)) if seen.groups is None else seen.groups, options.seed
+    )
+    if places.max() + 1 < FEWEST_CLUSTERS:
+        return None
+    is_held = places < held_share(len(seen)) * (places.max() + 1)
+    fitted = order[~is_held[order]][:MOST_ROWS]
+    level, variance = moments(y.astype(float), seen.weights)
+    if np.ptp(y[fitted]) == 0:
+        return None
+    unit = variance**0.5
+    targets = (y - level) / unit
+    pilot = _ridge(seen, targets, encoding, options, fitted, is_pilot=True)
+    errors = targets[fitted] - pilot.left_out
+    task = Task(
+        seen.x, targets, seen.weights / np.bincount(is_held, seen.weights)[is_held.astype(int)],
+        folds_of(places, is_held), np.isin(np.arange(len(seen)), fitted), SquaredError(),
+        size=float(kish_size(np.bincount(places, seen.weights))),
+        dispersion=np.average(errors**2, weights=seen.weights[fitted]),
+    )  # fmt: skip
+    ensemble = trained(pilot.model, task, encoding, options, lambda *_: None, alone=True)
+    if ensemble is None:
+        return None
+
+    mixture = (unit * np.asarray(ensemble.alone) + [level, 0, 0]).astype(seen.x.dtype)
+    ensemble = replace(ensemble, together=mixture, alone=mixture)
+    left_out = on_rows(Ensemble.unseen, ensemble, seen.x, task.folds, width=MOST_CENTERS)
+    own = evaluate(pilot.model, seen.x[fitted], Model.score)
+    left_out[fitted] += mixture[2] * (pilot.left_out - own)
+    return Regression(ensemble, np.arange(len(seen)), left_out)
+
+
+def _ridge(
+    seen: Sample, y: np.ndarray, encoding: Encoding, options: Options, fitted: np.ndarray,
+    is_pilot: bool = False,
+) -> Regression:  # fmt: skip
     """Kernel ridge regression, with a learnt kernel and the penalty that leave-one-out prefers."""
-    fitted = np.random.default_rng(options.seed).permutation(len(seen))[:MOST_ROWS]
     x = seen.x[fitted]
     weights = frequency_weights(seen.weights[fitted])
     level, variance = moments(y[fitted].astype(float), weights)
@@ -74,17 +139,18 @@ def regress(seen: Sample, y: np.ndarray, encoding: Encoding, options: Options) -
     targets = (y[fitted] - level) / variance**0.5
 
     layout = layout_of(encoding)
-    few = slice(most_rows(layout))
+    few = slice(min(most_rows(layout), PILOT_ROWS if is_pilot else MOST_ROWS))
     rows = (
         padded(x[few], "edge"),
         *(padded(each[few]).astype(x.dtype) for each in (targets, weights)),
     )
-    ascent = ascent_for(len(rows[0]), layout if layout.vectors else None)
+    ascent = ascent_for(len(rows[0]), layout if layout.vectors else None, is_pilot=is_pilot)
     with one_blas_thread():
         work = len(rows[0]) * ascent.centers
-        units = encoding.units.astype(x.dtype)
+        units = units_of(encoding)
         kernel, noise = eagerly(learn_outcome, *rows, options.key, layout, ascent, units, work=work)
-        centers = choose_centers(kernel, x, weights / float(noise), MOST_CENTERS)
+        most = PILOT_CENTERS if is_pilot else MOST_CENTERS
+        centers = choose_centers(kernel, x, weights / float(noise), most)
     whitening = np.asarray(eagerly(_whitening, kernel, centers), float)
     design = on_rows(_gram, (kernel, centers), x) @ whitening
 

@@ -16,7 +16,7 @@ from drrkhs._data import Data, Encoding, Samples, as_table
 from drrkhs._estimate.bridges import Bridged
 from drrkhs._estimate.diagnostics import Diagnostics, diagnose, summarize
 from drrkhs._estimate.tuned import Tuned
-from drrkhs._learn import TableKernel
+from drrkhs._learn import DeepKernel, TableKernel
 from drrkhs._util import Display, Module, Numbers, PerRow, Points, PointsLike, checks, jit
 
 
@@ -91,7 +91,9 @@ def _log_ratio(function: RawFunction, x: Points) -> PerRow:
     model = function.model
     inside = x = x.astype(model.centers.dtype)
     steps = model.steps if isinstance(model, Bridged) else (model,)
-    for kernel in (step.kernel for step in steps if isinstance(step.kernel, TableKernel)):
+    for kernel in (
+        step.kernel for step in steps if isinstance(step.kernel, TableKernel | DeepKernel)
+    ):
         x = kernel.features.snapped(x, function.standardizer.origins())
         inside = kernel.features.within_reach(x)
     if isinstance(model, Bridged):  # its Gaussians go on by themselves

@@ -1,23 +1,27 @@
 """An estimate as the package itself uses it: on rows that are already encoded."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from drrkhs import links
 from drrkhs._core import Fit, Model, Path, evaluate, in_problem, log_ratios_of, training_of
-from drrkhs._data import Encoding, Fingerprint, Samples, column_moments
+from drrkhs._data import Encoding, Fingerprint, RowValues, Samples, column_moments
 from drrkhs._estimate.band import Band
 from drrkhs._estimate.bridges import Bridged, Gaussians, Strays, chain
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.overlap import Overlap, Reach
-from drrkhs._estimate.tuning import fit_and_choose, tune
+from drrkhs._estimate.tuning import Tuning, fit_and_choose, tune
 from drrkhs._features import SHORTEST
 from drrkhs._stats import cross_fit
-from drrkhs._util import checks, replace
-from drrkhs.links import Nested
+from drrkhs._util import PerRow, Points, checks, on_rows, replace
+from drrkhs.links import Link, Nested
 from drrkhs.losses import Relinked
 from drrkhs.rules import Lepskii, Rule
 from drrkhs.rules._rules import Selection
@@ -29,11 +33,15 @@ ROWS_PER_CENTER = 100  # with so many in each sample, a fit cannot tell its own 
 
 
 class Inputs(NamedTuple):
-    """What was fitted. `steps` has each fit with its own samples: one, unless it is bridged."""
+    """What was fitted. `steps` has each fit with its own samples: one, unless it is bridged.
+
+    Under the deep kernel, `folds` has the member that left out each row, or −1 if all did.
+    """
 
     samples: Samples
     options: Options
     steps: list[tuple[Fit, Samples]]
+    folds: np.ndarray | None
 
 
 @dataclass
@@ -53,14 +61,14 @@ class Tuned:
     @classmethod
     def of(cls, samples: Samples, options: Options) -> Self:
         pairs, gaussians = chain(samples, options.bridges, options.seed)
-        paths, choices = zip(*(_step(pair, options) for pair in pairs), strict=True)
+        paths, choices, folds = zip(*(_step(pair, options) for pair in pairs), strict=True)
         model = choices[0].model
         if gaussians is not None:
             model = Bridged.of([choice.model for choice in choices], gaussians)
             model = replace(model, strays=Strays.of(samples, evaluate(model, samples.x)))
         rule = type(options.rule).__name__ if isinstance(options.rule, Rule) else repr(options.rule)
         steps = [(choice.fit, pair) for choice, pair in zip(choices, pairs, strict=True)]
-        inputs = Inputs(samples, options, steps)
+        inputs = Inputs(samples, options, steps, folds[0] if gaussians is None else None)
         return cls(paths[0], choices[0], model, rule, samples.encoding, inputs)
 
     @property
@@ -87,12 +95,33 @@ class Tuned:
         return Fingerprint.of(self.inputs.samples.q)
 
     @cached_property
+    def unseen_q(self) -> RowValues | None:
+        """Under the deep kernel, `out_of_fold` at the user's rows of Q.
+
+        Networks fit their own rows so closely that the ratio there is too low to weight them by.
+        """
+        samples, _, _, folds = self.inputs
+        if folds is None:
+            return None
+        on_q = samples.split(self.out_of_fold)[1][samples.q.source[samples.q.source >= 0]]
+        return RowValues.of(samples.q.given_rows, on_q.astype(np.float32))
+
+    def log_weights(self, x: np.ndarray) -> np.ndarray:
+        """The log-ratios by which to weight these rows of Q."""
+        unseen = None if self.unseen_q is None else self.unseen_q.at(x)
+        return self.log_ratio(x) if unseen is None else unseen.astype(float)
+
+    @cached_property
     def out_of_fold(self) -> np.ndarray:
         """Each fitted row's log-ratio from a fit without it, at the same kernel, centres and λ."""
-        samples, _, ((fit, _), *_) = self.inputs
+        samples, options, ((fit, _), *_), folds = self.inputs
         problem = training_of(fit).problem
         is_bridged = isinstance(self.model, Bridged)
         x = samples.x
+        if folds is not None:
+            return on_rows(_unseen, (self.model, options.loss.link), x, folds, width=2**10).astype(
+                float
+            )
         if not is_bridged and min(problem.risk.sizes.tolist()) >= ROWS_PER_CENTER * len(
             problem.centers
         ):
@@ -115,16 +144,18 @@ class Tuned:
         return cross_fit(samples.clusters.folds(COSTLY_FOLDS if is_costly else FOLDS, 0), refitted)
 
     @cached_property
-    def _seen_overlaps(self) -> tuple[Overlap, Overlap]:
-        samples = self.inputs.samples
+    def _first_overlaps(self) -> tuple[Overlap, Overlap]:
+        samples, _, _, folds = self.inputs
+        if folds is not None:  # networks separate their own rows in any case
+            samples = samples.where(folds < 0)
         few = samples.take(*(slice(0, None, 1 + len(s) // OVERLAP_ROWS) for s in samples.sides))
         return Overlap.of_both(few, self.log_ratio(few.x))
 
     def overlap(self, side: int) -> Overlap:
         """How far the other sample covers P (side 0) or Q (side 1)."""
         # A fit separates its own rows better than new ones, so only a bad sign needs the refits.
-        if not self._seen_overlaps[side].is_poor:
-            return self._seen_overlaps[side]
+        if not self._first_overlaps[side].is_poor:
+            return self._first_overlaps[side]
         return Overlap.of_both(self.inputs.samples, self.out_of_fold)[side]
 
     @cached_property
@@ -155,16 +186,30 @@ class Tuned:
         return self.reach.opened(self.log_ratio(x), *self.limits(x, z).astype(x.dtype))
 
 
-def _step(samples: Samples, options: Options) -> tuple[Path, Selection]:
+def _unseen(fitted: tuple[Model, Link], x: Points, folds: Array) -> PerRow:
+    """The model's link may be a nested form of the other."""
+    model, link = fitted
+    apart = model.kernel.ensemble.unseen(x, folds).clip(*np.log([links.FLOOR, links.CAP]).tolist())
+    return model.link.log_ratio(link.inverse(jnp.exp(apart)))
+
+
+def _step(samples: Samples, options: Options) -> Tuning:
     """A sample that is a part of the other is compared with the rest, and the link undoes that."""
-    path, selection = tune(samples.apart(), options)
+    path, selection, folds = tuning = tune(samples.apart(), options)
     shares = samples.shared_shares
     if not shares.any():
-        return path, selection
+        return tuning
     link = Nested(options.loss.link, float(shares.min()), bool(shares[0] > shares[1]))
     loss = Relinked(loss=selection.model.loss, link=link)
     fit = replace(selection.fit, model=replace(selection.model, loss=loss))
-    return replace(path, _models=replace(path._models, loss=loss)), replace(selection, fit=fit)
+    path = replace(path, _models=replace(path._models, loss=loss))
+    if folds is not None:  # a row that was set aside has the fold of its twin
+        clusters = samples.clusters.of_row
+        kept = map(operator.getitem, samples.split(clusters), samples.rows_apart)
+        of_cluster = np.zeros(clusters.max() + 1, folds.dtype)
+        of_cluster[np.concatenate(list(kept))] = folds
+        folds = of_cluster[clusters]
+    return Tuning(path, replace(selection, fit=fit), folds)
 
 
 def hold_out(

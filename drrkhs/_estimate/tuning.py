@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -25,22 +25,22 @@ from drrkhs._core import (
     training_of,
     with_problem,
 )
-from drrkhs._data import Data, Encoding, Samples
-from drrkhs._estimate.options import Options
-from drrkhs._features import FEWEST_CENTERS, pivoted_cholesky
-from drrkhs._learn import (
-    FLAT_VARIANCE,
-    VECTOR_TERMS,
-    Ascent,
-    Layout,
-    Prior,
-    TableKernel,
-    Values,
-    ascent_for,
-    learn,
-    most_rows,
+from drrkhs._data import Data, Samples
+from drrkhs._estimate.learning import learnt
+from drrkhs._estimate.networks import (
+    FEWEST_CLUSTERS,
+    PILOT_CENTERS,
+    PILOT_FITTED,
+    PILOT_ROWS,
+    Report,
+    Task,
+    folds_of,
+    held_share,
+    trained,
 )
-from drrkhs._stats import frequency_weights
+from drrkhs._estimate.options import LONG_ROWS, Options
+from drrkhs._features import FEWEST_CENTERS
+from drrkhs._learn import FLAT_VARIANCE, VECTOR_TERMS, DeepKernel
 from drrkhs._util import (
     Budget,
     CheckedSamples,
@@ -52,11 +52,10 @@ from drrkhs._util import (
     bucket,
     eagerly,
     one_blas_thread,
-    padded,
     replace,
 )
 from drrkhs.kernels import Kernel
-from drrkhs.losses import Loss
+from drrkhs.losses import Logistic, Loss
 from drrkhs.rules import Rule
 from drrkhs.rules._rules import Selection, select
 from drrkhs.solvers._objective import Risk, noise_level
@@ -64,18 +63,38 @@ from drrkhs.solvers._objective import Risk, noise_level
 MOST_CENTERS = 2048
 MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
 CENTERS_PER_DIMENSION = 4
-CANDIDATE_ROWS = 4000  # for the centres
 SERIAL_CENTERS = 1024  # larger factorisations are worth LAPACK's threads
-INTRICATE_CENTERS = 512  # a fit that needs so many was learnt on too few, and is learnt again
-THOROUGH_CELLS = 2**22  # rows × features, past which that would take minutes
-THOROUGH_CENTERS = 384
-THOROUGH_STEPS = 60
-THOROUGH_PARTS = 4
+INTRICATE_CENTERS = 512  # a kernel that needs so many may lack the detail that networks find
+DEEP_CENTERS = 64  # the deep kernel has about twenty directions
+SURE_GRID = 2.0 ** np.linspace(-1.5, 0, 4)  # for a kernel whose scale is well known
 VECTOR_SHARE = 0.1  # of the kernel's variance
 
 
-def tune(samples: Samples, options: Options) -> tuple[Path, Selection]:
-    """The path and the rule's choice from it, with a progress bar if they take long."""
+class Tuning(NamedTuple):
+    """The path, and the rule's choice from it. Under the deep kernel, the `Task.folds` too."""
+
+    path: Path
+    selection: Selection
+    folds: np.ndarray | None = None
+
+
+def tune(samples: Samples, options: Options) -> Tuning:
+    """With a progress bar, if it takes long."""
+    rows = len(samples.p) + len(samples.q)
+    is_shown = rows >= LARGE_ROWS if options.progress is None else options.progress
+    layout = "drrkhs {bar:20} {desc} [{elapsed}]"
+    with tqdm(desc="learning the kernel", total=1, disable=not is_shown, bar_format=layout) as bar:
+
+        def report(share: float, doing: str) -> None:
+            bar.n = max(bar.n, share)
+            bar.set_description_str(doing)
+
+        tuning = _tuned(samples, options, report)
+        report(1, "done")
+    return tuning
+
+
+def _tuned(samples: Samples, options: Options, report: Report) -> Tuning:
     rows = len(samples.p) + len(samples.q)
     count, centers = _given_centers(samples, options.centers)
     most = FEWEST_CENTERS
@@ -84,30 +103,68 @@ def tune(samples: Samples, options: Options) -> tuple[Path, Selection]:
     ):
         most *= 2
 
-    is_shown = rows >= LARGE_ROWS if options.progress is None else options.progress
-    layout = "drrkhs {bar:20} {desc} [{elapsed}]"
-    with tqdm(desc="learning the kernel", total=2, disable=not is_shown, bar_format=layout) as bar:
-        kernel = options.kernel
-        lams = options.lams
-        if options.learn_kernel:
-            kernel, chosen = _learnt(samples, options, 0 if count or kernel else most)
-            if chosen is not None:
-                centers = chosen
-                count = len(chosen)
-        if lams is None and options.learn_kernel and options.kernel is None:
-            lams = _grid(kernel, noise_level(*samples.sizes) * options.iterations)
+    level = noise_level(*samples.sizes)
+    is_long = options.is_automatic and (level <= 1 / LONG_ROWS or bool(samples.encoding.coded))
+    if is_long and (deep := _deep(samples, options, report)):
+        return deep
+    kernel = options.kernel
+    lams = options.lams
+    if options.learn_kernel:
+        report(0, "learning the kernel")
+        kernel, chosen = learnt(samples, options, 0 if count or kernel else most)
+        if chosen is not None:
+            centers = chosen
+            count = len(chosen)
+    if lams is None and options.learn_kernel and options.kernel is None:
+        lams = _grid(kernel, level * options.iterations)
 
-        bar.n = 1
-        bar.set_description_str("fitting the path and choosing λ")
-        fitted = partial(_fitted, samples, options, kernel, centers, lams)
-        drawn = count or min(2 * FEWEST_CENTERS, most)
+    report(0.5, "fitting the path and choosing λ")
+    fitted = partial(_fitted, samples, options, kernel, centers, lams)
+    drawn = count or min(2 * FEWEST_CENTERS, most)
+    path, selection = fitted(drawn)
+    while not count and drawn < most and _needs_more(selection.fit, drawn):
+        drawn *= 2
         path, selection = fitted(drawn)
-        while not count and drawn < most and _needs_more(selection.fit, drawn):
-            drawn *= 2
-            path, selection = fitted(drawn)
-        bar.n = 2
-        bar.set_description_str("done")
-    return path, selection
+    return Tuning(path, selection)
+
+
+def _deep(samples: Samples, options: Options, report: Report) -> Tuning | None:
+    """The fit with the deep kernel on held-out rows, unless its networks add too little."""
+    clusters = samples.clusters
+    if clusters.counts.min() < FEWEST_CLUSTERS:
+        return None
+    share = held_share(len(clusters.of_row))
+    is_held = clusters.held_out((share, share), options.seed)
+    folds = folds_of(clusters.places(options.seed), is_held)
+    cells = 2 * is_held + samples.is_p
+    shares = samples.shares / np.bincount(cells, 2 * samples.shares)[cells]
+    in_pilot = np.zeros(len(folds), bool)
+    for cell in 0, 1:
+        own = np.random.default_rng(options.seed).permutation(np.flatnonzero(cells == cell))
+        in_pilot[own[: max(PILOT_FITTED // 2, PILOT_FITTED - np.sum(cells == 1 - cell))]] = True
+
+    plain = Options({"seed": options.seed, "memory": options.memory}, options.prior)
+    few = samples.where(in_pilot)
+    kernel, centers = learnt(few, plain, PILOT_CENTERS, PILOT_ROWS)
+    lams = np.array([noise_level(*few.sizes)])
+    pilot = _fitted(few, plain, kernel, centers, lams, len(centers))[1].model
+
+    def report_training(done: float, doing: str) -> None:
+        report(0.2 + 0.7 * done, f"training networks: {doing}")
+
+    labels = np.where(samples.is_p, 1, -1).astype(np.int8)
+    size = 1 / noise_level(*samples.sizes)
+    task = Task(samples.x, labels, shares, folds, in_pilot, Logistic(), size)
+    ensemble = trained(pilot, task, samples.encoding, options, report_training)
+    if ensemble is None:
+        return None
+
+    report(0.9, "fitting the path and choosing λ")
+    held = samples.where(is_held)
+    deep = DeepKernel.of(ensemble, options.loss.link)
+    level = noise_level(*held.sizes) * options.iterations
+    grid = level * SURE_GRID if options.lams is None else options.lams
+    return Tuning(*_fitted(held, options, deep, None, grid, DEEP_CENTERS), folds)
 
 
 def _needs_more(fit: Fit, centers: int) -> bool:
@@ -182,85 +239,6 @@ def _fit_and_choose(
     return path, replace(selection, fit=with_problem(selection.fit, None))
 
 
-@one_blas_thread()
-def _learnt(samples: Samples, options: Options, most: int) -> tuple[Any, np.ndarray | None]:
-    """The kernel; and up to about `most` centres for it, if that is not 0."""
-    layout = layout_of(samples.encoding)
-    x, labels, counts = _subsample(samples, most_rows(layout), options.seed)
-    # Fewer rows add noise of their own, and leave that of the clusters as it is.
-    level = noise_level(*samples.sizes)
-    own_level = noise_level(counts[labels > 0].sum(), counts[labels < 0].sum())
-    own_effect = 1 + (1 - 1 / samples.design_effect) * level / own_level
-    rows = tuple(a.astype(x.dtype) for a in (padded(x), padded(labels, "edge"), padded(counts)))
-    units = samples.encoding.units.astype(x.dtype)
-
-    def learnt(ascent: Ascent, prior: Prior) -> tuple[Any, np.ndarray | None]:
-        kernel, precisions = eagerly(
-            learn, rows, options.kernel, options.loss, options.key, prior, layout, ascent,
-            float(own_effect), units, work=len(rows[0]) * ascent.centers,
-        ).checked()  # fmt: skip
-        precisions = np.asarray(precisions, float)[: len(x)] * own_effect * own_level / level
-        centers = choose_centers(kernel, x, precisions + 1e-30, most) if most else None
-        if options.kernel is None and samples.encoding.named:
-            kernel = replace(kernel, names=tuple(samples.encoding.names))
-        return kernel, centers
-
-    kernel, centers = learnt(ascent_for(len(rows[0]), layout, options.kernel), options.prior)
-    cells = (len(samples.p) + len(samples.q)) * layout.width
-    if (
-        centers is None
-        or len(centers) < INTRICATE_CENTERS
-        or cells > THOROUGH_CELLS
-        or layout.vectors
-    ):
-        return kernel, centers
-    thorough = Ascent(steps=THOROUGH_STEPS, centers=min(THOROUGH_CENTERS, len(rows[0])))
-    return learnt(thorough, replace(options.prior, rough_parts=THOROUGH_PARTS))
-
-
-def _subsample(samples: Samples, limit: int, seed: int) -> tuple[np.ndarray, ...]:
-    """At most `limit` rows with their labels and frequency weights: evenly from both samples.
-
-    Their order depends on neither that of the rows nor that of the columns.
-    """
-    parts = []
-    for label, side, other in (1.0, samples.p, samples.q), (-1.0, samples.q, samples.p):
-        size = min(len(side), max(limit // 2, limit - len(other)))
-        taken = np.random.default_rng(seed).choice(len(side), size, replace=False)
-        parts.append((side.x[taken], np.full(size, label), frequency_weights(side.weights[taken])))
-    x, labels, counts = map(np.concatenate, zip(*parts, strict=True))
-    order = np.lexsort([np.abs(x).sum(axis=1, dtype=float), x.sum(axis=1, dtype=float)])
-    order = order[np.random.default_rng(seed).permutation(len(x))]
-    return x[order], labels[order], counts[order]
-
-
-def choose_centers(
-    kernel: TableKernel, x: np.ndarray, precisions: np.ndarray, most: int
-) -> np.ndarray:
-    """Among the first rows of `x`, which are in a random order and stand for all of them."""
-    rows = padded(x[:CANDIDATE_ROWS])
-    features, variances = eagerly(_features_and_variances, kernel, rows)
-    precisions = padded(precisions[:CANDIDATE_ROWS] * max(len(x) / CANDIDATE_ROWS, 1))
-
-    def gram(indices: np.ndarray) -> Array:
-        return eagerly(_gram_at, kernel, features, indices, work=len(rows) * len(indices))
-
-    return rows[pivoted_cholesky(gram, np.asarray(variances, float), precisions, most)]
-
-
-def _features_and_variances(kernel: TableKernel, x: Array) -> tuple[Values, Array]:
-    features = kernel.features(x)
-    return features, kernel.scales.diagonal(features)
-
-
-def _gram_at(kernel: TableKernel, features: Values, rows: Array) -> Array:
-    return kernel.scales.gram(features, features.at(rows, kernel.features.layout))
-
-
-def layout_of(encoding: Encoding) -> Layout:
-    return Layout.of(encoding.numbers, encoding.owners.tolist(), encoding.vectors)
-
-
 def _given_centers(samples: Samples, centers: int | Data | None) -> tuple[int, Numbers | None]:
     """The user's count, or 0; and the user's points, encoded."""
     if centers is None:
@@ -281,7 +259,7 @@ def _grid(kernel: Any, level: float) -> np.ndarray:
     variance = sum(terms.values())
     of_vectors = sum(size for name, size in terms.items() if name.startswith(VECTOR_TERMS))
     if variance >= FLAT_VARIANCE and of_vectors > VECTOR_SHARE * variance:
-        return level * 2.0 ** np.linspace(-1.5, 0, 4)
+        return level * SURE_GRID
     first = -5 if variance >= FLAT_VARIANCE else 0
     flat = max(100 * variance / level, 1e3)
     return level * np.r_[2.0 ** np.linspace(first, 3, 9), np.geomspace(32, flat, 3)]

@@ -11,10 +11,22 @@ import numpy as np
 
 from drrkhs import kernels, links, losses
 from drrkhs._core import Model
-from drrkhs._estimate import Band, Gaussians, Lacking, Strays
+from drrkhs._data import RowValues
+from drrkhs._estimate import Band, Doubt, Gaussians, Lacking, Strays
 from drrkhs._features import Columns, Marginal, Vector
 from drrkhs._io.earlier import Dictionary, EarlierLayout, LearntKernel, Views, Widened
-from drrkhs._learn import Layout, RowFeatures, Scales, Scanned, Spectra, TableKernel
+from drrkhs._learn import (
+    DeepKernel,
+    Ensemble,
+    Inputs,
+    Layout,
+    Network,
+    RowFeatures,
+    Scales,
+    Scanned,
+    Spectra,
+    TableKernel,
+)
 from drrkhs._util import replace
 
 TYPES: dict[str, tuple[type, str]] = {
@@ -56,7 +68,7 @@ TYPES: dict[str, tuple[type, str]] = {
     # From format 3:
     "Strays": (Strays, "log_shares sizes"),
     # From format 4:
-    "Band": (Band, "root prior_scale lacking"),
+    "Band": (Band, "root prior_scale lacking doubt"),
     "Lacking": (Lacking, "marginal center scale origins means variances"),
     "Marginal": (Marginal, "knots scores"),
     "Widened": (Widened, "root prior_scale hidden center scale outward"),
@@ -65,11 +77,21 @@ TYPES: dict[str, tuple[type, str]] = {
     "Vector": (Vector, "low high center gain axes variances"),
     "Scanned": (Scanned, "corners frequencies"),
     "Spectra": (Spectra, "metrics amplitudes"),
+    # From format 6:
+    "Deep": (DeepKernel, "ensemble link variances"),
+    "Ensemble": (Ensemble, "pilot inputs networks together alone"),
+    "Inputs": (Inputs, "kept scale columns edges gates"),
+    "Network": (
+        Network,
+        "log_gates entries first from_entries bias blocks block_biases last intercept",
+    ),
+    "Doubt": (Doubt, "factor floor"),
+    "RowValues": (RowValues, "digest values"),
 }
 # The plain records of a file. An attribute that is not listed here is not saved.
 RECORDS = {
     "field": "name kind center scale categories has_rare verbatim has_blanks fill single zoned "
-    "is_binary shape",
+    "is_binary shape codes",
     "info": "converged steps residual",
     "selection": "index at_boundary distances thresholds criterion",
     "reach": "ends log_sizes is_assumed",
@@ -84,6 +106,7 @@ ADDED: dict[str, dict[str, Any]] = {
         "rare": (), "has_blanks": False, "fill": 0.0, "single": False, "zoned": None,
         "is_binary": False,
     },
+    "Band": {"doubt": None},
     "Scales": {"spectra": ()},
     "RowFeatures": {"vectors": (), "picks": (), "scanned": None},
     "band": {"prior_scale": 0.0, "hidden": 0.0, "center": 0.0, "scale": 1.0, "outward": 0.0},
@@ -128,7 +151,12 @@ def from_format_4(contents: dict[str, Any]) -> dict[str, Any]:
     return contents | {"image": ()}
 
 
-MIGRATIONS = from_format_1, from_format_2, from_format_3, from_format_4
+def from_format_5(contents: dict[str, Any]) -> dict[str, Any]:
+    """The same for format 5, which had no deep kernel."""
+    return contents | {"unseen_q": None}
+
+
+MIGRATIONS = from_format_1, from_format_2, from_format_3, from_format_4, from_format_5
 
 
 def to_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -29,9 +29,10 @@ def save(estimate: Estimate, file: File) -> None:
     """Write `estimate` to a path or an open binary file.
 
     The file keeps the encoding, the centres, the path's models, the summary's figures and the
-    survey weights of Q. It keeps no other training rows, and no label of a rare category. An
-    existing file is replaced atomically and keeps its permissions; a read-only one raises
-    `PermissionError`.
+    survey weights of Q; under the deep kernel, also its networks and a ratio for each row of Q.
+    It keeps no other training rows, and no label of a category with under four rows, in a column
+    of many. An existing file is replaced atomically and keeps its permissions; a read-only one
+    raises `PermissionError`.
 
     Examples:
         >>> dr.save(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)), "ratio.npz")
@@ -106,6 +107,7 @@ def _contents(estimate: Estimate) -> dict[str, Any]:
         "reach": record("reach", inside.reach),
         "diagnostics": record("diagnostics", estimate.diagnostics) | {"warnings": warnings},
         "fingerprint_q": record("fingerprint", inside.fingerprint_q),
+        "unseen_q": inside.unseen_q,
     }
 
 
@@ -127,7 +129,7 @@ def _estimate(saved: dict[str, Any], dtype: str) -> Estimate:
     encoding = Encoding(fields, saved["named"], dtype, saved["library"], saved["image"])
     if not np.isfinite(evaluate(fit.model, np.asarray(models.centers[:1]), Model.score)).all():
         raise ValueError("its model gives no finite score")
-    if models.centers.shape[1] != len(encoding.labels):
+    if models.centers.shape[1] != encoding.width:
         raise ValueError("its centres do not have its columns")
     model = fit.model
     if "bridges" in saved:
@@ -137,6 +139,7 @@ def _estimate(saved: dict[str, Any], dtype: str) -> Estimate:
     tuned.bands = saved["bands"]
     tuned.reach = Reach(**saved["reach"])
     tuned.fingerprint_q = Fingerprint(**saved["fingerprint_q"])
+    tuned.unseen_q = saved["unseen_q"]
     estimate = Estimate(tuned, summary_pvalue)
     estimate.diagnostics = Diagnostics(**saved["diagnostics"])
     tuned.mean_p = encoding.standardize(estimate.diagnostics.mean_p)

@@ -39,11 +39,12 @@ class Layout:
         numbers: Sequence[int],
         fields: Sequence[int],
         vectors: Sequence[tuple[int, ...]] = (),
+        codes: Sequence[int] = (),
     ) -> Self:
-        """The columns that are neither numbers nor in a long vector are flags."""
+        """The columns that are neither numbers, codes nor in a long vector are flags."""
         vectors = tuple(vector for vector in vectors if len(vector) >= SHORTEST)
         hidden = set(chain(*(vector for vector in vectors if len(vector) > LONG)))
-        flags = set(range(len(fields))) - hidden - set(numbers)
+        flags = set(range(len(fields))) - hidden - {*numbers, *codes}
         kept = tuple(column for column in numbers if column not in hidden)
         return cls(kept, tuple(sorted(flags)), tuple(fields), vectors)
 

@@ -31,8 +31,13 @@ QUICK_BUILD = {
     "xla_cpu_parallel_codegen_split_count": 2,
     **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}),
 }
+LARGE_BUILD = QUICK_BUILD | {"xla_backend_optimization_level": 1}  # more only takes longer to build
 # A GPU would add scattered values in any order, which changes a learnt kernel in its third digit.
-BUILDS = {"quick": QUICK_BUILD, "gpu": {"xla_gpu_exclude_nondeterministic_ops": True}}
+BUILDS = {
+    "quick": QUICK_BUILD,
+    "cpu": LARGE_BUILD,
+    "gpu": {"xla_gpu_exclude_nondeterministic_ops": True},
+}
 _POOLS = ThreadpoolController()
 _CHANGE = threading.Condition()
 _callers: list[int] = []  # the threads inside `one_blas_thread`, once for each nested call

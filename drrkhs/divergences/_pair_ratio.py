@@ -14,6 +14,7 @@ from jax.scipy.special import ndtr
 from drrkhs._core import Model, unclipped_log_ratio
 from drrkhs._data import Encoding, Field, Sample, Samples
 from drrkhs._estimate import Options, Tuned, regress
+from drrkhs._learn import Ensemble
 from drrkhs._util import Module, PerRow, Points, on_rows
 from drrkhs.divergences._canonical import Canonical, copula_terms
 from drrkhs.divergences._paired import Paired
@@ -37,7 +38,7 @@ class Description(Module):
     """`regressions` predict each column of the second side from the first, if there are any."""
 
     canonical: Canonical
-    regressions: tuple[Model, ...]
+    regressions: tuple[Model | Ensemble, ...]
 
     def parts(self, x: Points, y: Points) -> tuple[Part, Part]:
         u, v = (variates(rows) for variates, rows in zip(self.canonical.sides, (x, y), strict=True))
@@ -129,7 +130,7 @@ def fit_ratio(rows: Paired, options: Options, *, with_residuals: bool = False) -
     """Residuals suit a second side that is a noisy function of the first, in its own units."""
     x, y = rows.sides
     groups = rows.clusters if len(np.unique(rows.clusters)) < len(rows) else None
-    regressions: tuple[Model, ...] = ()
+    regressions: tuple[Model | Ensemble, ...] = ()
     if with_residuals and y.shape[1] <= MOST_RESIDUALS:
         seen = Sample.of(x, groups=groups)
         regressions = tuple(regress(seen, c, rows.encodings[0], options).model for c in y.T)

@@ -169,7 +169,7 @@ def report(
             "resamples, or a larger level."
         )
     both = (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
-    samples = settings.prepare(x_p, x_q, *both, warn=False)
+    samples = settings.prepare(x_p, x_q, *both, warn=False, coded=False)
     encoding = samples.encoding
     width = len(encoding.owners)
     if tested_width(encoding) > MOST_COLUMNS:

@@ -124,7 +124,7 @@ def _line(ax: Axes, fit: Tuned, samples: list[Sample], column: FieldView) -> Non
         ax.fill_between(*outline, color=color, alpha=0.35, label=name, **floor)
     if len(fit.encoding.fields) == 1:
         grid = column.grid(samples, 300)
-        points = np.pad(grid[:, None], ((0, 0), (0, column.field.width - 1)))
+        points = np.pad(grid[:, None], ((0, 0), (0, fit.encoding.width - 1)))
         at = column.in_units(grid)
         band = np.exp(np.clip(fit.band(points, 1.96), -30, 30))
         ratios = np.exp(fit.log_ratio(points))

@@ -49,6 +49,8 @@ def importance(
 ) -> np.ndarray:
     """Weights with mean 1 that make the rows `x_q` stand for P. Pass them as `sample_weight`.
 
+    Under the deep kernel, each row of the fitted sample is weighted by a network that left it out.
+
     Args:
         estimate: The result of `drrkhs.estimate`.
         x_q: Rows from Q.
@@ -87,9 +89,9 @@ def importance(
 
     ratios = np.ones(len(table))
     if folds is None:
-        ratios[used] = np.exp(inside.log_ratio(x))
+        ratios[used] = np.exp(inside.log_weights(x))
     elif digest(x) == fitted.digest:
-        samples, options, _ = inside.inputs
+        samples, options, *_ = inside.inputs
         on_p, on_q = samples.split(cross_fitted(samples, options, folds))
         checks.warn(*Overlap.of(samples.p.weights, on_p, on_q).warnings)
         ratios[used] = np.exp(on_q[samples.q.source[samples.q.source >= 0]])
@@ -108,6 +110,7 @@ def importance(
         )  # float32 may have rounded to 0
         most = np.inf if clip is None else clip * survey[used] / survey.sum()
         x = inside.encoding.unrounded().encode(table, used, warn=lambda _: None)  # said above
+        x = inside.encoding.without_codes(x)
         gaps = ((x - inside.mean_p) * inside.encoding.is_filled(x))[:, columns]
         names = [inside.encoding.labels[column] for column in columns]
         cure = "x_q has too few rows like those of x_p. List fewer columns"
