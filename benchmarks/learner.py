@@ -18,8 +18,8 @@ from scipy.special import expit
 import drrkhs as dr
 from benchmarks.family import padded_tasks, size_without_shift
 from benchmarks.public_tables import CALIBRATION, held_out_loss
+from drrkhs._estimate.learning import layout_of
 from drrkhs._estimate.options import Options
-from drrkhs._estimate.tuning import layout_of
 from drrkhs._learn.ascent import Ascent
 from drrkhs._learn.layout import Layout
 from drrkhs._learn.learner import ascent_for, learn

@@ -107,6 +107,45 @@ def lightgbm(x_p, x_q):
     return _bagged(fit, lambda x: x.astype(kinds), x_p, x_q)
 
 
+def _shuffled(x_p, x_q):
+    order = np.random.default_rng(0).permutation(len(x_p) + len(x_q))
+    return pd.concat([x_p, x_q]).iloc[order], (order < len(x_p)).astype(int)
+
+
+def stopped_lightgbm(leaves, rate, x_p, x_q):
+    """One model for a long table, stopped early on a tenth of the rows."""
+    x, y = _shuffled(x_p, x_q)
+    kinds = {name: pd.CategoricalDtype(x[name].dropna().unique()) for name in _text(x)}
+    x, cut = x.astype(kinds), len(x) // 10
+    model = LGBMClassifier(
+        n_estimators=3000, learning_rate=rate, num_leaves=leaves, colsample_bytree=0.7, n_jobs=1,
+        verbose=-1,
+    )  # fmt: skip
+    stop = [early_stopping(50, verbose=False)]
+    model.fit(x[cut:], y[cut:], eval_set=[(x[:cut], y[:cut])], callbacks=stop)
+    return lambda x: model.predict(x.astype(kinds), raw_score=True) + np.log(len(x_q) / len(x_p))
+
+
+def realmlp(x_p, x_q):
+    """Holzmüller and others (2024), stopped on the log-loss. It takes no blank numbers."""
+    from pytabkit import RealMLP_TD_Classifier
+
+    x, y = _shuffled(x_p, x_q)
+    medians = x.drop(columns=_text(x)).median()
+    blank = list(medians.index[x[medians.index].isna().any()])
+
+    def filled(rows):
+        flags = {f"{name} is blank": rows[name].isna() for name in blank}
+        return rows.fillna(medians).assign(**flags).astype(dict.fromkeys(_text(x), "category"))
+
+    model = RealMLP_TD_Classifier(
+        val_metric_name="cross_entropy", use_ls=False, n_epochs=64, val_fraction=0.1, n_threads=1,
+        random_state=0,
+    ).fit(filled(x), y)  # fmt: skip
+    prior = np.log(len(x_p) / len(x_q))
+    return lambda x: np.log(model.predict_proba(filled(x)).clip(1e-12)) @ [-1, 1] - prior
+
+
 def catboost(x_p, x_q):
     def fit(x, y, held_out):
         model = CatBoostClassifier(

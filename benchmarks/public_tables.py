@@ -122,3 +122,19 @@ LONG_CALIBRATION = {
     "parties": Split("stevedata/anes_partytherms", "urbanism", "$ == 1", "uid"),
     "birthdays": Split("mosaicData/Birthdays", "wday", "$ in ['Sat', 'Sun']", "date"),
 }
+LONG_CONFIRMATION = {
+    "flights": Split(
+        "nycflights13/flights", "arr_delay", "$ > 15",
+        "year dep_time dep_delay arr_time flight tailnum air_time hour minute time_hour",
+    ),
+    "diamonds": CALIBRATION["diamonds"],
+    "comedies": Split("ggplot2movies/movies", "Comedy", "$ == 1", "title"),
+    "lectures": Split("lme4/InstEval", "y", "$ > 3", codes="s d dept"),
+    "voters": Split("stevedata/TV16", "votetrump", "$ == 1", "uid"),
+    "airports": CALIBRATION["airports"],
+    "unions": Split("sampleSelection/nlswork", "union", "$ == 1", "idcode", "ind_code occ_code"),
+    "storms": Split(
+        "dplyr/storms", "wind", HIGH,
+        "name status category pressure tropicalstorm_force_diameter hurricane_force_diameter",
+    ),
+}  # fmt: skip

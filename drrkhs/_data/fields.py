@@ -227,18 +227,19 @@ def category_field(
     rows = [len(side.values) for side in sides]
     total = tallies[0] + tallies[1]
     notes = text_notes(name, sides, tallies)
-    own = set(total)
+    own = common = set(total)
     codes = set()
     is_many = len(total) > (FEW_VALUES if pooled else MAX_FLAGS)
     if is_many:
         most = np.clip(MAX_FLAG_CELLS // sum(rows), FEW_VALUES, MAX_FLAGS)
         codes = _frequent(total, MAX_CODES) if coded else set()
-        own = _frequent(total, FEW_VALUES if len(codes) > most else most)
+        common = _frequent(total, most)
+        own = _frequent(total, FEW_VALUES) if len(codes) > most else common
 
     for argument, here, there in (("x_p", 0, 1), ("x_q", 1, 0)):
         # A value with fewer rows may well be on one side by chance.
         chance = np.log(20 * (len(total) if is_many else 2)) / np.log(sum(rows) / rows[here])
-        alone = [v for v in own | codes if tallies[here][v] > chance and not tallies[there][v]]
+        alone = [v for v in common if tallies[here][v] > chance and not tallies[there][v]]
         if alone:
             notes.append(
                 Apart.of(

@@ -4,7 +4,7 @@
 
 The first is the Laplace posterior's. The second has a slope and a few waves in each column, each of
 which the kernel lacks with some prior odds. The fit's residuals turn those into a posterior.
-Networks lack no such terms. For them, the second part is judged by how far they disagree.
+On a long table several fits were made, and how far they disagree tells of the terms that they lack.
 """
 
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ from drrkhs._core import (
     training_of,
 )
 from drrkhs._data import Samples
+from drrkhs._estimate.tuning import Trial
 from drrkhs._features import Marginal, cosines
 from drrkhs._learn import DeepKernel, Ensemble
 from drrkhs._util import Matrix, eagerly, on_rows, replace
@@ -35,11 +36,10 @@ LACKING_ODDS = 1.2  # of the term k in one of p columns, times k p
 LACKING_SIZE = 3.0  # its variance, over that of its estimate. A larger one would have been learnt
 ORDERS = np.arange(1, 7)
 KNOTS = 21
-OWN_DISAGREEMENT = 1.0  # the squared error of an ensemble, over the variance of its members there
-MEAN_DISAGREEMENT = 0.5  # and over its mean, for the bias that they share
+DISAGREEMENT = 2.5  # with benchmarks/long_tables.py. Networks share most of their error
 FARTHEST = 5.0  # standard deviations, past which a column's slope is not followed
 SAMPLED_ROWS = 20_000
-DOUBTED_ROWS = 2000
+DOUBTED_ROWS = 1000  # of each sample
 BLOCK_CELLS = 2**19
 
 
@@ -108,21 +108,24 @@ class Lacking:
 
 @dataclass(frozen=True)
 class Doubt:
-    """The variance of an ensemble's error is `floor` + `factor` · (that among its members)."""
+    """An error of variance `floor` + `factor` · (that among the deep kernel's networks)."""
 
-    factor: float
     floor: float
+    factor: float = 0.0
 
     @classmethod
-    def of(cls, ensemble: Ensemble, x: np.ndarray) -> Self:
-        few = x[:: 1 + len(x) // DOUBTED_ROWS]
-        mean = on_rows(
-            Ensemble.disagreement, ensemble, few, width=len(ensemble.inputs.gates)
-        ).mean()
-        return cls(OWN_DISAGREEMENT, MEAN_DISAGREEMENT * float(mean))
+    def of(cls, model: Model, samples: Samples, trial: Trial) -> Self:
+        x = np.vstack([side.x[:: 1 + len(side) // DOUBTED_ROWS] for side in samples.sides])
+        if isinstance(model.kernel, DeepKernel):
+            return cls(float(np.mean(cls(0.0, DISAGREEMENT)(model, x))), DISAGREEMENT)
+        # A pilot with the share s of the rows has about 1/s times the squared error.
+        gaps = log_ratios_of(trial.pilot, x) - log_ratios_of(model, x)
+        return cls(trial.share * float(np.mean(gaps**2)))
 
-    def __call__(self, ensemble: Ensemble, x: np.ndarray) -> np.ndarray:
-        among = on_rows(Ensemble.disagreement, ensemble, x, width=len(ensemble.inputs.gates))
+    def __call__(self, model: Model, x: np.ndarray) -> np.ndarray | float:
+        if not isinstance(model.kernel, DeepKernel):
+            return self.floor
+        among = on_rows(Ensemble.disagreement, model.kernel.ensemble, x, width=len(model.centers))
         return self.floor + self.factor * among
 
 
@@ -136,16 +139,15 @@ class Band:
     doubt: Doubt | None = None
 
     @classmethod
-    def of(cls, fit: Fit, samples: Samples, is_tuned: bool) -> Self:
+    def of(cls, fit: Fit, samples: Samples, is_tuned: bool, trial: Trial | None) -> Self:
         """A fit that is not tuned has the user's kernel and λ, which are taken to be right."""
         work = len(training_of(fit).problem.x) * len(fit.model.centers)
         root, prior_scale = eagerly(spread_of, fit, BIAS_FACTOR if is_tuned else 1.0, work=work)
-        if is_tuned and isinstance(fit.model.kernel, DeepKernel):
-            return cls(
-                root, float(prior_scale), doubt=Doubt.of(fit.model.kernel.ensemble, samples.x)
-            )
-        lacking = Lacking.of(samples, log_ratios_of(fit.model, samples.x)) if is_tuned else None
-        return cls(root, float(prior_scale), lacking)
+        lacking = None
+        if is_tuned and (trial is None or trial.folds is None):  # networks have all its terms
+            lacking = Lacking.of(samples, log_ratios_of(fit.model, samples.x))
+        doubt = None if trial is None else Doubt.of(fit.model, samples, trial)
+        return cls(root, float(prior_scale), lacking, doubt)
 
     def margins(self, model: Model, x: np.ndarray, z: float) -> np.ndarray:
         """From the log-ratio to its lower and upper limits at `z` standard errors."""
@@ -153,7 +155,7 @@ class Band:
             (0, 0) if self.lacking is None else self.lacking(x[:, : len(self.lacking.center)])
         )
         if self.doubt is not None:
-            variance = self.doubt(model.kernel.ensemble, x)  # type: ignore[attr-defined]
+            variance = variance + self.doubt(model, x)
         spread = Spread(self.root, np.asarray(self.prior_scale, self.root.dtype))
         given_kernel = on_rows(
             log_ratio_margins, (model, spread, float(z)), x, width=len(self.root)

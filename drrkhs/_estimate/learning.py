@@ -8,7 +8,7 @@ from jax import Array
 from drrkhs._data import Encoding, Samples
 from drrkhs._estimate.options import Options
 from drrkhs._features import pivoted_cholesky
-from drrkhs._learn import Layout, TableKernel, Values, ascent_for, learn, most_rows
+from drrkhs._learn import MOST_ROWS, Layout, TableKernel, Values, ascent_for, learn, most_rows
 from drrkhs._stats import frequency_weights
 from drrkhs._util import eagerly, one_blas_thread, padded, replace
 from drrkhs.solvers._objective import noise_level
@@ -19,10 +19,12 @@ CANDIDATE_ROWS = 4000  # for the centres
 @one_blas_thread()
 def learnt(
     samples: Samples, options: Options, most_centers: int, limit: int | None = None
-) -> tuple[Any, np.ndarray | None]:
+) -> tuple[Any, Any]:
     """The kernel, from at most `limit` rows; and up to about so many centres, if that is not 0."""
     layout = layout_of(samples.encoding)
-    x, labels, counts = _subsample(samples, min(most_rows(layout), limit or np.inf), options.seed)
+    x, labels, counts = _subsample(
+        samples, min(most_rows(layout), limit or MOST_ROWS), options.seed
+    )
     # Fewer rows add noise of their own, and leave that of the clusters as it is.
     level = noise_level(*samples.sizes)
     own_level = noise_level(counts[labels > 0].sum(), counts[labels < 0].sum())

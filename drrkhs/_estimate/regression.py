@@ -77,7 +77,7 @@ def predictions(
 
 
 class Regression(NamedTuple):
-    model: Model | Ensemble  # whose score is the prediction
+    model: Any  # a `Model` or an `Ensemble`, whose score is the prediction
     fitted: np.ndarray  # the rows that it was fitted on
     left_out: np.ndarray  # the prediction at each, by a fit without that row or its group
 

@@ -1,10 +1,9 @@
 """An estimate as the package itself uses it: on rows that are already encoded."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,11 +16,11 @@ from drrkhs._estimate.band import Band
 from drrkhs._estimate.bridges import Bridged, Gaussians, Strays, chain
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.overlap import Overlap, Reach
-from drrkhs._estimate.tuning import Tuning, fit_and_choose, tune
+from drrkhs._estimate.tuning import Trial, Tuning, fit_and_choose, tune
 from drrkhs._features import SHORTEST
 from drrkhs._stats import cross_fit
 from drrkhs._util import PerRow, Points, checks, on_rows, replace
-from drrkhs.links import Link, Nested
+from drrkhs.links import Exp, Link, Nested
 from drrkhs.losses import Relinked
 from drrkhs.rules import Lepskii, Rule
 from drrkhs.rules._rules import Selection
@@ -33,15 +32,17 @@ ROWS_PER_CENTER = 100  # with so many in each sample, a fit cannot tell its own 
 
 
 class Inputs(NamedTuple):
-    """What was fitted. `steps` has each fit with its own samples: one, unless it is bridged.
-
-    Under the deep kernel, `folds` has the member that left out each row, or −1 if all did.
-    """
+    """What was fitted. `steps` has each fit with its own samples: one, unless it is bridged."""
 
     samples: Samples
     options: Options
-    steps: list[tuple[Fit, Samples]]
-    folds: np.ndarray | None
+    steps: list[tuple[Fit, Samples, Trial | None]]
+
+    @property
+    def folds(self) -> np.ndarray | None:
+        """For a direct fit with the deep kernel: the member that left out each row; −1 for all."""
+        trial = self.steps[0][2]
+        return trial.folds if trial and len(self.steps) == 1 else None
 
 
 @dataclass
@@ -61,14 +62,14 @@ class Tuned:
     @classmethod
     def of(cls, samples: Samples, options: Options) -> Self:
         pairs, gaussians = chain(samples, options.bridges, options.seed)
-        paths, choices, folds = zip(*(_step(pair, options) for pair in pairs), strict=True)
+        paths, choices, trials = zip(*(_step(pair, options) for pair in pairs), strict=True)
         model = choices[0].model
         if gaussians is not None:
             model = Bridged.of([choice.model for choice in choices], gaussians)
             model = replace(model, strays=Strays.of(samples, evaluate(model, samples.x)))
         rule = type(options.rule).__name__ if isinstance(options.rule, Rule) else repr(options.rule)
-        steps = [(choice.fit, pair) for choice, pair in zip(choices, pairs, strict=True)]
-        inputs = Inputs(samples, options, steps, folds[0] if gaussians is None else None)
+        steps = list(zip((choice.fit for choice in choices), pairs, trials, strict=True))
+        inputs = Inputs(samples, options, steps)
         return cls(paths[0], choices[0], model, rule, samples.encoding, inputs)
 
     @property
@@ -100,8 +101,8 @@ class Tuned:
 
         Networks fit their own rows so closely that the ratio there is too low to weight them by.
         """
-        samples, _, _, folds = self.inputs
-        if folds is None:
+        samples = self.inputs.samples
+        if self.inputs.folds is None:
             return None
         on_q = samples.split(self.out_of_fold)[1][samples.q.source[samples.q.source >= 0]]
         return RowValues.of(samples.q.given_rows, on_q.astype(np.float32))
@@ -114,7 +115,8 @@ class Tuned:
     @cached_property
     def out_of_fold(self) -> np.ndarray:
         """Each fitted row's log-ratio from a fit without it, at the same kernel, centres and λ."""
-        samples, options, ((fit, _), *_), folds = self.inputs
+        samples, options, ((fit, *_), *_) = self.inputs
+        folds = self.inputs.folds
         problem = training_of(fit).problem
         is_bridged = isinstance(self.model, Bridged)
         x = samples.x
@@ -145,8 +147,8 @@ class Tuned:
 
     @cached_property
     def _first_overlaps(self) -> tuple[Overlap, Overlap]:
-        samples, _, _, folds = self.inputs
-        if folds is not None:  # networks separate their own rows in any case
+        samples = self.inputs.samples
+        if (folds := self.inputs.folds) is not None:  # networks separate their own rows in any case
             samples = samples.where(folds < 0)
         few = samples.take(*(slice(0, None, 1 + len(s) // OVERLAP_ROWS) for s in samples.sides))
         return Overlap.of_both(few, self.log_ratio(few.x))
@@ -172,7 +174,7 @@ class Tuned:
     @cached_property
     def bands(self) -> list[Band]:
         is_tuned = self.inputs.options.learn_kernel or len(self.path) > 1
-        return [Band.of(fit, samples, is_tuned) for fit, samples in self.inputs.steps]
+        return [Band.of(fit, samples, is_tuned, trial) for fit, samples, trial in self.inputs.steps]
 
     def limits(self, x: np.ndarray, z: float) -> np.ndarray:
         """The log-ratio's at `z` standard errors, as if the samples overlapped everywhere."""
@@ -186,7 +188,7 @@ class Tuned:
         return self.reach.opened(self.log_ratio(x), *self.limits(x, z).astype(x.dtype))
 
 
-def _unseen(fitted: tuple[Model, Link], x: Points, folds: Array) -> PerRow:
+def _unseen(fitted: tuple[Any, Link], x: Points, folds: Array) -> PerRow:
     """The model's link may be a nested form of the other."""
     model, link = fitted
     apart = model.kernel.ensemble.unseen(x, folds).clip(*np.log([links.FLOOR, links.CAP]).tolist())
@@ -195,7 +197,7 @@ def _unseen(fitted: tuple[Model, Link], x: Points, folds: Array) -> PerRow:
 
 def _step(samples: Samples, options: Options) -> Tuning:
     """A sample that is a part of the other is compared with the rest, and the link undoes that."""
-    path, selection, folds = tuning = tune(samples.apart(), options)
+    path, selection, trial = tuning = tune(samples.apart(), options)
     shares = samples.shared_shares
     if not shares.any():
         return tuning
@@ -203,13 +205,25 @@ def _step(samples: Samples, options: Options) -> Tuning:
     loss = Relinked(loss=selection.model.loss, link=link)
     fit = replace(selection.fit, model=replace(selection.model, loss=loss))
     path = replace(path, _models=replace(path._models, loss=loss))
-    if folds is not None:  # a row that was set aside has the fold of its twin
-        clusters = samples.clusters.of_row
-        kept = map(operator.getitem, samples.split(clusters), samples.rows_apart)
-        of_cluster = np.zeros(clusters.max() + 1, folds.dtype)
-        of_cluster[np.concatenate(list(kept))] = folds
-        folds = of_cluster[clusters]
-    return Tuning(path, replace(selection, fit=fit), folds)
+    if trial is not None:
+        pilot = replace(
+            trial.pilot, loss=Relinked(loss=trial.pilot.loss, link=replace(link, link=Exp()))
+        )
+        trial = Trial(
+            pilot, trial.share, None if trial.folds is None else _with_twins(samples, trial.folds)
+        )
+    return Tuning(path, replace(selection, fit=fit), trial)
+
+
+def _with_twins(samples: Samples, folds: np.ndarray) -> np.ndarray:
+    """From those of the rows that `apart` keeps. Each other row has the fold of its twin."""
+    clusters = samples.clusters.of_row
+    kept = [
+        own[rows] for own, rows in zip(samples.split(clusters), samples.rows_apart, strict=True)
+    ]
+    of_cluster = np.zeros(clusters.max() + 1, folds.dtype)
+    of_cluster[np.concatenate(kept)] = folds
+    return of_cluster[clusters]
 
 
 def hold_out(

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from drrkhs._core import (
     LARGE_ROWS,
     Fit,
+    Model,
     Path,
     Problem,
     assemble,
@@ -40,7 +41,7 @@ from drrkhs._estimate.networks import (
 )
 from drrkhs._estimate.options import LONG_ROWS, Options
 from drrkhs._features import FEWEST_CENTERS
-from drrkhs._learn import FLAT_VARIANCE, VECTOR_TERMS, DeepKernel
+from drrkhs._learn import FLAT_VARIANCE, VECTOR_TERMS, DeepKernel, Ensemble
 from drrkhs._util import (
     Budget,
     CheckedSamples,
@@ -64,26 +65,38 @@ MOST_CENTERS = 2048
 MOST_WORK = 2**36  # rows × centres², which automatic growth stays under
 CENTERS_PER_DIMENSION = 4
 SERIAL_CENTERS = 1024  # larger factorisations are worth LAPACK's threads
-INTRICATE_CENTERS = 512  # a kernel that needs so many may lack the detail that networks find
 DEEP_CENTERS = 64  # the deep kernel has about twenty directions
 SURE_GRID = 2.0 ** np.linspace(-1.5, 0, 4)  # for a kernel whose scale is well known
 VECTOR_SHARE = 0.1  # of the kernel's variance
+LEARNING = "learning the kernel"
+FITTING = "fitting the path and choosing λ"
+
+
+class Trial(NamedTuple):
+    """What is left of trying networks on a long table.
+
+    Attributes:
+        pilot: A fit with the table's kernel, on that `share` of the rows.
+        folds: Those of `Task`, if the deep kernel was chosen.
+    """
+
+    pilot: Model
+    share: float
+    folds: np.ndarray | None
 
 
 class Tuning(NamedTuple):
-    """The path, and the rule's choice from it. Under the deep kernel, the `Task.folds` too."""
-
     path: Path
     selection: Selection
-    folds: np.ndarray | None = None
+    trial: Trial | None
 
 
 def tune(samples: Samples, options: Options) -> Tuning:
-    """With a progress bar, if it takes long."""
+    """The path and the rule's choice from it, with a progress bar if they take long."""
     rows = len(samples.p) + len(samples.q)
     is_shown = rows >= LARGE_ROWS if options.progress is None else options.progress
     layout = "drrkhs {bar:20} {desc} [{elapsed}]"
-    with tqdm(desc="learning the kernel", total=1, disable=not is_shown, bar_format=layout) as bar:
+    with tqdm(desc=LEARNING, total=1, disable=not is_shown, bar_format=layout) as bar:
 
         def report(share: float, doing: str) -> None:
             bar.n = max(bar.n, share)
@@ -95,6 +108,22 @@ def tune(samples: Samples, options: Options) -> Tuning:
 
 
 def _tuned(samples: Samples, options: Options, report: Report) -> Tuning:
+    is_long = noise_level(*samples.sizes) <= 1 / LONG_ROWS or bool(samples.encoding.coded)
+    if not (options.is_automatic and is_long and samples.clusters.counts.min() >= FEWEST_CLUSTERS):
+        return Tuning(*_on_all_rows(samples, options, report), None)
+    trial, ensemble = _tried(samples, options, report)
+    if ensemble is None or trial.folds is None:
+        return Tuning(*_on_all_rows(samples, options, report), trial)
+    report(0.9, FITTING)
+    held = samples.where(trial.folds < 0)
+    kernel = DeepKernel.of(ensemble, options.loss.link)
+    level = noise_level(*held.sizes) * options.iterations
+    lams = level * SURE_GRID if options.lams is None else options.lams
+    return Tuning(*_fitted(held, options, kernel, None, lams, DEEP_CENTERS), trial)
+
+
+def _on_all_rows(samples: Samples, options: Options, report: Report) -> tuple[Path, Selection]:
+    """With the table's kernel, or the user's."""
     rows = len(samples.p) + len(samples.q)
     count, centers = _given_centers(samples, options.centers)
     most = FEWEST_CENTERS
@@ -103,36 +132,30 @@ def _tuned(samples: Samples, options: Options, report: Report) -> Tuning:
     ):
         most *= 2
 
-    level = noise_level(*samples.sizes)
-    is_long = options.is_automatic and (level <= 1 / LONG_ROWS or bool(samples.encoding.coded))
-    if is_long and (deep := _deep(samples, options, report)):
-        return deep
     kernel = options.kernel
     lams = options.lams
     if options.learn_kernel:
-        report(0, "learning the kernel")
+        report(0, LEARNING)
         kernel, chosen = learnt(samples, options, 0 if count or kernel else most)
         if chosen is not None:
             centers = chosen
             count = len(chosen)
     if lams is None and options.learn_kernel and options.kernel is None:
-        lams = _grid(kernel, level * options.iterations)
+        lams = _grid(kernel, noise_level(*samples.sizes) * options.iterations)
 
-    report(0.5, "fitting the path and choosing λ")
+    report(0.5, FITTING)
     fitted = partial(_fitted, samples, options, kernel, centers, lams)
     drawn = count or min(2 * FEWEST_CENTERS, most)
     path, selection = fitted(drawn)
     while not count and drawn < most and _needs_more(selection.fit, drawn):
         drawn *= 2
         path, selection = fitted(drawn)
-    return Tuning(path, selection)
+    return path, selection
 
 
-def _deep(samples: Samples, options: Options, report: Report) -> Tuning | None:
-    """The fit with the deep kernel on held-out rows, unless its networks add too little."""
+def _tried(samples: Samples, options: Options, report: Report) -> tuple[Trial, Ensemble | None]:
+    """Hold out some rows, fit a pilot to some others, and train networks on all of the others."""
     clusters = samples.clusters
-    if clusters.counts.min() < FEWEST_CLUSTERS:
-        return None
     share = held_share(len(clusters.of_row))
     is_held = clusters.held_out((share, share), options.seed)
     folds = folds_of(clusters.places(options.seed), is_held)
@@ -156,15 +179,7 @@ def _deep(samples: Samples, options: Options, report: Report) -> Tuning | None:
     size = 1 / noise_level(*samples.sizes)
     task = Task(samples.x, labels, shares, folds, in_pilot, Logistic(), size)
     ensemble = trained(pilot, task, samples.encoding, options, report_training)
-    if ensemble is None:
-        return None
-
-    report(0.9, "fitting the path and choosing λ")
-    held = samples.where(is_held)
-    deep = DeepKernel.of(ensemble, options.loss.link)
-    level = noise_level(*held.sizes) * options.iterations
-    grid = level * SURE_GRID if options.lams is None else options.lams
-    return Tuning(*_fitted(held, options, deep, None, grid, DEEP_CENTERS), folds)
+    return Trial(pilot, float(in_pilot.mean()), None if ensemble is None else folds), ensemble
 
 
 def _needs_more(fit: Fit, centers: int) -> bool:

@@ -85,7 +85,7 @@ TYPES: dict[str, tuple[type, str]] = {
         Network,
         "log_gates entries first from_entries bias blocks block_biases last intercept",
     ),
-    "Doubt": (Doubt, "factor floor"),
+    "Doubt": (Doubt, "floor factor"),
     "RowValues": (RowValues, "digest values"),
 }
 # The plain records of a file. An attribute that is not listed here is not saved.

@@ -6,7 +6,14 @@ from drrkhs._learn.features import RowFeatures, Values
 from drrkhs._learn.inputs import Inputs, Lookup, telling_numbers
 from drrkhs._learn.kernel import FLAT_VARIANCE, VECTOR_TERMS, Scales, Spectra, TableKernel
 from drrkhs._learn.layout import LONG, Layout
-from drrkhs._learn.learner import SquaredError, ascent_for, learn, learn_outcome, most_rows
+from drrkhs._learn.learner import (
+    MOST_ROWS,
+    SquaredError,
+    ascent_for,
+    learn,
+    learn_outcome,
+    most_rows,
+)
 from drrkhs._learn.network import MEMBERS, Network
 from drrkhs._learn.prior import Prior
 from drrkhs._learn.scans import Scanned

@@ -12,7 +12,7 @@ from drrkhs._core import Model
 from drrkhs._learn.features import RowFeatures
 from drrkhs._learn.inputs import Inputs
 from drrkhs._learn.network import Network
-from drrkhs._util import Gram, Module, PerRow, Points, cast, map_rows, matmul
+from drrkhs._util import Gram, Module, Numbers, PerRow, Points, cast, map_rows, matmul
 from drrkhs.kernels import Kernel
 from drrkhs.links import Exp, Link
 
@@ -35,8 +35,8 @@ class Ensemble(Module):
     pilot: Model
     inputs: Inputs
     networks: Network
-    together: Float[Array, "3"]
-    alone: Float[Array, "3"]
+    together: Float[Numbers, "3"]
+    alone: Float[Numbers, "3"]
 
     @property
     def features(self) -> RowFeatures:
@@ -52,7 +52,7 @@ class Ensemble(Module):
 
         return map_rows(of_block, x, self.features.layout.width)
 
-    def mixed(self, x: Points, mixture: Array) -> tuple[Float[Array, "rows members"], PerRow]:
+    def mixed(self, x: Points, mixture: Numbers) -> tuple[Float[Array, "rows members"], PerRow]:
         """The score with each member in the place of their mean; and the pilot's."""
         level, of_member, of_pilot = jnp.asarray(mixture, x.dtype)
         pilot = cast(self.pilot, x.dtype).score(x)
@@ -67,8 +67,8 @@ class Ensemble(Module):
         return jnp.where(folds < 0, self.score(x), own)
 
     def disagreement(self, x: Points) -> PerRow:
-        """The variance among the members."""
-        return jnp.var(self.mixed(x, self.together)[0], axis=1)
+        """The variance among the members, as if they made the pilot's part of the score too."""
+        return jnp.sum(jnp.abs(self.together[1:])) ** 2 * jnp.var(self.members(x), axis=1)
 
 
 class DeepKernel(Kernel):
@@ -80,7 +80,7 @@ class DeepKernel(Kernel):
 
     ensemble: Ensemble
     link: Link
-    variances: Float[Array, "4"]
+    variances: Float[Numbers, "4"]
 
     @classmethod
     def of(cls, ensemble: Ensemble, link: Link) -> "DeepKernel":

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from drrkhs._learn.features import RowFeatures
 from drrkhs._learn.layout import LONG, RAMPS
-from drrkhs._util import Module, Points
+from drrkhs._util import Module, Numbers, Points
 
 KINDS = "slope", "rank slope", "flag", "point mass", "step", "contrast"
 FARTHEST = 5.0  # of an input, whose variance is about 1
@@ -75,11 +75,11 @@ class Inputs(Module):
         gates: For each value that is read, and then for each lookup, the gate that scales it.
     """
 
-    kept: Int[Array, " features"]
-    scale: Float[Array, " features"]
+    kept: tuple[int, ...] = eqx.field(static=True)
+    scale: Float[Numbers, " features"]
     columns: tuple[int, ...] = eqx.field(static=True)
-    edges: tuple[Array, ...]
-    gates: Int[Array, " inputs+lookups"]
+    edges: tuple[Numbers, ...]
+    gates: tuple[int, ...] = eqx.field(static=True)
 
     @classmethod
     def of(cls, features: RowFeatures, lookups: list[Lookup]) -> tuple[Self, np.ndarray]:
@@ -104,7 +104,7 @@ class Inputs(Module):
         labels, gates = np.unique(np.r_[ramps, len(kinds) + np.arange(others)], return_inverse=True)
         columns = tuple(each.column for each in lookups)
         edges = tuple(each.edges.astype(variance.dtype) for each in lookups)
-        return cls(kept.astype(np.int32), scale, columns, edges, gates.astype(np.int32)), labels < 0
+        return cls(tuple(kept.tolist()), scale, columns, edges, tuple(gates.tolist())), labels < 0
 
     def __call__(
         self, features: RowFeatures, x: Points
@@ -113,7 +113,7 @@ class Inputs(Module):
         long = [
             COMPONENT_GAIN * each.components for each in values.vectors if len(each.rest) > LONG
         ]
-        read = jnp.vstack([values.whole[self.kept] * self.scale[:, None], *long])
+        read = jnp.vstack([values.whole[np.array(self.kept, int)] * self.scale[:, None], *long])
         starts = np.cumsum([0, *(len(edges) + 1 for edges in self.edges)]).tolist()
         entries = [
             start + jnp.searchsorted(edges, x[:, column])

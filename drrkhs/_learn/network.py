@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from drrkhs._learn.inputs import Inputs, Lookup
-from drrkhs._util import Module, PerRow, matmul
+from drrkhs._util import Module, Numbers, PerRow, matmul
 
 # Set with benchmarks/long_tables.py, on its calibration tables.
 MEMBERS = 8
@@ -33,15 +33,15 @@ class Network(Module):
         last, intercept: The linear map from ẑ to the score.
     """
 
-    log_gates: Float[Array, " gates"]
-    entries: Float[Array, "entries size"]
-    first: Float[Array, "units inputs"]
-    from_entries: Float[Array, "units lookups*size"]
-    bias: Float[Array, "units 1"]
-    blocks: Float[Array, "blocks 3 units units"]
-    block_biases: Float[Array, "blocks 2 units 1"]
-    last: Float[Array, " units"]
-    intercept: Float[Array, ""]
+    log_gates: Float[Numbers, " gates"]
+    entries: Float[Numbers, "entries size"]
+    first: Float[Numbers, "units inputs"]
+    from_entries: Float[Numbers, "units lookups*size"]
+    bias: Float[Numbers, "units 1"]
+    blocks: Float[Numbers, "blocks 3 units units"]
+    block_biases: Float[Numbers, "blocks 2 units 1"]
+    last: Float[Numbers, " units"]
+    intercept: Float[Numbers, ""]
 
     @classmethod
     def members(cls, inputs: Inputs, is_ramp: np.ndarray, lookups: list[Lookup], seed: int) -> Self:
@@ -53,7 +53,9 @@ class Network(Module):
 
         read = len(inputs.gates) - len(lookups)
         gains = np.where(is_ramp, np.resize(RAMP_GAINS, MEMBERS)[:, None], 1)
-        gains[:, inputs.gates[read:]] = [LOOKUP_GAIN * max(a.spread, LEAST_SPREAD) for a in lookups]
+        gains[:, list(inputs.gates[read:])] = [
+            LOOKUP_GAIN * max(a.spread, LEAST_SPREAD) for a in lookups
+        ]
         # An entry starts by telling how frequent its value is.
         logs = [np.log1p(each.counts) for each in lookups]
         frequencies = np.concatenate([[], *(each - each.mean() for each in logs)])
@@ -74,13 +76,13 @@ class Network(Module):
 
     def __call__(
         self,
-        gates: Int[Array, " inputs+lookups"],
+        gates: tuple[int, ...],
         read: Float[Array, "inputs rows"],
         entries: Int[Array, "lookups rows"],
         is_shown: Array | bool = True,
     ) -> PerRow:
         """The score. An entry that is not shown counts as 0."""
-        on_read, on_lookups = jnp.split(jnp.exp(self.log_gates)[gates], [len(read)])
+        on_read, on_lookups = jnp.split(jnp.exp(self.log_gates)[np.array(gates)], [len(read)])
         z = self.bias + matmul(self.first * on_read, read)
         if len(entries):
             found = self.entries[entries] * (on_lookups[:, None] * is_shown)[..., None]

@@ -4,6 +4,7 @@ The rows may be spread over a mesh. Each device then draws from its own, and the
 gradients.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -16,6 +17,7 @@ from jaxtyping import Float
 from drrkhs._learn.deep import Ensemble
 from drrkhs._learn.network import Network
 from drrkhs._util import (
+    Numbers,
     PerRow,
     Points,
     RandomKey,
@@ -35,6 +37,7 @@ GATE_RATE = 6e-2
 BLOCK_RATE = 2e-2
 WARM_UP = 30  # steps
 SPARSITY = 30.0  # the price of an open gate, in log-likelihood
+ENTRY_PRECISION = 50.0  # of the entries' normal prior. Without it they memorise, and end training
 HALF_SHOWN = 16.0  # an entry with so many rows is hidden half of the time
 MEMORY = 0.1  # the share of the steps so far that the running mean of the weights spans
 NEWTON_STEPS = 12
@@ -56,7 +59,7 @@ class Lesson(NamedTuple):
     rows: Labelled
     held: Labelled
     loss: Loss
-    counts: Float[Array, " entries"]  # the rows behind each entry
+    counts: Float[Numbers, " entries"]  # the rows behind each entry
     noise: Scalar  # the risk that one unit of log-likelihood is worth
     held_noise: Scalar
     key: RandomKey
@@ -115,7 +118,9 @@ def advance(progress: Progress, lesson: Lesson, steps: Array, *, batch: int) -> 
         risks = (
             weights * (folds != members[:, None]) * jax.vmap(lesson.loss, (None, 0))(labels, scores)
         )
-        return jnp.sum(risks) + SPARSITY * lesson.noise * jnp.sum(jnp.exp(networks.log_gates))
+        penalty = SPARSITY * jnp.sum(jnp.exp(networks.log_gates))
+        penalty += ENTRY_PRECISION * jnp.sum(networks.entries**2) / 2
+        return jnp.sum(risks) + lesson.noise * penalty
 
     def one_step(step: Array, state: tuple) -> tuple:
         networks, mean, moments = state
@@ -135,7 +140,7 @@ def advance(progress: Progress, lesson: Lesson, steps: Array, *, batch: int) -> 
     return Progress(ensemble, networks, moments, end, jnp.stack([joint_risk, single_risk]))
 
 
-def _sampler(rows: Labelled, batch: int) -> Any:
+def _sampler(rows: Labelled, batch: int) -> Callable[[Array], Labelled]:
     """A function from a step to its rows, which are drawn in proportion to their weights.
 
     Each row owns an arc of a circle, and the draws go round it by the golden angle. So each comes

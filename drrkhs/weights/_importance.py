@@ -91,7 +91,7 @@ def importance(
     if folds is None:
         ratios[used] = np.exp(inside.log_weights(x))
     elif digest(x) == fitted.digest:
-        samples, options, *_ = inside.inputs
+        samples, options, _ = inside.inputs
         on_p, on_q = samples.split(cross_fitted(samples, options, folds))
         checks.warn(*Overlap.of(samples.p.weights, on_p, on_q).warnings)
         ratios[used] = np.exp(on_q[samples.q.source[samples.q.source >= 0]])

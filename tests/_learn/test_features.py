@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from drrkhs._estimate.tuning import choose_centers
+from drrkhs._estimate.learning import choose_centers
 from drrkhs._features import Columns
 from drrkhs._learn.layout import Layout
 from drrkhs._learn.prior import Prior, TableFamily

@@ -99,12 +99,11 @@ def test_a_clear_shift_in_a_hundred_rows_is_not_held_back():
     assert np.mean(errors) < 0.5 * pair.error(lambda x: np.zeros(len(x)))
 
 
-def test_an_intricate_ratio_is_learnt_again_with_more_terms():
+def test_an_intricate_ratio_is_learnt():
     pair = dr.datasets.split(
         TABLE, lambda x: 1.5 * np.sign(x[:, 0] * x[:, 1]) + 3 * np.prod(np.tanh(2 * x[:, 1:]), 1)
     )
     estimate = dr.estimate(*pair.sample(1000))
-    assert len(estimate.model.kernel.scales.rough) == 4
     assert pair.error(estimate.log_ratio) < 0.3 * pair.error(lambda x: np.zeros(len(x)))
 
 
