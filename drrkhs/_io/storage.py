@@ -113,7 +113,7 @@ def _contents(estimate: Estimate) -> dict[str, Any]:
 
 def _without_rare_labels(warning: str, encoding: Encoding) -> str:
     for field in encoding.fields:
-        for label in field.rare:
+        for label in set(field.rare) - set(field.codes):
             warning = warning.replace(repr(label), "a rare label")
     return warning
 
