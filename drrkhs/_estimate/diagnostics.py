@@ -183,15 +183,13 @@ def drivers(tuned: Tuned) -> dict[str, float]:
     of_p, of_q = (column_moments(side, encoding) for side in sides)
     gaps = abs(standardized_difference(of_p[0] - of_q[0], of_p, of_q))
     gaps += 2 * abs(of_p[1] - of_q[1]) / (of_p[1] + of_q[1] + 1e-30)
-    fields = sorted(
-        zip(encoding.names, encoding.slices, strict=True), key=lambda f: -gaps[f[1]].max()
-    )
+    fields = sorted(range(len(encoding.fields)), key=lambda f: -gaps[encoding.slices[f]].max())
     most = DRIVER_FIELDS if len(encoding.vectors[0]) <= DRIVER_FIELDS else DRIVER_COORDINATES
     changes = {}
-    for name, place in fields[:most]:
-        shuffled = x.copy()
-        shuffled[:, place] = donors[:, place]
-        changes[name] = change(shuffled)
+    names = encoding.names
+    for field in fields[:most]:
+        own = np.r_[encoding.owners, list(encoding.coded)] == field
+        changes[names[field]] = change(np.where(own, donors, x))
     total = max(sum(changes.values()), 1e-2)  # a nearly flat ratio has no drivers
     if len(fields) > most:  # the others have their share too
         total = max(total, change(donors))

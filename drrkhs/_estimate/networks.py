@@ -34,7 +34,7 @@ BATCH = 512
 LARGE_BATCH_ROWS = 100_000  # from here on a batch is twice that
 ROUND_ROWS = 30_000  # at most, at first
 ROUND_GROWTH = 0.15  # later, a round is this share of all before it
-TRIAL_ROUNDS = 4  # after which networks with under half of the needed gain are given up
+TRIAL_ROUNDS = 6  # after which networks with under half of the needed gain are given up
 PATIENCE = 2
 MOST_PASSES = 40
 FREE_ROWS = 400_000  # training sees at most so many, and `LONG_PASSES` passes over all rows
@@ -129,11 +129,10 @@ def _lesson(
     rows = task.x, task.labels, task.shares * ~is_held, task.folds
     held = (each[is_held] for each in (task.x, task.labels, task.shares, scores))
     placed = on_devices([*rows, *held], task.x.dtype)
-    counts = np.concatenate([[], *(each.counts for each in lookups)]).astype(task.x.dtype)
     noise = task.dispersion / task.size
     levels = np.array([noise, noise / is_held.mean()], task.x.dtype)
     parts = Labelled(*placed[:4]), Labelled(*placed[4:])
-    lesson = Lesson(*parts, task.loss, counts, levels[0], levels[1], options.key)
+    lesson = Lesson(*parts, task.loss, levels[0], levels[1])
     return lesson, Ensemble(pilot, inputs, networks, unset, unset)
 
 
@@ -150,9 +149,7 @@ def _lookups(
     for field, column in encoding.coded.items():
         edges = np.arange(len(encoding.fields[field].codes)) + 0.5
         lookups.append(Lookup.of(column, edges, x, slopes, curvatures))
-    lookups += telling_numbers(numbers, x, slopes, curvatures)
-    is_taught = task.folds >= 0
-    return [each.counted(task.x[is_taught, each.column]) for each in lookups]
+    return [*lookups, *telling_numbers(numbers, x, slopes, curvatures)]
 
 
 def _derivatives(loss: Loss, labels: jax.Array, scores: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -42,15 +42,15 @@ class Ensemble(Module):
     def features(self) -> RowFeatures:
         return self.pilot.kernel.features  # type: ignore[attr-defined]
 
+    def of_batch(self, x: Points) -> Float[Array, "members rows"]:
+        """The members' own scores."""
+        read = self.inputs(self.features, x)
+        return jax.vmap(lambda network: network(self.inputs.gates, *read))(self.networks)
+
     def members(self, x: Points) -> Float[Array, "rows members"]:
-        """Their own scores."""
+        """The same for any number of rows."""
         own = cast(self, x.dtype)
-
-        def of_block(rows: Points) -> Array:
-            read = own.inputs(own.features, rows)
-            return jax.vmap(lambda network: network(own.inputs.gates, *read))(own.networks).T
-
-        return map_rows(of_block, x, self.features.layout.width)
+        return map_rows(lambda rows: own.of_batch(rows).T, x, self.features.layout.width)
 
     def mixed(self, x: Points, mixture: Numbers) -> tuple[Float[Array, "rows members"], PerRow]:
         """The score with each member in the place of their mean; and the pilot's."""

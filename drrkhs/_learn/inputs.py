@@ -27,7 +27,6 @@ class Lookup(NamedTuple):
 
     column: int
     edges: np.ndarray
-    counts: np.ndarray  # the rows in each bin
     spread: float  # the likeliest standard deviation of the bins' effects on the score
     evidence: float  # the log Bayes factor for them
 
@@ -42,13 +41,9 @@ class Lookup(NamedTuple):
         for the sums g and h of those derivatives in each bin.
         """
         bins = np.searchsorted(edges, x[:, column])
-        counts, g, h = (np.bincount(bins, a, len(edges) + 1) for a in (None, slopes, curvatures))
+        g, h = (np.bincount(bins, a, len(edges) + 1) for a in (slopes, curvatures))
         evidence = np.sum(g**2 * VARIANCES / (1 + VARIANCES * h) - np.log1p(VARIANCES * h), 1) / 2
-        return cls(column, edges, counts, VARIANCES[evidence.argmax(), 0] ** 0.5, evidence.max())
-
-    def counted(self, values: np.ndarray) -> Self:
-        bins = np.searchsorted(self.edges, values)
-        return self._replace(counts=np.bincount(bins, minlength=len(self.counts)))
+        return cls(column, edges, VARIANCES[evidence.argmax(), 0] ** 0.5, evidence.max())
 
 
 def telling_numbers(

@@ -56,15 +56,10 @@ class Network(Module):
         gains[:, list(inputs.gates[read:])] = [
             LOOKUP_GAIN * max(a.spread, LEAST_SPREAD) for a in lookups
         ]
-        # An entry starts by telling how frequent its value is.
-        logs = [np.log1p(each.counts) for each in lookups]
-        frequencies = np.concatenate([[], *(each - each.mean() for each in logs)])
-        entries = normal(0.01, len(frequencies), ENTRY_SIZE)
-        entries[..., 0] += 0.1 * frequencies
         spread = len(is_ramp) ** -0.5
         return cls(
-            log_gates=np.log(gains).astype(entries.dtype),
-            entries=entries,
+            log_gates=np.log(gains).astype(inputs.scale.dtype),
+            entries=normal(0.01, sum(len(each.edges) + 1 for each in lookups), ENTRY_SIZE),
             first=normal(spread, UNITS, read),
             from_entries=normal(spread, UNITS, len(lookups) * ENTRY_SIZE),
             bias=normal(0, UNITS, 1),
@@ -79,13 +74,12 @@ class Network(Module):
         gates: tuple[int, ...],
         read: Float[Array, "inputs rows"],
         entries: Int[Array, "lookups rows"],
-        is_shown: Array | bool = True,
     ) -> PerRow:
-        """The score. An entry that is not shown counts as 0."""
+        """The score at each row."""
         on_read, on_lookups = jnp.split(jnp.exp(self.log_gates)[np.array(gates)], [len(read)])
         z = self.bias + matmul(self.first * on_read, read)
         if len(entries):
-            found = self.entries[entries] * (on_lookups[:, None] * is_shown)[..., None]
+            found = self.entries[entries] * on_lookups[:, None, None]
             z += matmul(self.from_entries, found.swapaxes(1, 2).reshape(-1, read.shape[1]))
         for (gate, value, out), biases in zip(self.blocks, self.block_biases, strict=True):
             unit = _normalized(z)

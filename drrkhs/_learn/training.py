@@ -16,19 +16,7 @@ from jaxtyping import Float
 
 from drrkhs._learn.deep import Ensemble
 from drrkhs._learn.network import Network
-from drrkhs._util import (
-    Numbers,
-    PerRow,
-    Points,
-    RandomKey,
-    Scalar,
-    as_key,
-    device_count,
-    matmul,
-    mesh_of,
-    replace,
-    spread,
-)
+from drrkhs._util import PerRow, Points, Scalar, device_count, mesh_of, replace, spread
 from drrkhs.losses import Loss
 
 # Set with benchmarks/long_tables.py, on its calibration tables.
@@ -37,8 +25,7 @@ GATE_RATE = 6e-2
 BLOCK_RATE = 2e-2
 WARM_UP = 30  # steps
 SPARSITY = 30.0  # the price of an open gate, in log-likelihood
-ENTRY_PRECISION = 50.0  # of the entries' normal prior. Without it they memorise, and end training
-HALF_SHOWN = 16.0  # an entry with so many rows is hidden half of the time
+ENTRY_PRECISION = 100.0  # of their normal prior, without which they memorise and end the training
 MEMORY = 0.1  # the share of the steps so far that the running mean of the weights spans
 NEWTON_STEPS = 12
 GOLDEN = np.uint32(0x9E3779B9)  # 2³²/φ, whose multiples spread most evenly
@@ -59,10 +46,8 @@ class Lesson(NamedTuple):
     rows: Labelled
     held: Labelled
     loss: Loss
-    counts: Float[Numbers, " entries"]  # the rows behind each entry
     noise: Scalar  # the risk that one unit of log-likelihood is worth
     held_noise: Scalar
-    key: RandomKey
 
 
 class Progress(NamedTuple):
@@ -109,15 +94,9 @@ def advance(progress: Progress, lesson: Lesson, steps: Array, *, batch: int) -> 
 
     def objective(networks: Network, step: Array) -> Scalar:
         x, labels, weights, folds = draw(step)
-        read, entries = ensemble.inputs(ensemble.features, x)
-        members = jnp.arange(len(networks.last))
-        is_shown = _shown(lesson, entries, step, len(members))
-        scores = jax.vmap(lambda own, shown: own(ensemble.inputs.gates, read, entries, shown))(
-            networks, is_shown
-        )
-        risks = (
-            weights * (folds != members[:, None]) * jax.vmap(lesson.loss, (None, 0))(labels, scores)
-        )
+        scores = replace(ensemble, networks=networks).of_batch(x)
+        is_taught = folds != jnp.arange(len(scores))[:, None]
+        risks = weights * is_taught * lesson.loss(jnp.broadcast_to(labels, scores.shape), scores)
         penalty = SPARSITY * jnp.sum(jnp.exp(networks.log_gates))
         penalty += ENTRY_PRECISION * jnp.sum(networks.entries**2) / 2
         return jnp.sum(risks) + lesson.noise * penalty
@@ -167,29 +146,22 @@ def _sampler(rows: Labelled, batch: int) -> Callable[[Array], Labelled]:
     return draw
 
 
-def _shown(lesson: Lesson, entries: Array, step: Array, members: int) -> Array:
-    """Rare entries are often hidden, so that a network neither leans on them nor needs them."""
-    counts = lesson.counts[entries]
-    key = jax.random.fold_in(as_key(lesson.key), step)
-    chances = jax.random.uniform(key, (members, *entries.shape), counts.dtype)
-    return chances * (counts + HALF_SHOWN) < counts
-
-
 def _mixture(scores: Float[Array, "members rows"], lesson: Lesson) -> tuple[Array, Scalar]:
     """The best a + b · score + c · pilot on the held-out rows, for N(0, 1) priors; and its risk."""
-    _, labels, weights, pilot = lesson.held
-    design = jnp.stack(jnp.broadcast_arrays(jnp.ones_like(pilot), scores, pilot), axis=-1)
-    by_member = jax.vmap(lesson.loss, (None, 0))
-
-    def risk(mixture: Array) -> Scalar:
-        return jnp.sum(weights * by_member(labels, matmul(design, mixture))) / len(scores)
-
-    def objective(mixture: Array) -> Scalar:
-        return risk(mixture) + lesson.held_noise * jnp.sum(mixture**2) / 2
+    labels, weights, pilot = (jnp.broadcast_to(each, scores.shape) for each in lesson.held[1:])
+    design = jnp.stack([jnp.ones_like(pilot), scores, pilot])
+    shares = weights / len(scores)
 
     def newton(_: Array, mixture: Array) -> Array:
-        hessian = jax.hessian(objective)(mixture)
-        return mixture - jnp.linalg.solve(hessian, jax.grad(objective)(mixture))
+        fitted = jnp.tensordot(mixture, design, 1, precision="highest")
+        slopes = design * shares * lesson.loss.slope(labels, fitted)
+        curvatures = design * design[:, None] * shares * lesson.loss.curvature(labels, fitted)
+        gradient = jnp.sum(slopes, axis=(1, 2)) + lesson.held_noise * mixture
+        hessian = jnp.sum(curvatures, axis=(2, 3)) + lesson.held_noise * jnp.eye(
+            3, dtype=pilot.dtype
+        )
+        return mixture - jnp.linalg.solve(hessian, gradient)
 
     mixture = lax.fori_loop(0, NEWTON_STEPS, newton, jnp.zeros(3, pilot.dtype))
-    return mixture, risk(mixture)
+    fitted = jnp.tensordot(mixture, design, 1, precision="highest")
+    return mixture, jnp.sum(shares * lesson.loss(labels, fitted))

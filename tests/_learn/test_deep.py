@@ -32,7 +32,7 @@ def test_the_mixture_is_a_logistic_regression_on_the_held_out_rows():
     members, pilot = 3 * rng.normal(size=(1, 500)), rng.normal(size=500)
     labels = np.where(0.3 + 0.4 * members[0] + pilot > rng.logistic(size=500), 1.0, -1.0)
     held = Labelled(None, labels, np.full(500, 1 / 500), pilot)
-    lesson = Lesson(None, held, dr.losses.Logistic(), None, None, 1 / 500, None)
+    lesson = Lesson(None, held, dr.losses.Logistic(), None, 1 / 500)
     design = np.c_[np.ones(500), members[0], pilot]
     expected = LogisticRegression(fit_intercept=False, tol=1e-8).fit(design, labels).coef_[0]
     np.testing.assert_allclose(jax.jit(_mixture)(members, lesson)[0], expected, atol=1e-4)
