@@ -1,5 +1,8 @@
 import io
+import os
 import pickle
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -155,3 +158,10 @@ def test_an_outcome_is_learnt_from_every_category_and_predicted_without_its_own_
     errors = y[regression.fitted] - regression.left_out
     assert 10 < np.std(errors) < 11.5  # a row that had been seen would be closer than its noise
     assert abs(errors.mean()) < 0.7
+
+
+@pytest.mark.slow
+def test_devices_train_on_their_own_rows_and_exchange_only_sums():
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"}
+    command = [sys.executable, "-m", "tests._estimate.training_on_devices"]
+    subprocess.run(command, env=environment, check=True)

@@ -73,10 +73,11 @@ def test_files_of_every_format_keep_their_answers(name):
         "format4_bridged",
         "format2_wide",
         "format5_vectors",
+        "format6_deep",
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*categories that the fit has not seen")
-def test_bridges_unclean_labels_and_wide_rows_keep_their_answers(name):
+def test_bridges_unclean_labels_wide_rows_and_networks_keep_their_answers(name):
     loaded = dr.load(SAVED / f"{name}.npz")
     expected = json.loads((SAVED / f"{name}.json").read_text())
     for each in loaded, dr.load(saved(loaded)):
