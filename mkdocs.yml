@@ -22,6 +22,7 @@ nav:
   - options.md
   - inputs.md
   - embeddings.md
+  - long_tables.md
   - weighting.md
   - applications.md
   - drift.md

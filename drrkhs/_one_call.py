@@ -46,7 +46,8 @@ def estimate(
             part of the other, as responders are of everyone.
         loss: By default `losses.Logistic()`.
         link: Recomposes the loss's generator with this link.
-        kernel: A kernel in the columns' own units, used as given. By default one is learnt.
+        kernel: A kernel in the columns' own units, used as given. By default one is learnt:
+            on a long table from networks, if they help.
         lams: The λ grid, or one λ.
         rule: How to choose λ, by default `rules.Lepskii()`.
         iterations: The t of iterated regularization, by default 1.
@@ -66,7 +67,8 @@ def estimate(
             which fits the ratio directly. More extrapolate across a gap between the samples, and
             assume that their tails are Gaussian.
         memory: The bytes that the features may take before they are streamed, as in `fit`.
-        seed: Seeds the subsample and the centres. The same call gives the same answer.
+        seed: Seeds the subsample, the centres and the networks. The same call gives the same
+            answer.
         progress: Whether to show a progress bar. By default it is shown from 200,000 rows.
 
     Warns:

@@ -94,9 +94,10 @@ class Options:
         """A user's kernel keeps the columns' units, and their origin unless it is stationary."""
         scale = self.kernel is None
         center = self.kernel is None or is_stationary(self.kernel)
+        coded &= self.is_automatic and self.bridges == 1  # a bridge's steps halve each contrast
         samples = prepare(
             x_p, x_q, weights, counts, groups, center=center, scale=scale, fewest=fewest,
-            coded_from=LONG_ROWS if coded and self.is_automatic else np.inf, y_q=y_q,
+            coded_from=LONG_ROWS if coded else np.inf, y_q=y_q,
         )  # fmt: skip
         checks.warn(*samples.notes if warn else ())
         return samples

@@ -142,7 +142,7 @@ class Estimate:
         return self._tuned.encoding("x", x)
 
     def __call__(self, x: Data) -> np.ndarray:
-        """The ratio at each row of `x`."""
+        """The ratio at each row of `x`. To weight the fitted rows, use `weights.importance`."""
         return evaluate(self.model, self.transform(x), Model.__call__)
 
     def log_ratio(self, x: Data) -> np.ndarray:

@@ -154,7 +154,7 @@ def _on_all_rows(samples: Samples, options: Options, report: Report) -> tuple[Pa
 
 
 def _tried(samples: Samples, options: Options, report: Report) -> tuple[Trial, Ensemble | None]:
-    """Hold out some rows, fit a pilot to some others, and train networks on all of the others."""
+    """Hold out some rows, fit a pilot to some others, and train networks on all others."""
     clusters = samples.clusters
     share = held_share(len(clusters.of_row))
     is_held = clusters.held_out((share, share), options.seed)

@@ -1,4 +1,4 @@
-"""The kernel from the data, in pure JAX."""
+"""The kernel from the data: the table's, in pure JAX, and the parts of the deep one."""
 
 from drrkhs._learn.ascent import Ascent
 from drrkhs._learn.deep import DeepKernel, Ensemble
