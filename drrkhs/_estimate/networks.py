@@ -25,7 +25,7 @@ from drrkhs._util import eagerly, on_rows
 from drrkhs.losses import Loss
 
 HELD_SHARE = 0.1
-MOST_HELD = 30_000  # rows
+MOST_HELD = 16_000  # rows of each sample
 FEWEST_CLUSTERS = 30  # of a sample, so that a tenth of them can judge
 PILOT_ROWS = 4000  # on which its kernel is learnt
 PILOT_FITTED = 32_000
@@ -55,7 +55,7 @@ class Task(NamedTuple):
         shares: They sum to 1 over the training rows, and over the held-out ones.
         folds: The member that leaves out each row; −1 for a held-out row.
         in_pilot: A mask of the rows that the pilot was fitted on.
-        size: How many independent rows of equal weight they are worth.
+        size, held_size: How many independent rows of equal weight all are worth, and the held-out.
         dispersion: The loss over minus the log-likelihood.
     """
 
@@ -66,6 +66,7 @@ class Task(NamedTuple):
     in_pilot: np.ndarray
     loss: Loss
     size: float
+    held_size: float
     dispersion: float = 1.0
 
 
@@ -129,8 +130,7 @@ def _lesson(
     rows = task.x, task.labels, task.shares * ~is_held, task.folds
     held = (each[is_held] for each in (task.x, task.labels, task.shares, scores))
     placed = on_devices([*rows, *held], task.x.dtype)
-    noise = task.dispersion / task.size
-    levels = np.array([noise, noise / is_held.mean()], task.x.dtype)
+    levels = (task.dispersion / np.array([task.size, task.held_size])).astype(task.x.dtype)
     parts = Labelled(*placed[:4]), Labelled(*placed[4:])
     lesson = Lesson(*parts, task.loss, levels[0], levels[1])
     return lesson, Ensemble(pilot, inputs, networks, unset, unset)

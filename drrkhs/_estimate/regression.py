@@ -107,11 +107,12 @@ def _deep(
     unit = variance**0.5
     targets = (y - level) / unit
     pilot = _ridge(seen, targets, encoding, options, fitted, is_pilot=True)
+    size = float(kish_size(np.bincount(places, seen.weights)))
     errors = targets[fitted] - pilot.left_out
     task = Task(
         seen.x, targets, seen.weights / np.bincount(is_held, seen.weights)[is_held.astype(int)],
         folds_of(places, is_held), np.isin(np.arange(len(seen)), fitted), SquaredError(),
-        size=float(kish_size(np.bincount(places, seen.weights))),
+        size=size, held_size=size * is_held.mean(),
         dispersion=np.average(errors**2, weights=seen.weights[fitted]),
     )  # fmt: skip
     ensemble = trained(pilot.model, task, encoding, options, lambda *_: None, alone=True)

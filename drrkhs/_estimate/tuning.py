@@ -108,6 +108,7 @@ def tune(samples: Samples, options: Options) -> Tuning:
 
 
 def _tuned(samples: Samples, options: Options, report: Report) -> Tuning:
+    """With the deep kernel, on rows that it has not seen, if the table is long and it helps."""
     is_long = noise_level(*samples.sizes) <= 1 / LONG_ROWS or bool(samples.encoding.coded)
     if not (options.is_automatic and is_long and samples.clusters.counts.min() >= FEWEST_CLUSTERS):
         return Tuning(*_on_all_rows(samples, options, report), None)
@@ -156,8 +157,9 @@ def _on_all_rows(samples: Samples, options: Options, report: Report) -> tuple[Pa
 def _tried(samples: Samples, options: Options, report: Report) -> tuple[Trial, Ensemble | None]:
     """Hold out some rows, fit a pilot to some others, and train networks on all others."""
     clusters = samples.clusters
-    share = held_share(len(clusters.of_row))
-    is_held = clusters.held_out((share, share), options.seed)
+    is_held = clusters.held_out(
+        (held_share(len(samples.p)), held_share(len(samples.q))), options.seed
+    )
     folds = folds_of(clusters.places(options.seed), is_held)
     cells = 2 * is_held + samples.is_p
     shares = samples.shares / np.bincount(cells, 2 * samples.shares)[cells]
@@ -176,8 +178,9 @@ def _tried(samples: Samples, options: Options, report: Report) -> tuple[Trial, E
         report(0.2 + 0.7 * done, f"training networks: {doing}")
 
     labels = np.where(samples.is_p, 1, -1).astype(np.int8)
-    size = 1 / noise_level(*samples.sizes)
-    task = Task(samples.x, labels, shares, folds, in_pilot, Logistic(), size)
+    held_sizes = samples.sizes * [part.mean() for part in samples.split(is_held)]
+    size, held_size = (1 / noise_level(*sizes) for sizes in (samples.sizes, held_sizes))
+    task = Task(samples.x, labels, shares, folds, in_pilot, Logistic(), size, held_size)
     ensemble = trained(pilot, task, samples.encoding, options, report_training)
     return Trial(pilot, float(in_pilot.mean()), None if ensemble is None else folds), ensemble
 
