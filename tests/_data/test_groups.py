@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import drrkhs as dr
-from drrkhs._data import Sample, Samples
+from drrkhs._data import Sample, Samples, encoding_of, read
 from drrkhs._stats import sum_of_means
 from drrkhs._util import Weighted
 from tests.reference import LEVEL_DRAWS, assert_level
@@ -22,7 +22,8 @@ def clinics(seed, shift=0.0):
 
 
 def grouped_samples(x_p, x_q, groups_p, groups_q):
-    return Samples(Sample.of(x_p, groups=groups_p), Sample.of(x_q, groups=groups_q), None, ())
+    encoding = encoding_of(read("x_p", x_p), np.dtype(float))[0]
+    return Samples(Sample.of(x_p, groups=groups_p), Sample.of(x_q, groups=groups_q), encoding, ())
 
 
 @pytest.mark.slow
