@@ -40,7 +40,7 @@ def losses(tables):
 
 
 def realmlp(tables):
-    """It needs `--with pytabkit`."""
+    """It needs `--with pytabkit --with torch==2.7.1`."""
     row = table("table", "held-out loss: RealMLP", "seconds")
     for label, split in tables.items():
         seconds, loss = scored(peers.realmlp, *split.long())

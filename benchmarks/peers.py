@@ -132,11 +132,14 @@ def realmlp(x_p, x_q):
 
     x, y = _shuffled(x_p, x_q)
     medians = x.drop(columns=_text(x)).median()
+    kinds = {name: pd.CategoricalDtype(x[name].dropna().unique()) for name in _text(x)}
     blank = list(medians.index[x[medians.index].isna().any()])
 
     def filled(rows):
         flags = {f"{name} is blank": rows[name].isna() for name in blank}
-        return rows.fillna(medians).assign(**flags).astype(dict.fromkeys(_text(x), "category"))
+        codes = {name: rows[name].astype(kind).cat.codes for name, kind in kinds.items()}
+        numbers = rows.fillna(medians).assign(**flags, **codes).astype(float)
+        return numbers.astype(dict.fromkeys(kinds, "category"))
 
     model = RealMLP_TD_Classifier(
         val_metric_name="cross_entropy", use_ls=False, n_epochs=64, val_fraction=0.1, n_threads=1,
