@@ -67,6 +67,10 @@ def _text(frame):
     return list(frame.select_dtypes(exclude=["number", "bool"]))
 
 
+def _categories(frame):
+    return {name: pd.CategoricalDtype(frame[name].dropna().unique()) for name in _text(frame)}
+
+
 def table_linear(x_p, x_q):
     """`linear`, on dummies, with a median and a flag for each blank."""
     both = pd.concat([x_p, x_q])
@@ -93,8 +97,7 @@ def _bagged(fit, prepared, x_p, x_q):
 
 
 def lightgbm(x_p, x_q):
-    both = pd.concat([x_p, x_q])
-    kinds = {name: pd.CategoricalDtype(both[name].dropna().unique()) for name in _text(both)}
+    kinds = _categories(pd.concat([x_p, x_q]))
 
     def fit(x, y, held_out):
         model = LGBMClassifier(
@@ -115,7 +118,7 @@ def _shuffled(x_p, x_q):
 def stopped_lightgbm(leaves, rate, x_p, x_q):
     """One model for a long table, stopped early on a tenth of the rows."""
     x, y = _shuffled(x_p, x_q)
-    kinds = {name: pd.CategoricalDtype(x[name].dropna().unique()) for name in _text(x)}
+    kinds = _categories(x)
     x, cut = x.astype(kinds), len(x) // 10
     model = LGBMClassifier(
         n_estimators=3000, learning_rate=rate, num_leaves=leaves, colsample_bytree=0.7, n_jobs=1,
@@ -132,7 +135,7 @@ def realmlp(x_p, x_q):
 
     x, y = _shuffled(x_p, x_q)
     medians = x.drop(columns=_text(x)).median()
-    kinds = {name: pd.CategoricalDtype(x[name].dropna().unique()) for name in _text(x)}
+    kinds = _categories(x)
     blank = list(medians.index[x[medians.index].isna().any()])
 
     def filled(rows):

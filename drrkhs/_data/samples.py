@@ -50,11 +50,15 @@ class Sample:
         used = self.source >= 0
         return np.repeat(values[used], np.diff(self.source[used], append=len(self)), axis=0)
 
+    def at_given_rows(self, values: np.ndarray) -> np.ndarray:
+        """Values at the rows here, at the user's rows of positive weight."""
+        firsts = self.source[self.source >= 0]
+        return values if len(firsts) == len(self) else values[firsts]
+
     @property
     def given_rows(self) -> np.ndarray:
         """The user's rows of positive weight, encoded."""
-        firsts = self.source[self.source >= 0]
-        return self.x if len(firsts) == len(self) else self.x[firsts]
+        return self.at_given_rows(self.x)
 
     @property
     def is_weighted(self) -> bool:

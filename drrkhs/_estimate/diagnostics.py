@@ -99,7 +99,7 @@ def diagnose(tuned: Tuned, test: Callable[[Samples], float]) -> Diagnostics:
     p, q = samples.sides
     encoding = samples.encoding
     apart = samples.apart()
-    log_ratios = tuned.log_ratio(samples.x) if tuned.unseen_q is None else tuned.out_of_fold
+    log_ratios = tuned.log_ratio(samples.x) if tuned.inputs.folds is None else tuned.out_of_fold
     ratios, unseen_ratios = (np.exp(each[len(p) :]) for each in (log_ratios, tuned.out_of_fold))
     weights = q.weights * ratios
 
@@ -187,9 +187,9 @@ def drivers(tuned: Tuned) -> dict[str, float]:
     most = DRIVER_FIELDS if len(encoding.vectors[0]) <= DRIVER_FIELDS else DRIVER_COORDINATES
     changes = {}
     names = encoding.names
+    owners = np.r_[encoding.owners, list(encoding.coded)]
     for field in fields[:most]:
-        own = np.r_[encoding.owners, list(encoding.coded)] == field
-        changes[names[field]] = change(np.where(own, donors, x))
+        changes[names[field]] = change(np.where(owners == field, donors, x))
     total = max(sum(changes.values()), 1e-2)  # a nearly flat ratio has no drivers
     if len(fields) > most:  # the others have their share too
         total = max(total, change(donors))

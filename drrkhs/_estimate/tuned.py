@@ -104,7 +104,7 @@ class Tuned:
         samples = self.inputs.samples
         if self.inputs.folds is None:
             return None
-        on_q = samples.split(self.out_of_fold)[1][samples.q.source[samples.q.source >= 0]]
+        on_q = samples.q.at_given_rows(samples.split(self.out_of_fold)[1])
         return RowValues.of(samples.q.given_rows, on_q.astype(np.float32))
 
     def log_weights(self, x: np.ndarray) -> np.ndarray:

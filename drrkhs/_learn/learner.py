@@ -47,7 +47,7 @@ MOST_SIGNAL = 3e4  # the prior's variance over the noise's, summed over the rows
 DECISIVENESS = 2.0  # a fit shrinks less than its prior variance does, so the odds count twice
 CENTERS = (400, 64), (2500, 128), (9000, 256), (np.inf, 160)  # up to so many rows, so many centres
 VECTOR_CENTERS = 256  # a vector's terms have many directions, however few the rows
-PILOT_CENTERS = 96  # where networks are to supply the detail
+PILOT_ASCENT_CENTERS = 96  # where networks are to supply the detail
 NARROW_CENTERS = {1: 64, 2: 128}  # on so few columns, more leave the table's kernel as it is
 
 Pooled = tuple[Points, PerRow, PerRow]  # both samples as one array, the labels, and the weights
@@ -126,7 +126,7 @@ def ascent_for(
     """With the centres that so many rows call for, under a user's kernel or that of a layout."""
     centers = min(next(size for most, size in CENTERS if rows <= most), rows)
     if is_pilot:
-        return Ascent(centers=min(PILOT_CENTERS, rows))
+        return Ascent(centers=min(PILOT_ASCENT_CENTERS, rows))
     if kernel is not None:
         return Ascent(rate=Ascent.rate / SPREAD, centers=centers)
     if layout and layout.vectors:

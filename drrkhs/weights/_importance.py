@@ -94,7 +94,7 @@ def importance(
         samples, options, _ = inside.inputs
         on_p, on_q = samples.split(cross_fitted(samples, options, folds))
         checks.warn(*Overlap.of(samples.p.weights, on_p, on_q).warnings)
-        ratios[used] = np.exp(on_q[samples.q.source[samples.q.source >= 0]])
+        ratios[used] = np.exp(samples.q.at_given_rows(on_q))
     else:
         raise ValueError("folds needs x_q to be the fitted sample. Other rows need no folds.")
     shaping = dict(
