@@ -7,7 +7,8 @@ import drrkhs as dr
 from benchmarks import studies
 from benchmarks.report import repetitions, table
 from drrkhs._estimate import Options
-from drrkhs.effects._estimate import Analysis
+from drrkhs.effects._analysis import Analysis
+from drrkhs.effects._estimate import SCALES, effect_of
 from drrkhs.effects._study import Study
 
 PEERS = "logistic weights", "entropy balancing", "boosted, doubly robust"
@@ -71,7 +72,9 @@ def all_targets(x, arms, y, options, targets):
     settings = Options({})
     study = Study.of(x, arms, y, None, options.get("weights"), options.get("groups"), settings)
     analysis = Analysis(study, settings, folds=5)
-    return [analysis.effect(arms.max(), target, 0.95) for target in targets]
+    return [
+        effect_of(analysis, arms.max(), target, SCALES["difference"], 0.95) for target in targets
+    ]
 
 
 def coverage(designs, draws):

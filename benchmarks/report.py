@@ -42,10 +42,12 @@ def geometric_mean(values: Any) -> float:
     return float(np.exp(np.mean(np.log(values))))
 
 
-def repetitions(description: str | None, default: int) -> int:
-    """The benchmark's one option."""
+def repetitions(description: str | None, default: int, *flags: str) -> int:
+    """The benchmark's one number. It looks for any `flags` in `sys.argv` itself."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--repetitions", type=int, default=default)
+    for flag in flags:
+        parser.add_argument(flag, action="store_true")
     warnings.simplefilter("ignore")  # hard cases are the point here, and peers warn freely
     return parser.parse_args().repetitions
 

@@ -102,7 +102,7 @@ def entropy_weights(x, is_target, is_q):
     )
 
 
-def _boosted(kind, x, y):
+def boosted(kind, x, y):
     """Stopped early on a fifth of the rows."""
     model = kind(n_estimators=2000, learning_rate=0.05, num_leaves=8, n_jobs=1, verbose=-1)
     held = np.arange(len(y)) % 5 == 0
@@ -114,7 +114,7 @@ def boosted_fits(x, is_p, y):
     """Cross-fitted: each row's odds of P, at most 99, and the regression of y within Q."""
     odds, predicted = np.empty((2, len(y)))
     for kept, held in StratifiedKFold(5, shuffle=True, random_state=0).split(x, is_p):
-        chances = _boosted(LGBMClassifier, x[kept], is_p[kept]).predict_proba(x[held])[:, 1]
+        chances = boosted(LGBMClassifier, x[kept], is_p[kept]).predict_proba(x[held])[:, 1]
         odds[held], own = chances / np.maximum(1 - chances, 0.01), kept[~is_p[kept]]
-        predicted[held] = _boosted(LGBMRegressor, x[own], y[own]).predict(x[held])
+        predicted[held] = boosted(LGBMRegressor, x[own], y[own]).predict(x[held])
     return odds, predicted

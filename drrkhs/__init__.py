@@ -24,6 +24,7 @@ from drrkhs._estimate.result import Estimate
 from drrkhs._io.storage import load, save
 from drrkhs._learn.learner import learn_kernel
 from drrkhs._one_call import estimate
+from drrkhs._riesz import Representer, riesz
 from drrkhs._stats.means import Measurement
 from drrkhs._util.checks import FitWarning
 from drrkhs.divergences._information import Conditional, conditional
@@ -41,6 +42,7 @@ __all__ = [
     "Measurement",
     "Model",
     "Path",
+    "Representer",
     "Selection",
     "aggregate",
     "bregman_divergence",
@@ -61,6 +63,7 @@ __all__ = [
     "load",
     "losses",
     "neyman_pearson",
+    "riesz",
     "risk",
     "rules",
     "save",

@@ -8,7 +8,7 @@ from drrkhs._util import checks
 from drrkhs.hypothesis._two_sample import summary_pvalue
 from drrkhs.kernels import Kernel
 from drrkhs.links import Link
-from drrkhs.losses import Loss
+from drrkhs.losses import Loss, Relative
 from drrkhs.rules import Rule
 from drrkhs.solvers._directions import Solver
 
@@ -19,6 +19,7 @@ def estimate(
     *,
     loss: Loss | None = None,
     link: Link | None = None,
+    relative: float = 0.0,
     kernel: Kernel | None = None,
     lams: npt.ArrayLike | None = None,
     rule: Rule | None = None,
@@ -46,6 +47,8 @@ def estimate(
             part of the other, as responders are of everyone.
         loss: By default `losses.Logistic()`.
         link: Recomposes the loss's generator with this link.
+        relative: An a from 0 to below 1. The estimate is then of β/(aβ + 1 − a), the ratio of P to
+            the mixture aP + (1 − a)Q, and the loss measures the error of that. It is at most 1/a.
         kernel: A kernel in the columns' own units, used as given. By default one is learnt:
             on a long table from networks, if they help.
         lams: The λ grid, or one λ.
@@ -53,7 +56,8 @@ def estimate(
         iterations: The t of iterated regularization, by default 1.
         centers: How many rows to draw as centres, or the centres themselves. By default their
             number grows with what the data can support.
-        weights_p: Weights of the rows of `x_p`, on any scale. A weight of 0 removes a row.
+        weights_p: Weights of the rows of `x_p`, on any scale. A weight of 0 removes a row. Some
+            may be negative, as where a background is subtracted, so long as no density is.
         weights_q: The same for `x_q`.
         counts_p: How many observations each row of `x_p` stands for.
         counts_q: The same for `x_q`.
@@ -71,6 +75,9 @@ def estimate(
             answer.
         progress: Whether to show a progress bar. By default it is shown from 200,000 rows.
 
+    Raises:
+        ValueError: If signed weights make a density negative, by more than chance explains.
+
     Warns:
         FitWarning: If the samples overlap too little, hold copies of rows, rest on a few heavy
             weights, or have a category on one side only.
@@ -84,9 +91,14 @@ def estimate(
         centers=centers, learn_kernel=learn_kernel, solver=solver, bridges=bridges, memory=memory,
         seed=seed, progress=progress,
     ))  # fmt: skip
+    if checks.fraction("relative", relative):
+        if relative == 1 or options.bridges > 1:
+            raise ValueError(f"relative is {relative}. Pass a share below 1, and no bridges.")
+        options.loss = Relative(options.loss, float(relative))
     samples = options.prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), fewest=2
-    )
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), fewest=2,
+        signed=True,
+    )  # fmt: skip
     tuned = Tuned.of(samples, options)
     checks.warn(*tuned.overlap(0).warnings)
     return Estimate(tuned, summary_pvalue)

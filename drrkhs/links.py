@@ -14,6 +14,7 @@ __all__ = ["CAP", "FLOOR", "Exp", "Identity", "Link", "Odds", "Softplus"]
 
 FLOOR = 1e-12  # every reported ratio lies between these two, so that its logarithm is finite
 CAP = 1e12
+STEEPEST = 100.0  # the slope of a root, which would be infinite at 0
 
 
 class Link(Module):
@@ -42,6 +43,10 @@ class Link(Module):
     def _unclipped_log_ratio(self, score: Array) -> Array:
         """A link that can reach 0 has no such thing, and keeps its floor."""
         return self.log_ratio(score)
+
+    def _reach(self, limit: float) -> float:
+        """The log-ratio up to which the score stays of the order of exp(`limit`)."""
+        return limit
 
 
 class Identity(Link):
@@ -102,6 +107,61 @@ class Odds(Link):
 
     def ratio(self, score: Array) -> Array:
         return super().ratio(jnp.minimum(score, 9_999 / 10_001))
+
+
+class Root(Link):
+    """g(v) = ((1 + k) v)^(1/(1 + k)). Below the point where it is `STEEPEST`, its tangent there."""
+
+    k: float = eqx.field(static=True)
+
+    @property
+    def _joint(self) -> tuple[float, float]:
+        """That point's score and ratio."""
+        ratio = STEEPEST ** (-1 / max(self.k, 0.2))
+        return ratio ** (1 + self.k) / (1 + self.k), ratio
+
+    def __call__(self, score: Array) -> Array:
+        least, ratio = self._joint
+        root = ((1 + self.k) * jnp.where(score > least, score, 1)) ** (1 / (1 + self.k))
+        return jnp.where(score > least, root, ratio + (score - least) / ratio**self.k)
+
+    def inverse(self, ratio: Array) -> Array:
+        score, least = self._joint
+        power = jnp.where(ratio > least, ratio, 1) ** (1 + self.k) / (1 + self.k)
+        return jnp.where(ratio > least, power, score + (ratio - least) * least**self.k)
+
+    def _reach(self, limit: float) -> float:
+        return limit / (1 + self.k)
+
+
+class Logarithm(Link):
+    """g(v) = log(2v)/2. Below the ratio 0, its tangent there."""
+
+    def __call__(self, score: Array) -> Array:
+        return jnp.where(score > 0.5, jnp.log(2 * jnp.maximum(score, 0.25)) / 2, score - 0.5)
+
+    def inverse(self, ratio: Array) -> Array:
+        return jnp.where(ratio > 0, jnp.exp(2 * ratio) / 2, ratio + 0.5)
+
+    def _reach(self, limit: float) -> float:
+        return math.log(1 + limit / 2)
+
+
+class Unmixed(Link):
+    """β = (1 − a) r/(1 − a r), from the `link` to r = β/(aβ + 1 − a). `share` is a."""
+
+    link: Link
+    share: float = eqx.field(static=True)
+
+    def __call__(self, score: Array) -> Array:
+        relative = self.link.ratio(score)
+        return (1 - self.share) * relative / jnp.maximum(1 - self.share * relative, FLOOR)
+
+    def inverse(self, ratio: Array) -> Array:
+        return self.link.inverse(ratio / (self.share * ratio + 1 - self.share))
+
+    def _reach(self, limit: float) -> float:
+        return self.link._reach(limit)
 
 
 class Nested(Link):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -17,7 +18,19 @@ from jax.scipy.special import xlogy
 from drrkhs import links
 from drrkhs._util import Function, Module, checks, elementwise_grad, same_structure
 
-__all__ = ["Bregman", "Exponential", "KuLSIF", "Logistic", "Loss", "Square"]
+__all__ = [
+    "KLIEP",
+    "Bregman",
+    "Exponential",
+    "ExponentialWeight",
+    "KuLSIF",
+    "Logistic",
+    "Loss",
+    "Polynomial",
+    "Square",
+]
+
+LARGEST_POWER = 10  # float32 must hold the square of a ratio to that power
 
 
 class _DefaultLink:
@@ -107,11 +120,84 @@ class Square(Loss):
         return 4 / (1 + ratio)
 
 
+class KLIEP(Loss):
+    """The Kullback–Leibler loss: −v on P and exp v on Q. Its score is the log-ratio.
+
+    See Sugiyama and others, "Direct importance estimation with model selection and its application
+    to covariate shift adaptation", 2008.
+    """
+
+    link = links.Exp()
+    convex = True
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        return jnp.where(label > 0, -score, jnp.exp(jnp.where(label > 0, 0, score)))
+
+    def generator(self, ratio: Array) -> Array:
+        return xlogy(ratio, ratio) - ratio
+
+
+class Polynomial(Loss):
+    """The loss that weights an error at the ratio h by F″(h) = h^k. With k = 0 it is `KuLSIF`.
+
+    Its generator is h^(k+2)/((k + 1)(k + 2)), and its score h^(k+1)/(k + 1). Where the weight would
+    fall under 0.01 it stays there, which keeps the curvature finite. See Zellinger, "Binary losses
+    for density ratio estimation", ICLR 2025.
+
+    Args:
+        k: From 0 to 10.
+    """
+
+    k: float = eqx.field(static=True)
+    convex = True
+
+    def __init__(self, k: float) -> None:
+        self.k = float(checks.positive("k", k, or_zero=True))
+        if self.k > LARGEST_POWER:
+            raise ValueError(f"k is {k}, so scores would overflow. Pass {LARGEST_POWER} or less.")
+
+    @property
+    def link(self) -> links.Link:  # type: ignore[override]
+        return links.Root(self.k) if self.k else links.Identity()
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        return _canonical(self, label, score)
+
+    def generator(self, ratio: Array) -> Array:
+        k = self.k
+        least = links.Root(k)._joint[1]
+        at = jnp.where(ratio > least, ratio, least)
+        below = ratio - at  # 0, or the step of a Taylor expansion
+        return at**k * (at**2 / ((k + 1) * (k + 2)) + at * below / (k + 1) + below**2 / 2)
+
+
+class ExponentialWeight(Loss):
+    """The loss that weights an error at the ratio h by exp 2h. Its score is exp(2h)/2.
+
+    So it suits ratios up to about 4, and does not reach much larger ones. See Zellinger, "Binary
+    losses for density ratio estimation", ICLR 2025.
+    """
+
+    link = links.Logarithm()
+    convex = True
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        return _canonical(self, label, score)
+
+    def generator(self, ratio: Array) -> Array:
+        return jnp.where(ratio > 0, jnp.exp(2 * ratio) / 4, (1 + 2 * ratio + 2 * ratio**2) / 4)
+
+
+def _canonical(loss: Loss, label: Array, score: Array) -> Array:
+    """For a score that is F′(h): −v on P, and on Q the convex conjugate v h − F(h)."""
+    ratio = loss.link(score)
+    return jnp.where(label > 0, -score, score * ratio - loss.generator(ratio))
+
+
 class Bregman(Loss):
     """The loss of any convex generator F and increasing link g.
 
-    With h = g(v), it is −F′(h) on P and F′(h) h − F(h) on Q. KLIEP's objective is
-    `Bregman(lambda h: h * jnp.log(h) - h, links.Exp())`.
+    With h = g(v), it is −F′(h) on P and F′(h) h − F(h) on Q.
     """
 
     function: Function
@@ -143,6 +229,29 @@ class Relinked(Loss):
 
     def generator(self, ratio: Array) -> Array:
         return self.loss.generator(ratio)
+
+
+class Relative(Loss):
+    """A loss between P and the mixture aP + (1 − a)Q, whose `share` a of P has both labels.
+
+    Its score is that of β/(aβ + 1 − a). With `KuLSIF` it is RuLSIF (Yamada and others, 2013).
+    """
+
+    loss: Loss
+    share: float = eqx.field(static=True)
+
+    @property
+    def link(self) -> links.Link:  # type: ignore[override]
+        return links.Unmixed(self.loss.link, self.share)
+
+    @property
+    def convex(self) -> bool:  # type: ignore[override]
+        return self.loss.convex
+
+    def __call__(self, label: Array, score: Array) -> Array:
+        in_mixture = self.loss(-jnp.ones_like(label), score)
+        on_p = self.loss(jnp.ones_like(label), score) + self.share * in_mixture
+        return jnp.where(label > 0, on_p, (1 - self.share) * in_mixture)
 
 
 class FunctionLoss(Loss):

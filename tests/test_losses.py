@@ -63,3 +63,40 @@ def test_logistic_curvature_does_not_round_to_zero():
 def test_a_name_or_a_class_is_no_loss(wrong):
     with pytest.raises(TypeError, match=r"loss is .* such as drrkhs.losses.Logistic\(\)"):
         as_loss(wrong)
+
+
+RATIOS = np.linspace(0.3, 3, 7)
+WEIGHTING = {  # the generator, and the score of a ratio
+    dr.losses.KLIEP(): (RATIOS * np.log(RATIOS) - RATIOS, np.log(RATIOS)),
+    dr.losses.Polynomial(0): (RATIOS**2 / 2, RATIOS),
+    dr.losses.Polynomial(2): (RATIOS**4 / 12, RATIOS**3 / 3),
+    dr.losses.ExponentialWeight(): (np.exp(2 * RATIOS) / 4, np.exp(2 * RATIOS) / 2),
+}
+
+
+@pytest.mark.parametrize("loss", WEIGHTING, ids=name)
+def test_losses_for_large_ratios_match_their_formulas_and_the_bregman_identity(loss, float64):
+    generator, scores = WEIGHTING[loss]
+    assert_close(loss.generator(RATIOS), generator, 1e-12)
+    assert_close(loss.link(jnp.array(scores)), RATIOS, 1e-12)
+    true, fitted = np.linspace(0.01, 2, 7), np.linspace(2.5, 0.02, 7)
+
+    def risk(ratios):
+        v = loss.link.inverse(jnp.array(ratios))
+        return np.mean(true * loss(1, v) + loss(-1, v)) / 2
+
+    assert_close(
+        dr.bregman_divergence(true, fitted, loss=loss), 2 * (risk(fitted) - risk(true)), 1e-9
+    )
+    curvatures = loss.curvature(-1, jnp.array([-5, -1e-3, 0, 1e-3, 0.5, 5]))
+    assert np.all((curvatures > 0) & (curvatures < 150))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loss", [each for each in WEIGHTING if getattr(each, "k", 1)], ids=name)
+def test_they_fit_a_bounded_ratio_and_can_be_saved(loss, tmp_path):
+    rng = np.random.default_rng(0)
+    estimate = dr.estimate(rng.beta(2, 1, 1000), rng.random(1000), loss=loss)
+    dr.save(estimate, tmp_path / "ratio.npz")
+    x = np.linspace(0.4, 0.95, 12)
+    np.testing.assert_allclose(dr.load(tmp_path / "ratio.npz")(x), 2 * x, atol=0.25)

@@ -10,7 +10,7 @@ from drrkhs._core.measures import (
 )
 from drrkhs._core.placement import evaluate, in_problem, log_ratios_of, off_mesh, on_devices
 from drrkhs._core.posterior import Likelihood, Spread, laplace, log_ratio_margins, spread_of
-from drrkhs._core.problem import LARGE_ROWS, Problem, assemble, pool
+from drrkhs._core.problem import LARGE_ROWS, Problem, assemble, median_distance, pool
 from drrkhs._core.results import (
     Fit,
     Info,
@@ -22,4 +22,4 @@ from drrkhs._core.results import (
     unclipped_log_ratio,
     with_problem,
 )
-from drrkhs._core.solving import solve
+from drrkhs._core.solving import solve, spanning_grid

@@ -124,7 +124,8 @@ def assemble(
         active = (risk.weights[rows] > 0).astype(dtype)
     if kernel is None:
         # The distance grows with a gap, so its derivative would pay for moving the samples apart.
-        kernel = Constant() + Gaussian(median_distance(*lax.stop_gradient((x, risk))))
+        distance = median_distance(*lax.stop_gradient((x, risk.labels, risk.weights)))
+        kernel = Constant() + Gaussian(distance)
 
     is_large = m + n >= max(LARGE_ROWS, LARGE_ROWS_PER_CENTER * count)
     is_large &= not jax.export.is_symbolic_dim(blocks.size)
@@ -141,12 +142,12 @@ def row_count(x: Numbers) -> int:
     return MAX_CENTERS + 1 if jax.export.is_symbolic_dim(x.shape[0]) else len(x)
 
 
-def median_distance(x: Points, risk: Risk) -> Scalar:
+def median_distance(x: Points, labels: PerRow, weights: PerRow) -> Scalar:
     """The median distance between different points of a subsample; 1 if all are the same."""
-    rows = draw_evenly(risk.labels, risk.weights, min(BANDWIDTH_ROWS, row_count(x)), as_key())
+    rows = draw_evenly(labels, weights, min(BANDWIDTH_ROWS, row_count(x)), as_key())
     first, second = np.triu_indices(len(rows), 1)
     squares = squared_distances(x[rows], x[rows])[first, second]
-    present = risk.weights[rows] > 0
+    present = weights[rows] > 0
     usable = (squares > 0) & present[first] & present[second]
     median = jnp.sort(jnp.where(usable, squares, jnp.inf))[jnp.sum(usable) // 2]
     return jnp.sqrt(jnp.where(jnp.any(usable), median, 1))

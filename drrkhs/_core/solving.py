@@ -84,7 +84,8 @@ def solve(
     # The flat fit's Hessian sets the grid, and the axes along which rules compare the fits.
     curvatures = few.risk.curvatures(jnp.full(few.x.shape[0], few.offset))
     flat = lax.stop_gradient(Preconditioner.at(few_features, curvatures))
-    grid = _automatic_grid(fixed, flat) if lams is None else jnp.sort(lams.astype(fixed.x.dtype))
+    grid = spanning_grid(jnp.sum(flat.spectrum) * fixed.iterations, noise_level(*fixed.risk.sizes))
+    grid = grid if lams is None else jnp.sort(lams.astype(fixed.x.dtype))
     is_usable = (grid > 0) & (grid < jnp.inf)
     penalties = jnp.where(is_usable, grid, 1)
     zeros = jnp.zeros((fixed.iterations, len(grid), len(fixed.centers)), fixed.x.dtype)
@@ -175,10 +176,9 @@ def _info(problem: Problem, whitening: Whitening, states: State, is_usable: Arra
     return Info(residual <= problem.solver.target(terms.dtype), states.steps.sum(axis=0), residual)
 
 
-def _automatic_grid(problem: Problem, flat: Preconditioner) -> PerLam:
+def spanning_grid(trace: Scalar, noise: Scalar, size: int = GRID_SIZE) -> PerLam:
     """From a λ that overfits to one that leaves the fit flat, in units of the Hessian's trace."""
-    trace = jnp.sum(flat.spectrum) * problem.iterations
-    lowest = jnp.maximum(1e-3 * noise_level(*problem.risk.sizes), jnp.finfo(trace.dtype).eps / 4)
+    lowest = jnp.maximum(1e-3 * noise, jnp.finfo(trace.dtype).eps / 4)
     ends = jnp.log10(jnp.where(trace == 0, 1, trace) * jnp.array([lowest, 100]))
     ends = jnp.round(4 * ends) / 4  # so that the grid is locally constant in the data
-    return 10 ** jnp.linspace(ends[0], ends[1], GRID_SIZE, dtype=trace.dtype)
+    return 10 ** jnp.linspace(ends[0], ends[1], size, dtype=trace.dtype)

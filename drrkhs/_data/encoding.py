@@ -140,10 +140,10 @@ class Encoding:
     def means(self, table: Table, sample_x: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Of each encoded column, before any rounding, and without a number's blank cells.
 
-        `weights` are those of the table's rows, and `sample_x` encodes the positive ones.
+        `weights` are those of the table's rows, and `sample_x` encodes those that are not 0.
         """
-        used = weights > 0
-        kept = weights[weights > 0]
+        used = weights != 0
+        kept = weights[used]
         means = np.einsum("i,ij->j", kept, self.without_codes(sample_x))  # with no copy in float64
         means /= kept.sum()
         columns = table.matched([field.name for field in self.fields], self.named, "the fit")

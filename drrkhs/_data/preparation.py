@@ -41,11 +41,13 @@ def prepare(
     fewest: int,
     coded_from: float = np.inf,
     y_q: np.ndarray | None = None,
+    signed: bool = False,
 ) -> Samples:
     """Read, check and encode two samples of at least `fewest` rows, and as many groups.
 
     `y_q` has columns of outcomes at the rows of `x_q`, which help to tell copies from ties.
-    Categories get codes if the samples tell as much as `coded_from` evenly split rows.
+    Categories get codes if the samples tell as much as `coded_from` evenly split rows. Weights may
+    be negative if `signed`.
     """
     tables = read("x_p", x_p), read("x_q", x_q)
     totals = []
@@ -55,8 +57,8 @@ def prepare(
     ):
         given = {f"weights_{side}": weight, f"counts_{side}": count, f"groups_{side}": labels}
         same_order(**{table.argument: table}, **given)
-        survey = table.weights(f"weights_{side}", weight)
-        heads.append(table.counts(f"counts_{side}", count) * (survey > 0))
+        survey = table.weights(f"weights_{side}", weight, signed=signed)
+        heads.append(table.counts(f"counts_{side}", count) * (survey != 0))
         totals.append(survey * heads[-1])
         rows = int(heads[-1].sum())
         if rows < fewest:
@@ -132,7 +134,12 @@ def _few_clusters(samples: Samples, fewest: int) -> Iterator[str]:
                 f"be told from a shift. Pass at least {fewest}, or leave groups_{side} out to "
                 "describe these very groups."
             )
-        if size < min(FEW_UNITS, count / 4):
+        if size < min(FEW_UNITS, count / 4) and sample.is_signed:
+            yield (
+                f"The signed weights of x_{side} nearly cancel, so its {count:,} {kind} are worth "
+                f"about {size:.1f}, and little can be learnt from it. Pass more of them."
+            )
+        elif size < min(FEW_UNITS, count / 4):
             yield (
                 f"A few of the {count:,} {kind} of x_{side} carry nearly all of its weight, so it "
                 f"is worth about {size:.1f} independent ones, and little can be learnt from it. "
@@ -178,7 +185,7 @@ def _nested(samples: Samples, both_keys: list[np.ndarray]) -> Samples:
     if len(part) * singles / len(whole) < NEW_ROWS:  # Good and Turing's estimate
         return samples
     twins = _twins(keys, part_keys)
-    if twins is None or np.ptp(np.log(whole.weights[twins] / part.weights)) > 1e-6:
+    if twins is None or np.ptp(factors := whole.weights[twins] / part.weights) > 1e-6 * factors[0]:
         return samples
     groups = np.arange(len(whole))
     if whole.groups is not None and part.groups is not None:

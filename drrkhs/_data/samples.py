@@ -21,7 +21,7 @@ COLUMNS_AT_ONCE = 16
 
 @dataclass(frozen=True)
 class Sample:
-    """Encoded rows with positive weights."""
+    """Encoded rows with weights other than 0. Only some calls let those be negative."""
 
     x: np.ndarray
     weights: np.ndarray
@@ -30,6 +30,7 @@ class Sample:
     head_count: float | None = None  # if counts were given. A counted row is repeated here
     groups: np.ndarray | None = None  # codes that both samples share, or None in both
     shared: np.ndarray | None = None  # the rows that are in both, if one is a part of the other
+    signed: np.ndarray | None = None  # the user's weights, if positive ones stand in for them
 
     @classmethod
     def of(
@@ -42,8 +43,10 @@ class Sample:
         return len(self.x)
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
-        groups, shared = (None if a is None else a[rows] for a in (self.groups, self.shared))
-        return replace(Sample.of(self.x[rows], self.weights[rows], groups), shared=shared)
+        by_row = self.groups, self.shared, self.signed
+        groups, shared, signed = (None if each is None else each[rows] for each in by_row)
+        part = Sample.of(self.x[rows], self.weights[rows], groups)
+        return replace(part, shared=shared, signed=signed)
 
     def per_row(self, values: np.ndarray) -> np.ndarray:
         """Values at the user's rows, at the rows here, where a counted row is repeated."""
@@ -63,6 +66,10 @@ class Sample:
     @property
     def is_weighted(self) -> bool:
         return bool(np.ptp(self.weights) > 0)
+
+    @property
+    def is_signed(self) -> bool:
+        return bool(np.any(self.weights < 0))
 
 
 @dataclass(frozen=True)
@@ -106,9 +113,25 @@ class Samples:
         codes = [None, None] if self.p.groups is None else self.split(self.clusters.of_row)
         return list(map(Weighted, self.split(values), (self.p.weights, self.q.weights), codes))
 
+    @property
+    def as_given(self) -> "Samples":
+        """With the user's signed weights, if positive ones stand in for them."""
+        if self.p.signed is None and self.q.signed is None:
+            return self
+        p, q = (
+            s if s.signed is None else replace(s, weights=s.signed, signed=None) for s in self.sides
+        )
+        return replace(self, p=p, q=q)
+
     @cached_property
     def design_effect(self) -> float:
-        """How many times noisier than for independent rows a difference of means is, at worst.
+        """How many times noisier the rows are than independent ones with these weights."""
+        given = self.as_given
+        noises = [sum(1 / kish_size(side.weights) for side in s.sides) for s in (given, self)]
+        return float(max(given._dependence() * noises[0] / noises[1], 1))
+
+    def _dependence(self) -> float:
+        """By how much the groups multiply the variance of a difference of means, at worst.
 
         It is measured for each column and a few principal components, and for their spreads. The
         largest is taken, less what chance adds to the largest of so many.
@@ -129,7 +152,7 @@ class Samples:
         freedom = max(kish_size(self.clusters.shares.sum(axis=0) ** 2) - 2, 1)
         by_chance = special.chdtri(freedom, 1 / (len(effects) + 1)) / freedom - 1
         typical = np.median(effects)
-        return float(max(effects.max() - by_chance * max(typical, 1), typical, 1))
+        return float(max(effects.max() - by_chance * max(typical, 1), typical))
 
     @property
     def sizes(self) -> np.ndarray:
@@ -196,12 +219,14 @@ class Clusters:
 
     Attributes:
         of_row: The cluster of each row of P, and then of Q.
-        shares: Each cluster's in P, and in Q.
+        shares: Each cluster's in P, and in Q, whatever the signs of its weights.
+        sizes: Their effective numbers in P and in Q, which allow for their weights.
         are_exchangeable: Whether they are alike in all but their values, and each in one sample.
     """
 
     of_row: np.ndarray
     shares: np.ndarray
+    sizes: list[float]
     are_exchangeable: bool
 
     @classmethod
@@ -209,22 +234,18 @@ class Clusters:
         of_row = np.arange(len(p) + len(q))
         if p.groups is not None:
             of_row = np.unique(np.r_[p.groups, q.groups], return_inverse=True)[1]
-        shares = np.array([
-            np.bincount(codes, side.weights / side.weights.sum(), of_row.max() + 1)
-            for side, codes in zip((p, q), np.split(of_row, [len(p)]), strict=True)
-        ])  # fmt: skip
+        sides = list(zip((p.weights, q.weights), np.split(of_row, [len(p)]), strict=True))
+        shares = np.array(
+            [np.bincount(at, abs(w) / abs(w).sum(), of_row.max() + 1) for w, at in sides]
+        )
+        sizes = [float(kish_size(np.bincount(at, w))) for w, at in sides]
         are_apart = not (p.is_weighted or q.is_weighted or shares.all(axis=0).any())
-        return cls(of_row, shares, are_apart and bool(np.ptp(np.bincount(of_row)) == 0))
+        return cls(of_row, shares, sizes, are_apart and bool(np.ptp(np.bincount(of_row)) == 0))
 
     @property
     def counts(self) -> np.ndarray:
         """How many have rows in P, and in Q."""
         return np.count_nonzero(self.shares, axis=1)
-
-    @property
-    def sizes(self) -> list[float]:
-        """The same as effective numbers, which allow for their weights."""
-        return [float(kish_size(shares)) for shares in self.shares]
 
     def places(self, seed: int) -> np.ndarray:
         """For each row, its cluster's random rank in its sample. Those in both come first."""

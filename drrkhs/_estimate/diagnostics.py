@@ -15,8 +15,8 @@ from drrkhs._estimate.tuned import Tuned
 from drrkhs._features import SHORTEST
 from drrkhs._stats import kish_size, reliable_index, standardized_difference, tail_index
 from drrkhs._util import Display, Section
-from drrkhs.links import Nested
-from drrkhs.losses import Relinked
+from drrkhs.links import Nested, Unmixed
+from drrkhs.losses import Relative, Relinked
 
 FLAT_LOG_RATIO = 0.05  # as a root mean square
 FLOORED_LIMIT = 0.01
@@ -64,7 +64,7 @@ class Diagnostics:
         floored: The share of the rows of Q whose ratio is `links.FLOOR`.
         pvalue: That of `two_sample_test`, if the fit is nearly flat and all rows can be pooled.
         groups: The numbers of groups in P and in Q, if any were given.
-        design_effect: The factor by which dependence within them multiplies the noise.
+        design_effect: By how much dependence within them, or signed weights, multiply the noise.
         is_nested: Whether the rows of the smaller sample are rows of the other too.
     """
 
@@ -100,8 +100,11 @@ def diagnose(tuned: Tuned, test: Callable[[Samples], float]) -> Diagnostics:
     encoding = samples.encoding
     apart = samples.apart()
     log_ratios = tuned.log_ratio(samples.x) if tuned.inputs.folds is None else tuned.out_of_fold
-    ratios, unseen_ratios = (np.exp(each[len(p) :]) for each in (log_ratios, tuned.out_of_fold))
+    ratios, unseen_ratios = np.exp(tuned.reported(np.array([log_ratios, tuned.out_of_fold])))[
+        :, len(p) :
+    ]
     weights = q.weights * ratios
+    given = samples.as_given
 
     of_p = column_moments(p, encoding)
     of_q, weighted, unseen = (column_moments(q, encoding, f) for f in (1, ratios, unseen_ratios))
@@ -112,7 +115,7 @@ def diagnose(tuned: Tuned, test: Callable[[Samples], float]) -> Diagnostics:
     figures = Diagnostics(
         rows_p=len(p),
         rows_q=len(q),
-        effective_size=float(kish_size(weights)),
+        effective_size=float(kish_size(given.q.weights * ratios)),
         mean_ratio=float(np.average(ratios, weights=q.weights)),
         largest_share=float(weights.max() / weights.sum()),
         tail_index=tail_index(weights),
@@ -129,12 +132,15 @@ def diagnose(tuned: Tuned, test: Callable[[Samples], float]) -> Diagnostics:
         head_counts=(p.head_count, q.head_count),
         imbalance_unseen=smds[2],
         floored=float(np.mean(ratios <= 1.001 * links.FLOOR)),
-        pvalue=test(samples) if is_tested else None,
+        pvalue=test(given) if is_tested else None,
         groups=None if apart.p.groups is None else tuple(apart.clusters.counts.tolist()),
         design_effect=apart.design_effect,
         is_nested=apart is not samples,
     )
-    figures.warnings.extend(_concerns(figures, smds[2], float(kish_size(p.weights))))
+    # A relative ratio is not meant to balance the samples.
+    figures.warnings.extend(
+        _concerns(figures, smds[2] * (not tuned.relative), float(kish_size(p.weights)))
+    )
     return figures
 
 
@@ -213,8 +219,10 @@ def _fit_facts(tuned: Tuned) -> dict[str, str]:
     chosen = tuned.selection
     loss = chosen.model.loss
     lam = float(chosen.lam)
-    link = loss.link.link if isinstance(loss.link, Nested) else loss.link
-    while isinstance(loss, Relinked):
+    link = loss.link
+    while isinstance(link, Nested | Unmixed):
+        link = link.link
+    while isinstance(loss, Relinked | Relative):
         loss = loss.loss
     valid = np.flatnonzero(np.asarray(path.valid))
     lams = np.asarray(path.lams)[valid]
@@ -237,6 +245,8 @@ def _fit_facts(tuned: Tuned) -> dict[str, str]:
         + f"; {len(chosen.model.centers):,} centres",
         "λ": why,
     }
+    if tuned.relative:
+        facts["relative"] = f"the ratio is {tuned.name}, which is at most {1 / tuned.relative:.3g}"
     if isinstance(tuned.model, Bridged):
         facts["bridges"] = (
             f"{len(tuned.model.steps)} fitted steps, of which the first is described above. "
@@ -258,6 +268,8 @@ def _sample_facts(figures: Diagnostics) -> dict[str, str]:
             f"{figures.groups[0]:,} in P and {figures.groups[1]:,} in Q; their dependence "
             f"multiplies the noise by {figures.design_effect:.1f}"
         )
+    elif figures.design_effect > 1:
+        facts["signed weights"] = f"they multiply the noise by {figures.design_effect:.1f}"
     if figures.blanks:
         most = sorted(figures.blanks.items(), key=lambda item: -sum(item[1]))
         shown = [f"{name} {p:,} in P and {q:,} in Q" for name, (p, q) in most[:BLANK_COLUMNS]]

@@ -90,6 +90,7 @@ class Options:
         warn: bool = True,
         y_q: np.ndarray | None = None,
         coded: bool = True,
+        signed: bool = False,
     ) -> Samples:
         """A user's kernel keeps the columns' units, and their origin unless it is stationary."""
         scale = self.kernel is None
@@ -97,7 +98,7 @@ class Options:
         coded &= self.is_automatic and self.bridges == 1  # a bridge's steps halve each contrast
         samples = prepare(
             x_p, x_q, weights, counts, groups, center=center, scale=scale, fewest=fewest,
-            coded_from=LONG_ROWS if coded else np.inf, y_q=y_q,
+            coded_from=LONG_ROWS if coded else np.inf, y_q=y_q, signed=signed,
         )  # fmt: skip
         checks.warn(*samples.notes if warn else ())
         return samples

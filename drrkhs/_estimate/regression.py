@@ -1,6 +1,8 @@
 """A kernel regression of an outcome, which makes a weighted mean doubly robust."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +36,7 @@ from drrkhs.losses import KuLSIF
 
 MOST_ROWS = 20_000  # on which a kernel's coefficients are fitted
 MOST_CENTERS = 1024
-GROUP_FOLDS = 10
+FOLDS = 10
 PENALTIES = 2.0 ** np.arange(-7, 6)  # times the one that the kernel was learnt for
 LOG_CLIP = 5.0
 FARTHEST_MOVE = 1.5  # of a prediction once its row is left out, in standard deviations
@@ -56,9 +58,7 @@ def predictions(
     misses along it is what would bias a mean.
     """
     column = np.clip(log_ratios, -LOG_CLIP, LOG_CLIP)
-    x = np.insert(np.r_[seen.x, others], len(encoding.owners), column, axis=1)  # before any codes
-    # As a duration, it stays out of the vector that many plain numbers make.
-    encoding = replace(encoding, fields=(*encoding.fields, Field("", "duration")))
+    x, encoding = with_columns(np.r_[seen.x, others], encoding, column)
     center = np.median(y)  # so that float32 keeps the detail
     unit = np.ptp(y) or 1.0
     regression = regress(replace(seen, x=x[: len(seen)]), (y - center) / unit, encoding, options)
@@ -76,10 +76,22 @@ def predictions(
     return values[: len(seen)], values[len(seen) :]
 
 
+def with_columns(
+    x: np.ndarray, encoding: Encoding, *columns: np.ndarray
+) -> tuple[np.ndarray, Encoding]:
+    """Encoded rows with further numbers, which stand before any codes."""
+    own, codes = np.split(x, [x.shape[1] - len(encoding.coded)], axis=1)
+    # As durations, they stay out of the vector that many plain numbers make.
+    fields = (*encoding.fields, *[Field("", "duration")] * len(columns))
+    return np.column_stack([own, *columns, codes]).astype(x.dtype), replace(encoding, fields=fields)
+
+
 class Regression(NamedTuple):
     model: Any  # a `Model` or an `Ensemble`, whose score is the prediction
     fitted: np.ndarray  # the rows that it was fitted on
     left_out: np.ndarray  # the prediction at each, by a fit without that row or its group
+    # Takes rows that stand for all that were given, and predicts each by a fit without its fold.
+    unseen: Callable[[np.ndarray], np.ndarray]
 
 
 def regress(seen: Sample, y: np.ndarray, encoding: Encoding, options: Options) -> Regression:
@@ -94,9 +106,7 @@ def _deep(
     seen: Sample, y: np.ndarray, encoding: Encoding, options: Options, order: np.ndarray
 ) -> Regression | None:
     """A row is predicted by one member, so it is as single ones that the members are judged."""
-    places = shuffled_ranks(
-        np.arange(len(seen)) if seen.groups is None else seen.groups, options.seed
-    )
+    places = shuffled_ranks(_clusters(seen), options.seed)
     if places.max() + 1 < FEWEST_CLUSTERS:
         return None
     is_held = places < held_share(len(seen)) * (places.max() + 1)
@@ -124,7 +134,13 @@ def _deep(
     left_out = on_rows(Ensemble.unseen, ensemble, seen.x, task.folds, width=MOST_CENTERS)
     own = evaluate(pilot.model, seen.x[fitted], Model.score)
     left_out[fitted] += mixture[2] * (pilot.left_out - own)
-    return Regression(ensemble, np.arange(len(seen)), left_out)
+
+    def unseen(x: np.ndarray) -> np.ndarray:
+        by_member = on_rows(Ensemble.unseen, ensemble, x, task.folds, width=MOST_CENTERS)
+        change = pilot.unseen(x) - evaluate(pilot.model, x, Model.score)
+        return by_member + mixture[2] * change * task.in_pilot
+
+    return Regression(ensemble, np.arange(len(seen)), left_out, unseen)
 
 
 def _ridge(
@@ -136,7 +152,8 @@ def _ridge(
     weights = frequency_weights(seen.weights[fitted])
     level, variance = moments(y[fitted].astype(float), weights)
     if variance == 0:
-        return Regression(_model(Constant(), x[:1], [0], level), fitted, y[fitted])
+        flat = _model(Constant(), x[:1], [0], level)
+        return Regression(flat, fitted, y[fitted], lambda x: np.full(len(x), level))
     targets = (y[fitted] - level) / variance**0.5
 
     layout = layout_of(encoding)
@@ -155,18 +172,35 @@ def _ridge(
     whitening = np.asarray(eagerly(_whitening, kernel, centers), float)
     design = on_rows(_gram, (kernel, centers), x) @ whitening
 
-    def path(kept: np.ndarray | slice) -> RidgePath:
+    folds = shuffled_ranks(_clusters(seen), options.seed) % FOLDS
+
+    @cache
+    def without(fold: int) -> RidgePath:
+        kept = folds[fitted] != fold
         return RidgePath.of(design[kept], targets[kept], weights[kept], float(noise) * PENALTIES)
 
-    whole = path(slice(None))
+    whole = without(-1)
     residuals = whole.left_out
-    if seen.groups is not None and len(np.unique(seen.groups[fitted])) < len(fitted):
-        folds = shuffled_ranks(seen.groups[fitted], options.seed) % GROUP_FOLDS
-        residuals = targets[:, None] - cross_fit(folds, lambda held: path(~held)(design[held]))
+    if len(np.unique(_clusters(seen)[fitted])) < len(fitted):
+        own = folds[fitted]
+        residuals = targets[:, None] - cross_fit(own, lambda at: without(own[at][0])(design[at]))
     best = np.argmin(weights @ residuals**2)
-    slopes, intercept, left_out = (variance**0.5 * a[..., best] for a in (*whole[:2], residuals))
-    model = _model(kernel, centers, whitening @ slopes, level + intercept)
-    return Regression(model, fitted, y[fitted] - left_out)
+
+    def model_of(path: RidgePath) -> Model:
+        slopes, intercept = (variance**0.5 * each[..., best] for each in path[:2])
+        return _model(kernel, centers, whitening @ slopes, level + intercept)
+
+    def unseen(x: np.ndarray) -> np.ndarray:
+        return cross_fit(
+            folds, lambda at: evaluate(model_of(without(folds[at][0])), x[at], Model.score)
+        ).astype(float)
+
+    left_out = y[fitted] - variance**0.5 * residuals[:, best]
+    return Regression(model_of(whole), fitted, left_out, unseen)
+
+
+def _clusters(seen: Sample) -> np.ndarray:
+    return np.arange(len(seen)) if seen.groups is None else seen.groups
 
 
 def _model(kernel: Kernel, centers: np.ndarray, coefficients: Any, offset: float) -> Model:

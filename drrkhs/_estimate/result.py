@@ -17,7 +17,7 @@ from drrkhs._estimate.bridges import Bridged
 from drrkhs._estimate.diagnostics import Diagnostics, diagnose, summarize
 from drrkhs._estimate.tuned import Tuned
 from drrkhs._learn import DeepKernel, TableKernel
-from drrkhs._util import Display, Module, Numbers, PerRow, Points, PointsLike, checks, jit
+from drrkhs._util import Display, Module, Numbers, PerRow, Points, PointsLike, checks, jit, replace
 
 
 class Standardizer(Module):
@@ -114,13 +114,17 @@ class Estimate:
     def __init__(self, _tuned: Tuned, _test: Callable[[Samples], float]) -> None:
         self._tuned = _tuned
         self._test = _test  # of P = Q, for the summary of a flat fit
-        self.path = _tuned.path
-        self.selection = _tuned.selection
+        path = _tuned.path
+        fit = _tuned.selection.fit
+        self.path = replace(path, _models=_tuned.reporting(path._models))
+        self.selection = replace(
+            _tuned.selection, fit=replace(fit, model=_tuned.reporting(fit.model))
+        )
 
     @property
     def model(self) -> Model:
         """The chosen model, a pytree. It takes points from `transform`, and not raw rows."""
-        return self._tuned.model
+        return self._tuned.reporting(self._tuned.model)
 
     def function(self) -> RawFunction:
         """The log-ratio as a pure pytree function of numeric rows, in the columns' own units.
@@ -158,7 +162,8 @@ class Estimate:
         has no rows, and the lower one where P has none.
         """
         z = ndtri((1 + checks.probability("confidence", confidence)) / 2)
-        return self._tuned.band(self.transform(x), z)
+        low, high = map(self._tuned.reported, self._tuned.band(self.transform(x), z))
+        return low, high
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -184,7 +189,8 @@ class Estimate:
         return as_table({"column": names, "share": shares[order]}, encoding.library)
 
     def __repr__(self) -> str:
-        return f"<Estimate of dP/dQ: λ = {self.lam:.3g}, {len(self.model.centers)} centres>"
+        centers = len(self.model.centers)
+        return f"<Estimate of {self._tuned.name}: λ = {self.lam:.3g}, {centers} centres>"
 
 
 def tuned_of(estimate: Estimate) -> Tuned:

@@ -1,5 +1,6 @@
 """An estimate as the package itself uses it: on rows that are already encoded."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,12 +17,13 @@ from drrkhs._estimate.band import Band
 from drrkhs._estimate.bridges import Bridged, Gaussians, Strays, chain
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.overlap import Overlap, Reach
+from drrkhs._estimate.signs import unsigned
 from drrkhs._estimate.tuning import Trial, Tuning, fit_and_choose, tune
 from drrkhs._features import SHORTEST
 from drrkhs._stats import cross_fit
 from drrkhs._util import PerRow, Points, checks, on_rows, replace
 from drrkhs.links import Exp, Link, Nested
-from drrkhs.losses import Relinked
+from drrkhs.losses import Relative, Relinked
 from drrkhs.rules import Lepskii, Rule
 from drrkhs.rules._rules import Selection
 
@@ -49,6 +51,7 @@ class Inputs(NamedTuple):
 class Tuned:
     """`path` and `selection` are those of the first step, and `model` is the whole.
 
+    All of them give dP/dQ, also after a relative fit: `reported` is what its user sees.
     A loaded one has no `given`, and its file holds the cached properties that users reach.
     """
 
@@ -61,6 +64,7 @@ class Tuned:
 
     @classmethod
     def of(cls, samples: Samples, options: Options) -> Self:
+        samples = unsigned(samples, options, cls.of)
         pairs, gaussians = chain(samples, options.bridges, options.seed)
         paths, choices, trials = zip(*(_step(pair, options) for pair in pairs), strict=True)
         model = choices[0].model
@@ -83,6 +87,30 @@ class Tuned:
 
     def log_ratio(self, x: np.ndarray) -> np.ndarray:
         return log_ratios_of(self.model, x)
+
+    @property
+    def relative(self) -> float:
+        """The a of a fit of β/(aβ + 1 − a); 0 for β itself."""
+        loss = self.model.loss
+        loss = loss.loss if isinstance(loss, Relinked) else loss
+        return loss.share if isinstance(loss, Relative) else 0.0
+
+    @property
+    def name(self) -> str:
+        return f"dP/d({self.relative:g} P + {1 - self.relative:g} Q)" if self.relative else "dP/dQ"
+
+    def reported(self, log_ratios: Any) -> Any:
+        """Values of log β, as those of the relative ratio if that was asked for."""
+        if not self.relative:
+            return log_ratios
+        return -np.logaddexp(math.log(self.relative), math.log1p(-self.relative) - log_ratios)
+
+    def reporting(self, model: Model) -> Model:
+        """The same for one of its models."""
+        if not self.relative:
+            return model
+        link = Nested(model.link, self.relative, is_numerator=True)
+        return replace(model, loss=Relinked(loss=model.loss, link=link))
 
     @cached_property
     def mean_p(self) -> np.ndarray:
@@ -191,7 +219,8 @@ class Tuned:
 def _unseen(fitted: tuple[Any, Link], x: Points, folds: Array) -> PerRow:
     """The model's link may be a nested form of the other."""
     model, link = fitted
-    apart = model.kernel.ensemble.unseen(x, folds).clip(*np.log([links.FLOOR, links.CAP]).tolist())
+    limits = math.log(links.FLOOR), link._reach(math.log(links.CAP))
+    apart = model.kernel.ensemble.unseen(x, folds).clip(*limits)
     return model.link.log_ratio(link.inverse(jnp.exp(apart)))
 
 

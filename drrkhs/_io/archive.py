@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-FORMAT = 6
+FORMAT = 7
 LONGEST_MANIFEST = 2**28  # bytes. A compressed member could unpack to any size
 Arrays = dict[str, Any]
 

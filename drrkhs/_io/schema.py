@@ -87,6 +87,14 @@ TYPES: dict[str, tuple[type, str]] = {
     ),
     "Doubt": (Doubt, "floor factor"),
     "RowValues": (RowValues, "digest values"),
+    # From format 7:
+    "KLIEP": (losses.KLIEP, ""),
+    "PolynomialLoss": (losses.Polynomial, "k"),
+    "ExponentialWeight": (losses.ExponentialWeight, ""),
+    "Relative": (losses.Relative, "loss share"),
+    "Root": (links.Root, "k"),
+    "Logarithm": (links.Logarithm, ""),
+    "Unmixed": (links.Unmixed, "link share"),
 }
 # The plain records of a file. An attribute that is not listed here is not saved.
 RECORDS = {
@@ -156,6 +164,7 @@ def from_format_5(contents: dict[str, Any]) -> dict[str, Any]:
     return contents | {"unseen_q": None}
 
 
+# Format 7 only adds types, so format 6 needs none.
 MIGRATIONS = from_format_1, from_format_2, from_format_3, from_format_4, from_format_5
 
 

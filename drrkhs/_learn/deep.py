@@ -113,7 +113,7 @@ def _parts(kernel: DeepKernel, x: Points) -> tuple[Array, PerRow, PerRow]:
     log_ratio = jnp.mean(members, axis=1)
     to_score = _to_score(kernel.link)
     is_bounded = not isinstance(kernel.link, Exp)
-    at = log_ratio.clip(-LOG_CLIP, LOG_CLIP) if is_bounded else log_ratio
+    at = log_ratio.clip(-LOG_CLIP, kernel.link._reach(LOG_CLIP)) if is_bounded else log_ratio
     score, slope = jax.jvp(to_score, (at,), (jnp.ones_like(at),))
     of_level, of_member, of_pilot, _ = jnp.sqrt(jnp.asarray(kernel.variances, x.dtype))
     departures = jnp.column_stack([

@@ -171,8 +171,14 @@ def learn(
     optimum = ascent(family, likelihood, start, keys[1], judge)
     theta = optimum.theta
     precisions = likelihood.risk.signed_curvatures(likelihood.offset + optimum.scores)
-    expansion, dispersion = _of_loss(risk, optimum.scores)
-    if not isinstance(loss.link, Exp) and judge is None:  # another score may need other terms
+    reach = loss.link._reach(PILOT_LOG_CLIP)
+    pilot = jnp.clip(optimum.scores, -PILOT_LOG_CLIP, reach)
+    scores, slopes = jax.jvp(lambda f: loss.link.inverse(jnp.exp(f)), (pilot,), (0 * pilot + 1,))
+    expansion, dispersion = _of_loss(risk, scores)
+    # Another score may need other terms. But one that grows faster than the ratio is too uneven
+    # for a Gaussian likelihood, so it keeps the log-ratio's kernel, in its own units.
+    is_relearnt = not isinstance(loss.link, Exp) and reach == PILOT_LOG_CLIP
+    if is_relearnt and judge is None:
         theta = ascent(family, expansion, start, keys[1]).theta
     if kernel is not None:
         return Learnt(family.kernel(theta), precisions)
@@ -183,7 +189,8 @@ def learn(
     odds = optimum.evidence + optimum.log_prior - narrowing - prior.no_shift
     probability = jnp.maximum(jax.nn.sigmoid(DECISIVENESS * odds), 1e-8)
     learnt: Any = family.kernel(theta)
-    in_scores = loss.link.rate**-2 if isinstance(loss.link, Exp) else 1.0
+    in_scores = 1.0 if is_relearnt else jnp.sum(risk.weights * slopes**2)
+    in_scores = loss.link.rate**-2 if isinstance(loss.link, Exp) else in_scores
     scales = learnt.scales.times(probability * in_scores / dispersion)
     return Learnt(replace(learnt, scales=scales), precisions)
 
@@ -200,13 +207,12 @@ class SquaredError(Loss):
         return (score - label) ** 2 / 2
 
 
-def _of_loss(risk: Risk, log_ratios: PerRow) -> tuple[Likelihood, Array | float]:
-    """The risk as a Gaussian quasi-likelihood around a pilot fit, and its dispersion.
+def _of_loss(risk: Risk, scores: PerRow) -> tuple[Likelihood, Array | float]:
+    """The risk as a Gaussian quasi-likelihood around a pilot's scores, and its dispersion.
 
     The dispersion is the loss's noise over its curvature, relative to the logistic loss's.
     """
     link = risk.loss.link
-    scores = link.inverse(jnp.exp(jnp.clip(log_ratios, -PILOT_LOG_CLIP, PILOT_LOG_CLIP)))
     curvatures = jnp.maximum(risk.expected_curvatures(scores), 0)
     temperature = jnp.sum(risk.expected_squared_slopes(scores)) / jnp.sum(curvatures)
     targets = scores - risk.slopes(scores) / jnp.where(curvatures > 0, curvatures, jnp.inf)

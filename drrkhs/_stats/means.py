@@ -105,6 +105,7 @@ def _mean(sample: Weighted, clusters: int) -> tuple[Any, ...]:
     values = xp.where(shares == 0, 0, sample.values.T).astype(shares.dtype)
     mean = matmul(values, shares)
     totals = (values - mean[..., None]) * shares
+    shares = abs(shares) / abs(shares).sum()  # a negative weight drags the mean as far
     if sample.clusters is not None:
         totals, shares = (segment_sum(a.T, sample.clusters, clusters).T for a in (totals, shares))
 

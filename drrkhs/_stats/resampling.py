@@ -91,8 +91,8 @@ class Contrast(NamedTuple):
         common, leverages = (matmul(sizes / sizes.sum(), each) for each in (shares, masses))
         signed = shares[0] - shares[1]
         flipped = signed / xp.sqrt(xp.maximum(1 - leverages[clusters], 0.25))
-        expected = sum(_expected_shares(each, features) for each in shares)
-        return cls(signed, common, flipped, xp.sqrt(common * expected))
+        expected = sum(_expected_shares(abs(each), features) for each in shares)
+        return cls(signed, common, flipped, xp.sqrt(abs(common) * expected))
 
 
 def _expected_shares(shares: Any, features: Any) -> Any:

@@ -12,7 +12,7 @@ PRIOR_INDEX = 0.5
 
 
 def normalized(weights: Any, like: Any) -> Any:
-    """Weights for the rows of `like` that sum to 1; NaN if any is invalid. A 0 has no gradient."""
+    """Weights for the rows of `like` that sum to 1, or NaN if none do. A 0 has no gradient."""
     xp = namespace(weights, like)
     dtype = float if xp is np else float_dtype(like)
     if weights is None:
@@ -20,7 +20,7 @@ def normalized(weights: Any, like: Any) -> Any:
     weights = xp.asarray(weights, dtype)
     largest = weights.max() if xp is np else lax.stop_gradient(weights.max())
     kept = xp.where(weights == 0, 0, weights) / largest
-    return nan_unless(xp.all(weights >= 0), kept / kept.sum())
+    return nan_unless((largest > 0) & (kept.sum() > 0), kept / kept.sum())
 
 
 def kish_size(weights: Any) -> Any:

@@ -13,9 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from drrkhs._util.arrays import Numbers, namespace
+from drrkhs._util.arrays import Numbers, float_dtype, namespace, nan_unless
 
 T = TypeVar("T")
+CANCELLED = 1e-6  # of the signed weights' sizes: a total that may be rounding
+NOT_SIGNED = (
+    ", and here not negative. Signed ones are for drrkhs.estimate, two_sample_test and "
+    "divergences.estimate, and for weights.importance, risk and balance."
+)
 
 
 class FitWarning(RuntimeWarning):
@@ -90,7 +95,7 @@ def finite(name: str, x: Numbers, weights: Numbers | None = None) -> None:
     with jax.ensure_compile_time_eval():
         bad = ~namespace(x).isfinite(x).reshape(x.shape[0], -1)
         if weights is not None:
-            bad = bad & (weights > 0)[:, None]
+            bad = bad & (weights != 0)[:, None]
         if not bad.any():
             return
         row = int(bad.any(axis=1).argmax())
@@ -102,8 +107,11 @@ def finite(name: str, x: Numbers, weights: Numbers | None = None) -> None:
     )
 
 
-def weights(name: str, value: object, rows: int) -> Numbers | None:
-    """Sample weights: one for each row, none negative and not all 0. None stays None."""
+def weights(name: str, value: object, rows: int, *, signed: bool = False) -> Numbers | None:
+    """Sample weights: one for each row, with a positive total. None stays None.
+
+    Unless they may be `signed`, a negative one is an error, or NaN if it is traced.
+    """
     if value is None:
         return None
     array = real_array(name, value)
@@ -113,19 +121,26 @@ def weights(name: str, value: object, rows: int) -> Numbers | None:
             "Pass one weight for each row."
         )
     if is_traced(array):
-        return array.reshape(rows)
+        array = array.reshape(rows).astype(float_dtype(array))
+        return array if signed else nan_unless(array >= 0, array)
     with jax.ensure_compile_time_eval():
         array = array.reshape(rows)
-        bad = ~((array >= 0) & (array < np.inf))
+        bad = ~(((array >= 0) | signed) & (abs(array) < np.inf))
         if bad.any():
             row = int(bad.argmax())
             raise ValueError(
-                f"{name} is {array[row]} at row {row}. Weights must be finite and not negative; "
-                "a weight of 0 removes a row."
+                f"{name} is {array[row]} at row {row}. Weights must be finite"
+                + (NOT_SIGNED if -np.inf < array[row] < 0 else "; a weight of 0 removes a row.")
             )
         if not array.any():
             raise ValueError(f"{name} is 0 everywhere. Give some rows a positive weight.")
-    return rescaled(array)
+        array = rescaled(array)
+        if signed and array.sum() <= CANCELLED * abs(array).sum():
+            raise ValueError(
+                f"{name} has a total that is not positive, so it describes no distribution. "
+                "Check the signs, and the size of what is subtracted."
+            )
+    return array
 
 
 def rescaled(values: Numbers) -> Numbers:
@@ -192,7 +207,7 @@ def ratios(name: str, values: Numbers, weights: Numbers | None) -> None:
     """Refuse negative values of a density ratio, except in rows that a weight of 0 removes."""
     if not is_traced((values, weights)):
         with jax.ensure_compile_time_eval():
-            if ((values < 0) & (True if weights is None else weights > 0)).any():
+            if ((values < 0) & (True if weights is None else weights != 0)).any():
                 raise ValueError(f"{name} has negative values. Pass ratios, not their logarithms.")
 
 

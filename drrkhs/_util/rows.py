@@ -28,14 +28,16 @@ class Weighted(NamedTuple):
     clusters: Any = None  # `group_codes`
 
 
-def weighted_samples(*samples: dict[str, Any], max_ndim: int = 1) -> list[Weighted]:
+def weighted_samples(
+    *samples: dict[str, Any], max_ndim: int = 1, signed: bool = False
+) -> list[Weighted]:
     """Checked samples, each from its values, weights and groups under their arguments' names."""
     checked = []
     for arguments in samples:
         same_order(**arguments)
         (name, given), (weights_name, given_weights), groups = arguments.items()
         values = checks.vector(name, given, max_ndim=max_ndim)
-        weights = checks.weights(weights_name, given_weights, len(values))
+        weights = checks.weights(weights_name, given_weights, len(values), signed=signed)
         checks.finite(name, values, weights)
         checked.append((values, weights, (*groups, len(values), weights)))
     codes = group_codes(*(groups for _, _, groups in checked))
@@ -80,10 +82,12 @@ class Rows:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def weights(self, name: str, value: npt.ArrayLike | None) -> np.ndarray:
+    def weights(
+        self, name: str, value: npt.ArrayLike | None, *, signed: bool = False
+    ) -> np.ndarray:
         """Checked weights of these rows; ones if there are none."""
         check_order(name, value, self.argument, self.index)
-        checked = checks.weights(name, value, len(self))
+        checked = checks.weights(name, value, len(self), signed=signed)
         return np.ones(len(self)) if checked is None else np.asarray(checked, float)
 
     def counts(self, name: str, value: npt.ArrayLike | None) -> np.ndarray:

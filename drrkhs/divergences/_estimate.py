@@ -114,6 +114,7 @@ def from_ratios(
     p, q = weighted_samples(
         {"ratios_p": ratios_p, "weights_p": weights_p, "groups_p": groups_p},
         {"ratios_q": ratios_q, "weights_q": weights_q, "groups_q": groups_q},
+        signed=True,
     )
     checks.ratios("ratios_p", *p[:2])
     checks.ratios("ratios_q", *q[:2])
@@ -177,8 +178,9 @@ def estimate(
     confidence = checks.probability("confidence", confidence)
     settings = Options(options)
     samples = settings.prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q)
-    )
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q),
+        signed=settings.bridges == 1,
+    )  # fmt: skip
     rows = HeldOut.of(samples, settings, folds, confidence)
     checks.warn(*rows.overlaps[0].warnings)
     results = {

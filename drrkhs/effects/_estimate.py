@@ -1,43 +1,60 @@
-"""`effects.estimate`: from propensity scores and a regression in each arm to an effect."""
+"""`effects.estimate`: from each arm's doubly robust mean to an effect on the user's scale."""
 
 import textwrap
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY
-from functools import cache
 from typing import Any, Literal, NamedTuple, Unpack
 
-import jax
 import numpy as np
 import numpy.typing as npt
 from scipy import special
 
-from drrkhs._data import Data, as_table
-from drrkhs._estimate import Given, Options, Overlap, Tuned, predictions, thin_evidence
-from drrkhs._stats import Measurement, aipw, cross_fit, kish_size, truncated
-from drrkhs._util import Weighted, checks, replace
+from drrkhs._data import Data
+from drrkhs._estimate import Given, Options
+from drrkhs._stats import Measurement
+from drrkhs._util import checks, replace
+from drrkhs.effects._analysis import TARGETS, Analysis
 from drrkhs.effects._study import Study
-from drrkhs.weights._balance import balance_columns
 
-FEW_ROWS = 10  # an arm that its weights leave worth fewer cannot correct the regression
-TARGETS = {
-    "all": "everyone",
-    "treated": "the treated",
-    "controls": "the controls",
-    "overlap": "those who could be in any arm",
-}
 ASSUMPTIONS = (
     "It assumes that x holds every common cause of the treatment and the outcome, and nothing that "
     "the treatment changed; that each of those people could have been in either arm; and that "
     "nobody's treatment changes another's outcome."
 )
+AT_RANDOM = (
+    "It assumes that the arms were assigned at random, and that nobody's treatment changes "
+    "another's outcome."
+)
+MISSING = (
+    "The outcome is missing in {:,} rows, which count too: whether it is missing may depend on {}, "
+    "but not on the outcome itself."
+)
+
+
+class Scale(NamedTuple):
+    """An effect is `back`(`link`(μ₁) − `link`(μ₀)), for means within `bounds`."""
+
+    name: str
+    link: Callable[[Any], Any]
+    slope: Callable[[Any], Any]
+    back: Callable[[Any], Any]
+    bounds: tuple[float, float]
+
+
+SCALES = {
+    "difference": Scale("mean effect", np.asarray, np.ones_like, np.asarray, (-np.inf, np.inf)),
+    "ratio": Scale("ratio of the means", np.log, np.reciprocal, np.exp, (0, np.inf)),
+    "odds_ratio": Scale("odds ratio", special.logit, lambda p: 1 / (p - p**2), np.exp, (0, 1)),
+}
 
 
 def estimate(
-    x: Data,
+    x: Data | None,
     treatment: npt.ArrayLike,
     y: npt.ArrayLike,
     *,
     target: Literal["all", "treated", "controls", "overlap"] = "all",
+    scale: Literal["difference", "ratio", "odds_ratio"] = "difference",
     control: Hashable = None,
     groups: npt.ArrayLike | None = None,
     weights: npt.ArrayLike | None = None,
@@ -53,12 +70,16 @@ def estimate(
     without it. So do the coefficients behind its residual, but their kernel has seen every row.
 
     Args:
-        x: What was known of each row before the treatment, as in `drrkhs.estimate`.
+        x: What was known of each row before the treatment, as in `drrkhs.estimate`. None for a
+            randomised trial without covariates, whose arms' plain means are then compared.
         treatment: Each row's arm: booleans, numbers or text.
-        y: Each row's outcome. For a 0/1 outcome the effect is a difference of risks.
+        y: Each row's outcome. Leave a missing one blank, and keep its row: it is taken to be
+            missing at random, given `x` and the arm.
         target: Whom the effect is on: "all" (the ATE), the "treated" (ATT), the "controls" (ATC),
             or the "overlap" population (ATO), in which a row counts as much as its arm was in
             doubt.
+        scale: The two means' "difference", their "ratio", or for a 0/1 outcome their "odds_ratio".
+            For such an outcome the means are risks.
         control: The arm that the others are compared with. By default False, 0, or the lowest
             number; arms that are text need it.
         groups: A label for each row, such as its clinic. Rows with one label may be dependent.
@@ -87,24 +108,30 @@ def estimate(
     confidence = checks.probability("confidence", confidence)
     if target not in list(TARGETS):
         raise ValueError(f"target is {target!r}. Pass one of {list(TARGETS)}.")
+    if scale not in list(SCALES):
+        raise ValueError(f"scale is {scale!r}. Pass one of {list(SCALES)}.")
     study = Study.of(x, treatment, y, control, weights, groups, settings)
+    if scale == "odds_ratio" and not 0 <= study.y.min() <= study.y.max() <= 1:
+        raise ValueError('scale is "odds_ratio", but y is not within 0 and 1. Code an event as 1.')
     checks.warn(*study.notes)
     analysis = Analysis(study, settings, folds)
     effects = {
-        label: analysis.effect(arm, target, confidence)
+        label: effect_of(analysis, arm, target, SCALES[scale], confidence)
         for arm, label in enumerate(study.labels[1:], 1)
     }
     return effects if len(effects) > 1 else effects.popitem()[1]
 
 
 class Effect(Measurement):
-    """The mean outcome under an arm less that under the control. `note` says what it assumes.
+    """The mean outcome under an arm against that under the control. `note` says what it assumes.
 
     Attributes:
         means: Those two means in the target population, the arm's first.
         weights: For each row of `x`, the weight that makes its arm stand for the target, with its
-            survey weight. They average 1 within each of the two arms, and are 0 in any other.
-        balance: The table of `weights.balance` for these weights, with the arm as P.
+            survey weight. They average 1 within each of the two arms, and are 0 in any other
+            and where the outcome is missing.
+        balance: The table of `weights.balance` for these weights, with the arm as P. None
+            without `x`.
         balance_before: The same with the survey weights alone.
     """
 
@@ -118,140 +145,54 @@ class Effect(Measurement):
         return f"{Measurement.__repr__(replace(self, note=''))}\n{textwrap.fill(self.note, 98)}"
 
 
-class Side(NamedTuple):
-    """One arm, as it stands for the target. The arrays cover all rows."""
-
-    predictions: np.ndarray  # of the outcome under this arm
-    weights: np.ndarray  # 0 outside the arm
-    leeway: float  # by which the rows that this arm does not cover could move its mean
-    warnings: list[str]
-
-
-class Analysis:
-    """The fits that all of a study's effects share."""
-
-    def __init__(self, study: Study, options: Options, folds: int) -> None:
-        self.study = study
-        self.options = options
-        log_ratios = cross_fit(study.samples.clusters.folds(folds, options.seed), self._log_ratios)
-        log_shares = np.log(np.bincount(study.arms, study.everyone.weights))
-        self.log_propensities = special.log_softmax(log_ratios + log_shares, axis=1)
-        self.predictions = cache(self._predictions)
-
-    def effect(self, arm: int, target: str, confidence: float) -> Effect:
-        study = self.study
-        clusters = study.everyone.groups
-        log_tilt, members = self._population(target, arm)
-        treated, control = sides = [
-            self._side(a, log_tilt, members, TARGETS[target]) for a in (arm, 0)
-        ]
-        # An arm that is the target shows its own outcomes, and has nothing to correct.
-        corrections = [
-            (Weighted(sign * study.y, side.weights, clusters), sign * side.predictions)
-            for sign, side in zip((1, -1), sides, strict=True)
-            if side.predictions is not study.y
-        ]
-        gains = Weighted(treated.predictions - control.predictions, members, clusters)
-        result = jax.tree.map(float, aipw(gains, *corrections).measured(confidence))
-        first, second = (
-            np.average(side.predictions, weights=members)
-            + np.average(study.y - side.predictions, weights=side.weights)
-            for side in sides
+def effect_of(analysis: Analysis, arm: int, target: str, scale: Scale, confidence: float) -> Effect:
+    """By the delta method, which takes the interval on the scale of the link."""
+    study = analysis.study
+    members, sides = analysis.sides(arm, target)
+    means = np.array([analysis.sampled(members, [side], [1]).value for side in sides])
+    if means.min() <= scale.bounds[0] and study.y.min() < 0:
+        raise ValueError(
+            f'scale is "ratio", but y has the mean {means.min():.3g} in an arm. Pass an outcome '
+            'that is positive, or scale="difference".'
         )
-
-        warnings = treated.warnings + control.warnings
-        for each in (arm, 0):
-            name = f"In the arm {study.labels[each]!r}, y"
-            warnings += thin_evidence(name, study.y[study.arms == each])
-        checks.warn(*warnings)
-        what = f"The mean effect of {study.labels[arm]!r} against {study.labels[0]!r}"
-        leeway = float(treated.leeway + control.leeway)
-        weights = treated.weights + control.weights
-        return Effect(
-            value=result.value,
-            stderr=result.stderr,
-            interval=(result.interval[0] - leeway, result.interval[1] + leeway),
-            note=" ".join([f"{what}, on {TARGETS[target]}.", ASSUMPTIONS, *study.notes, *warnings]),
-            means=(float(first), float(second)),
-            weights=np.bincount(study.rows, weights, len(study.table)),
-            balance=self._balance(arm, weights),
-            balance_before=self._balance(arm, study.everyone.weights),
+    means = means.clip(*scale.bounds)
+    leeways = np.array([side.leeway for side in sides])
+    # A mean at a bound, as of an event that was never seen, has no slope: its own interval counts.
+    at_bound = np.isin(means, scale.bounds)
+    for each in np.flatnonzero(at_bound):
+        alone = analysis.sampled(members, [sides[each]], [1]).measured(confidence)
+        leeways[each] += np.ptp(alone.interval) / 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slopes = np.where(at_bound, 0, scale.slope(means)) * [1, -1]
+        linear = analysis.sampled(members, sides, slopes).measured(confidence)
+        margins = np.subtract(linear.interval, linear.value)
+        moved = np.clip(
+            [means, means - leeways * [1, -1], means + leeways * [1, -1]], *scale.bounds
         )
+        value, low, high = scale.back(
+            np.subtract(*scale.link(moved).T) + np.r_[0, margins]
+        ).tolist()
+    stderr = np.nan if at_bound.any() else linear.stderr * (value if scale.back is np.exp else 1)
 
-    def _log_ratios(self, is_held: np.ndarray) -> np.ndarray:
-        """Of each arm to the controls, at the rows that are held out."""
-        arms = self.study.arms
-        log_ratios = np.zeros((is_held.sum(), len(self.study.labels)))
-        for arm in range(1, len(self.study.labels)):
-            # A small arm may lie in this fold alone, and is then fitted as it is.
-            own = (arms == arm) & (~is_held | (np.sum(arms[~is_held] == arm) < 2))
-            fit = Tuned.of(self.study.samples.where(own | (arms == 0) & ~is_held), self.options)
-            log_ratios[:, arm] = fit.log_ratio(self.study.everyone.x[is_held])
-        return log_ratios
-
-    def _population(self, target: str, arm: int) -> tuple[np.ndarray, np.ndarray]:
-        """A target has the density of all rows times h(x) (Li, Morgan and Zaslavsky, 2018).
-
-        This gives log h; and weights of the rows that make the same population, and to first order
-        do not depend on errors in the propensity scores e.
-        """
-        logs = self.log_propensities
-        arms = self.study.arms
-        survey = self.study.everyone.weights
-        if target == "all":
-            return np.zeros(len(arms)), survey
-        if target == "overlap":  # h = 1/Σ(1/e), which for two arms is e (1 − e)
-            log_tilt = -special.logsumexp(-logs, axis=1)
-            return log_tilt, survey * np.exp(2 * (log_tilt - logs[np.arange(len(arms)), arms]))
-        own = arm if target == "treated" else 0
-        return logs[:, own], survey * (arms == own)
-
-    def _side(self, arm: int, log_tilt: np.ndarray, members: np.ndarray, who: str) -> Side:
-        own = self.study.arms == arm
-        if np.array_equal(members > 0, own):
-            return Side(self.study.y, members / members[own].mean(), 0.0, [])
-        survey = self.study.everyone.weights[own]
-        log_ratios = log_tilt - self.log_propensities[:, arm]
-        log_ratios -= special.logsumexp(log_ratios[own], b=survey / survey.sum())
-        target = Weighted(log_ratios[members > 0], members[members > 0])
-        weights = np.zeros(len(own))
-        weights[own] = truncated(Weighted(log_ratios[own], survey), target)
-        overlap = Overlap.of(target.weights, target.values, log_ratios[own])
-        name = repr(self.study.labels[arm])
-        warnings = _concerns(overlap, survey * np.exp(log_ratios[own]), name, who)
-        return Side(self.predictions(arm), weights, overlap.bounded(self.study.y)[0], warnings)
-
-    def _predictions(self, arm: int) -> np.ndarray:
-        study = self.study
-        own = study.arms == arm
-        others = special.logsumexp(np.delete(self.log_propensities, arm, axis=1), axis=1)
-        log_odds = self.log_propensities[:, arm] - others
-        values = np.empty(len(own))
-        values[own], values[~own] = predictions(
-            study.samples.encoding, study.everyone.take(own), study.everyone.x[~own],
-            np.r_[log_odds[own], log_odds[~own]], self.options, study.y[own],
-        )  # fmt: skip
-        return values
-
-    def _balance(self, arm: int, weights: np.ndarray) -> Any:
-        sides = [self.study.arms == each for each in (arm, 0)]
-        p, q = (self.study.table.take("x", self.study.rows[side]) for side in sides)
-        both = ((weights[side], self.study.everyone.weights[side]) for side in sides)
-        return as_table(balance_columns(p, q, *both)[0], p.library)
+    warnings = [warning for side in sides for warning in side.warnings]
+    checks.warn(*warnings)
+    what = f"The {scale.name} of {study.labels[arm]!r} against {study.labels[0]!r}"
+    weights = sides[0].weights + sides[1].weights
+    return Effect(
+        value=value,
+        stderr=float(stderr),
+        interval=(low, high),
+        note=" ".join(
+            [f"{what}, on {TARGETS[target]}.", *_assumed(study), *study.notes, *warnings]
+        ),
+        means=(float(means[0]), float(means[1])),
+        weights=np.bincount(study.rows, weights, len(study.table)),
+        balance=analysis.balance(arm, weights),
+        balance_before=analysis.balance(arm, study.everyone.weights),
+    )
 
 
-def _concerns(overlap: Overlap, weights: np.ndarray, arm: str, who: str) -> list[str]:
-    if overlap.is_poor:
-        return [
-            f"The arms overlap too little: {overlap.uncovered:.0%} of {who} are unlike any row of "
-            f"the arm {arm}, so their outcome under it is an extrapolation. Pass "
-            'target="overlap", or keep to the rows that could be in either arm.'
-        ]
-    size = kish_size(weights)
-    if size < min(FEW_ROWS, len(weights) / 4):
-        return [
-            f"The arms overlap too little: a few rows of the arm {arm} carry nearly all of its "
-            f"weight, so it is worth about {size:.1f} rows, and the effect rests on the regression "
-            "alone. Keep to the rows that could be in either arm."
-        ]
-    return []
+def _assumed(study: Study) -> list[str]:
+    is_trial = study.samples is None
+    missing = MISSING.format(np.sum(~study.is_seen), "the arm" if is_trial else "x and the arm")
+    return [AT_RANDOM if is_trial else ASSUMPTIONS] + [missing] * (not study.is_seen.all())

@@ -134,6 +134,7 @@ def bootstrap_pvalue(
     p, q = weighted_samples(
         {"scores_p": scores_p, "weights_p": weights_p, "groups_p": groups_p},
         {"scores_q": scores_q, "weights_q": weights_q, "groups_q": groups_q},
+        signed=True,
     )
     both = (
         Weighted(v, *side[1:]) for v, side in zip(_centred(p.values, q.values), (p, q), strict=True)
@@ -152,7 +153,7 @@ def _bootstrapped(p: Weighted, q: Weighted, key: RandomKey, *, resamples: int) -
     contrast = Contrast.of(shares, clusters, scores[:, None] / (jnp.max(jnp.abs(scores)) + 1e-30))
     scores -= jnp.sum(contrast.common * scores)
 
-    is_weighted = jnp.any((shares > 0) & (shares < shares.max(axis=1, keepdims=True)))
+    is_weighted = jnp.any((shares != 0) & (shares < shares.max(axis=1, keepdims=True)))
     flipped = segment_sum(contrast.flipped * scores, clusters, len(scores))
     terms = jnp.stack([flipped, jnp.where(is_weighted, contrast.pooled * scores, flipped)])
     draws = lax.map(

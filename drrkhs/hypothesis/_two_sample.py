@@ -94,8 +94,9 @@ def two_sample_test(
     if method not in ("pooled", "held_out", None):
         raise ValueError(f'method is {method!r}. Pass "pooled", "held_out", or None for automatic.')
     samples = settings.prepare(
-        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), coded=False
-    )
+        x_p, x_q, (weights_p, weights_q), (counts_p, counts_q), (groups_p, groups_q), coded=False,
+        signed=True,
+    )  # fmt: skip
     if method == "pooled" and not can_pool(samples):
         raise ValueError(
             f'method is "pooled", which takes at most {MOST_ROWS:,} rows, {MOST_COLUMNS:,} encoded '

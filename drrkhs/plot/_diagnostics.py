@@ -68,8 +68,9 @@ def weights(source: Estimate | npt.ArrayLike, *, ax: Axes | None = None) -> Axes
         >>> ax = dr.plot.weights(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)))
     """
     if isinstance(source, Estimate):
-        q = tuned_of(source).inputs.samples.q
-        source = q.weights * np.exp(tuned_of(source).log_ratio(q.x))
+        fit = tuned_of(source)
+        q = fit.inputs.samples.q
+        source = q.weights * np.exp(fit.reported(fit.log_ratio(q.x)))
     values = np.asarray(
         checks.weights("source", source, len(checks.vector("source", source))), float
     )

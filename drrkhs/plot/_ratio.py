@@ -101,7 +101,7 @@ def _shown(sample: Sample) -> np.ndarray:
 
 def _dots(fit: Tuned, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     x = sample.x[_shown(sample)]
-    return x, np.exp(fit.log_ratio(x))
+    return x, np.exp(fit.reported(fit.log_ratio(x)))
 
 
 def _own_ratio(fit: Tuned, samples: list[Sample], groups: list, count: int) -> np.ndarray:
@@ -110,7 +110,8 @@ def _own_ratio(fit: Tuned, samples: list[Sample], groups: list, count: int) -> n
     shares = np.concatenate([s.weights / s.weights.sum() for s in samples])
     group = np.concatenate(groups)
     as_p, as_q = (np.bincount(group, shares * part / (1 + ratios), count) for part in (ratios, 1))
-    return as_p / np.where(as_q > 0, as_q, np.nan)
+    own = as_p / np.where(as_q > 0, as_q, np.nan)
+    return own / (fit.relative * own + 1 - fit.relative)
 
 
 def _line(ax: Axes, fit: Tuned, samples: list[Sample], column: FieldView) -> None:
@@ -126,8 +127,8 @@ def _line(ax: Axes, fit: Tuned, samples: list[Sample], column: FieldView) -> Non
         grid = column.grid(samples, 300)
         points = np.pad(grid[:, None], ((0, 0), (0, fit.encoding.width - 1)))
         at = column.in_units(grid)
-        band = np.exp(np.clip(fit.band(points, 1.96), -30, 30))
-        ratios = np.exp(fit.log_ratio(points))
+        band = np.exp(np.clip(fit.reported(np.array(fit.band(points, 1.96))), -30, 30))
+        ratios = np.exp(fit.reported(fit.log_ratio(points)))
         ax.plot(at, ratios, color="black", label="estimate")
         ax.fill_between(at, *band, color=GREY, alpha=0.3, lw=0, label="95 % band")
     else:
@@ -150,7 +151,7 @@ def _line(ax: Axes, fit: Tuned, samples: list[Sample], column: FieldView) -> Non
         yscale="log", ylim=(low * (low / high) ** 0.3, high), xlim=column.in_units(edges[[0, -1]])
     )
     ax.axhline(1, color=GREY, lw=0.8, linestyle=":")
-    label(ax, column.name, "ratio dP/dQ")
+    label(ax, column.name, f"ratio {fit.name}")
 
 
 def _blanks(
@@ -204,7 +205,7 @@ def _levels(ax: Axes | None, fit: Tuned, samples: list[Sample], column: FieldVie
     log_scale(ax, "x")
     name_ticks(ax.yaxis, names)
     ax.set_ylim(len(names) - 0.5, -0.5)
-    label(ax, "ratio dP/dQ", column.name)
+    label(ax, f"ratio {fit.name}", column.name)
     return ax
 
 
@@ -218,7 +219,7 @@ def _plane(ax: Axes, fit: Tuned, samples: list[Sample], *columns: FieldView) -> 
         points = np.zeros((90 * 90, samples[0].x.shape[1]))
         for column, values in zip(columns, np.meshgrid(*grids), strict=True):
             points[:, column.place.start] = values.ravel()
-        ratios = np.exp(fit.log_ratio(points)).reshape(90, 90)
+        ratios = np.exp(fit.reported(fit.log_ratio(points))).reshape(90, 90)
         edges = (column.in_units(grid) for column, grid in zip(columns, grids, strict=True))
         colored = ax.pcolormesh(*edges, ratios, rasterized=True, **colors)
     for (x, values), (name, _, marker), face in zip(dots, SIDES, ("black", "white"), strict=True):
@@ -227,7 +228,9 @@ def _plane(ax: Axes, fit: Tuned, samples: list[Sample], *columns: FieldView) -> 
             {"color": face, "s": 9} if is_whole else {"c": values, "s": 20, **colors}
         )
         drawn = ax.scatter(*at, marker=marker, edgecolors=GREY, lw=0.3, label=name, **fill)
-    ax.figure.colorbar(colored if is_whole else drawn, ax=ax, label="ratio dP/dQ", extend="both")
+    ax.figure.colorbar(
+        colored if is_whole else drawn, ax=ax, label=f"ratio {fit.name}", extend="both"
+    )
     x_ends, y_ends = (
         column.in_units(grid[[0, -1]]) for column, grid in zip(columns, grids, strict=True)
     )

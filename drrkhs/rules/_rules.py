@@ -16,13 +16,11 @@ from drrkhs._core import (
     Path,
     checked_path,
     features_and_scores,
-    features_of,
     gram_diagonals,
-    solve,
     training_of,
     with_problem,
 )
-from drrkhs._stats import log_determinant_term, traced_folds
+from drrkhs._stats import log_determinant_term
 from drrkhs._util import (
     Function,
     Module,
@@ -31,11 +29,11 @@ from drrkhs._util import (
     cast,
     checks,
     jit,
-    matmul,
     nan_unless,
     replace,
 )
 from drrkhs.links import Identity
+from drrkhs.rules._unseen import left_out_scores, out_of_fold_scores
 from drrkhs.solvers._objective import Preconditioner
 
 # Set with benchmarks/rules.py. A score that is the ratio itself turns noise into ratios below 0,
@@ -105,28 +103,33 @@ class Lepskii(Rule):
         self.c = None if c is None else checks.parameter("c", c)
 
     def __call__(self, path: Path) -> Verdict:
-        comparison = Comparison.of(path)
-        t = path.iterations
-        tiny = jnp.finfo(path.lams.dtype).tiny
-        dispersion = comparison.noise / (comparison.expected_curvature + tiny)
-
-        def threshold(i: Array, j: Array) -> Array:
-            sigma = comparison.curvature[j]
-            # The share of each direction that a fit leaves out is (λ/(σ + λ))^t.
-            log_left_i, log_left_j = (-t * jnp.log1p(sigma / path.lams[k]) for k in (i, j))
-            gap = jnp.exp(log_left_i / 2) * -jnp.expm1(log_left_j - log_left_i) / (sigma + tiny)
-            variance = jnp.maximum(dispersion[i], dispersion[j]) * comparison.expected_curvature[j]
-            terms = (sigma + path.lams[j] / t) * gap * (gap * variance)
-            return jnp.sum(terms) + jnp.sqrt(2 * jnp.sum(terms**2))
-
-        grid = jnp.arange(len(path))
-        thresholds = jax.vmap(lambda i: jax.vmap(lambda j: threshold(i, j))(grid))(grid)
         c = self.c
         if c is None:
             is_identity = isinstance(training_of(path).problem.risk.loss.link, Identity)
             c = CALIBRATED_FOR_IDENTITY_LINK if is_identity else CALIBRATED
-        thresholds = nan_unless(jnp.asarray(c) > 0, thresholds * c)
-        return largest_in_agreement(comparison.distances(path.lams / t), thresholds, path.valid)
+        return balanced_agreement(Comparison.of(path), path.lams, path.iterations, path.valid, c)
+
+
+def balanced_agreement(
+    comparison: Comparison, lams: PerLam, t: int, valid: Bool[Array, " lams"], c: ScalarLike
+) -> Verdict:
+    """The verdict of `Lepskii`, on fits of t iterations."""
+    tiny = jnp.finfo(lams.dtype).tiny
+    dispersion = comparison.noise / (comparison.expected_curvature + tiny)
+
+    def threshold(i: Array, j: Array) -> Array:
+        sigma = comparison.curvature[j]
+        # The share of each direction that a fit leaves out is (λ/(σ + λ))^t.
+        log_left_i, log_left_j = (-t * jnp.log1p(sigma / lams[k]) for k in (i, j))
+        gap = jnp.exp(log_left_i / 2) * -jnp.expm1(log_left_j - log_left_i) / (sigma + tiny)
+        variance = jnp.maximum(dispersion[i], dispersion[j]) * comparison.expected_curvature[j]
+        terms = (sigma + lams[j] / t) * gap * (gap * variance)
+        return jnp.sum(terms) + jnp.sqrt(2 * jnp.sum(terms**2))
+
+    grid = jnp.arange(len(lams))
+    thresholds = jax.vmap(lambda i: jax.vmap(lambda j: threshold(i, j))(grid))(grid)
+    thresholds = nan_unless(jnp.asarray(c) > 0, thresholds * c)
+    return largest_in_agreement(comparison.distances(lams / t), thresholds, valid)
 
 
 class LepskiiTheorem(Rule):
@@ -198,36 +201,13 @@ class LeaveOneOut(Rule):
     """
 
     def __call__(self, path: Path) -> Verdict:
-        training = training_of(path)
-        risk = training.problem.risk
-        features = features_of(training.problem, training.axes[0])
-        if training.problem.places is not None:
+        problem = training_of(path).problem
+        if problem.places is not None:
             raise ValueError(
                 "rule is LeaveOneOut, but a row's group would stay in the fit and give it away. "
                 "With groups, use rules.CrossValidation() or the default."
             )
-
-        def criterion(entry: tuple[Array, Array]) -> Array:
-            lam, iterates = entry
-            scores = training.problem.offset + jax.vmap(features.push)(iterates)
-            curvatures = risk.curvatures(scores[-1])
-            hessian = Preconditioner.at(features, curvatures)
-            # echoes[k] = λ^k φᵀ(H + λ)^(−k−1) φ: how a row's pull moves its score k steps later.
-            shifted = hessian.spectrum[:, None] + lam
-            filters = (lam / shifted) ** jnp.arange(path.iterations) / shifted
-            echoes = features.rowwise(
-                lambda phi: matmul(matmul(phi, hessian.basis) ** 2, filters)
-            ).T
-            slack = jnp.maximum(1 - curvatures * echoes[0], jnp.finfo(lam.dtype).eps)
-
-            def iteration(pulls: Array, slopes: Array) -> tuple[Array, Array]:
-                move = (echoes[0] * slopes + jnp.sum(echoes[1:] * pulls[:-1], axis=0)) / slack
-                return jnp.concatenate([(slopes + curvatures * move)[None], pulls[:-1]]), move
-
-            moves = lax.scan(iteration, jnp.zeros_like(scores), jax.vmap(risk.slopes)(scores))[1]
-            return risk(scores[-1] + moves[-1])
-
-        return lowest(lax.map(criterion, (path.lams, training.iterates)), path.valid)
+        return lowest(jax.vmap(problem.risk)(left_out_scores(path)), path.valid)
 
 
 class CrossValidation(Rule):
@@ -242,20 +222,8 @@ class CrossValidation(Rule):
         self.folds = checks.count("folds", folds, minimum=2)
 
     def __call__(self, path: Path) -> Verdict:
-        problem = training_of(path).problem
-        risk = problem.risk
-        folds = traced_folds(risk.labels, risk.weights, self.folds)
-        folds = folds if problem.places is None else problem.places % self.folds
-
-        def held_out_risk(fold: Array) -> Array:
-            others = problem.without(folds == fold)
-            refit = with_problem(solve(others, path.lams, differentiable=False), others)
-            held_out = risk.part(risk.labels, jnp.where(folds == fold, risk.weights, 0))
-            return jnp.where(
-                refit.valid, jax.vmap(held_out)(features_and_scores(refit)[1]), jnp.inf
-            )
-
-        return lowest(lax.map(held_out_risk, jnp.arange(self.folds)).sum(axis=0), path.valid)
+        risk = training_of(path).problem.risk
+        return lowest(jax.vmap(risk)(out_of_fold_scores(path, self.folds)), path.valid)
 
 
 class Selection(Module):

@@ -96,7 +96,7 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
             )
         table = read("X", rows)
         check_consistent_length(range(len(table)), y)
-        weights = table.weights("survey_weight", survey_weight)
+        weights = table.weights("survey_weight", survey_weight, signed=True)
         heads = table.counts("counts", counts)
         p = np.flatnonzero(sides == 1)
         q = np.flatnonzero(sides == 0)

@@ -50,9 +50,9 @@ def balance(
     """
     p, q = map(read, ("x_p", "x_q"), (x_p, x_q))
     same_order(weights=weights, weights_q=weights_q)
-    survey_p = p.weights("weights_p", weights_p)
-    survey_q = q.weights("weights_q", weights_q)
-    judged = survey_q if weights is None else q.weights("weights", weights)
+    survey_p = p.weights("weights_p", weights_p, signed=True)
+    survey_q = q.weights("weights_q", weights_q, signed=True)
+    judged = survey_q if weights is None else q.weights("weights", weights, signed=True)
     if len(q) and not np.any(judged * survey_q):
         raise ValueError("weights is 0 wherever weights_q is not. Pass weights that include those.")
     columns, notes = balance_columns(p, q, (survey_p, survey_p), (judged, survey_q))

@@ -20,6 +20,7 @@ from drrkhs._data import (
     read,
     read_cell,
 )
+from drrkhs._features import inverse_root
 from drrkhs._util import checks
 
 TOLERANCE = 1e-10  # in standard deviations
@@ -30,6 +31,7 @@ LARGEST_EXPONENT = 50.0
 ROUNDING = 0.011  # by which published shares may miss a total of 1
 COARSE = 0.01  # by which a share of two decimals, or of more, may be off
 FINE = 0.001
+BLOCK_CELLS = 2**22
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,32 @@ def tilted(
     )
 
 
+def unexplained(y: np.ndarray, conditions: Conditions, weights: np.ndarray) -> np.ndarray:
+    """The residuals of each column of y on the conditions, by weighted least squares.
+
+    Each is enlarged by its leverage, to the size of its noise. A row that a condition has to itself
+    shows none of that, so it gets the others' root mean square, or else that of y.
+    """
+    shares = weights / weights.sum()
+    values = conditions.values
+    centre = shares @ values @ conditions.mixing
+    covariance = conditions.mixing.T @ _gram(values, shares) @ conditions.mixing
+    whitening = inverse_root(covariance - np.outer(centre, centre), 1e-10)
+    blocks = np.array_split(np.arange(len(y)), 1 + len(y) * len(centre) // BLOCK_CELLS)
+    mixing = conditions.mixing @ whitening
+    gaps = y - shares @ y
+    slopes = mixing.T @ (values.T @ (shares[:, None] * gaps))
+    residuals = gaps - (values @ (mixing @ slopes) - centre @ whitening @ slopes)
+    squares = [np.sum((values[at] @ mixing - centre @ whitening) ** 2, axis=1) for at in blocks]
+    slack = 1 - shares * (1 + np.concatenate(squares))
+    is_shown = slack > 1e-4
+    residuals[is_shown] /= np.sqrt(slack[is_shown, None])
+    typical = residuals[is_shown] if is_shown.any() else gaps
+    signs = (-1.0) ** np.arange(np.sum(~is_shown))[:, None]
+    residuals[~is_shown] = signs * np.sqrt(np.mean(typical**2, axis=0))
+    return residuals
+
+
 def _gram(values: Any, weights: np.ndarray) -> np.ndarray:
     if sparse.issparse(values):
         return (values.T @ (sparse.diags_array(weights) @ values)).toarray()
@@ -169,6 +197,13 @@ def calibrate(
         >>> dr.weights.calibrate({"sex": list("fmmm")}, {"sex": {"f": 0.5, "m": 0.5}}).round(2)
         array([2.  , 0.67, 0.67, 0.67])
     """
+    return calibrated(x_q, margins, weights, bounds)[0]
+
+
+def calibrated(
+    x_q: Data, margins: Mapping[Any, Any], weights: npt.ArrayLike | None, bounds: Any
+) -> tuple[np.ndarray, np.ndarray, Conditions]:
+    """The weights; a mask of the rows that had any, and the conditions on those."""
     if not hasattr(margins, "items") or len(margins) == 0:
         raise TypeError("margins must be a dict, as {'age': 47.5, 'sex': {'f': 0.51, 'm': 0.49}}.")
     margins = dict(margins.items())
@@ -206,7 +241,8 @@ def calibrate(
     result[used] = len(table) * tilted(
         start / start.sum(), conditions, low, high, "margins", f"{cure}."
     )
-    return result if bounds is None else np.where(used, np.clip(result, *bounds), 0)
+    result = result if bounds is None else np.where(used, np.clip(result, *bounds), 0)
+    return result, used, conditions
 
 
 def _checked_bounds(bounds: Any, mean: float) -> np.ndarray:

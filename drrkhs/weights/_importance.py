@@ -54,7 +54,8 @@ def importance(
     Args:
         estimate: The result of `drrkhs.estimate`.
         x_q: Rows from Q.
-        weights_q: Their survey weights, which the result includes. By default those of the fit.
+        weights_q: Their survey weights, which the result includes, with any signs. By default
+            those of the fit.
         counts_q: Their head counts, which the result includes too. With neither argument, those
             of the fit.
         clip, flatten, relative: As in `from_ratios`.
@@ -80,30 +81,41 @@ def importance(
     if len(table) == 0:
         return np.ones(0)
     same_order(weights_q=weights_q, counts_q=counts_q)
-    survey = table.weights("weights_q", fitted.weights if inherits else weights_q)
+    survey = table.weights("weights_q", fitted.weights if inherits else weights_q, signed=True)
     survey = survey * table.counts("counts_q", counts_q)
-    used = survey > 0
+    used = survey != 0
     x = inside.encoding.encode(table, used)
     if inherits and digest(x) != fitted.digest:
         raise ValueError(UNKNOWN_WEIGHTS)
 
     ratios = np.ones(len(table))
     if folds is None:
-        ratios[used] = np.exp(inside.log_weights(x))
+        ratios[used] = np.exp(inside.reported(inside.log_weights(x)))
     elif digest(x) == fitted.digest:
         samples, options, _ = inside.inputs
-        on_p, on_q = samples.split(cross_fitted(samples, options, folds))
+        on_p, on_q = samples.split(cross_fitted(samples.as_given, options, folds))
         checks.warn(*Overlap.of(samples.p.weights, on_p, on_q).warnings)
-        ratios[used] = np.exp(samples.q.at_given_rows(on_q))
+        ratios[used] = np.exp(inside.reported(samples.q.at_given_rows(on_q)))
     else:
         raise ValueError("folds needs x_q to be the fitted sample. Other rows need no folds.")
     shaping = dict(
         zip(("clip", "flatten", "relative"), _checked(clip, flatten, relative), strict=True)
     )
-    shaped = eagerly(from_ratios, padded(ratios), weights=padded(survey / survey.max()), **shaping)
-    weights = np.asarray(shaped, float)[: len(table)]
-    weights /= weights.sum()
+    sizes = padded(abs(survey) / survey.max())
+    shaped = eagerly(from_ratios, padded(ratios), weights=sizes, **shaping)
+    weights = np.sign(survey) * np.asarray(shaped, float)[: len(table)]
     columns = _exact_columns(inside.encoding, exact)
+    if survey.min() < 0 and (columns or clip is not None):
+        raise ValueError(
+            "weights_q has negative values, which clip and exact do not take. Use relative or "
+            "flatten."
+        )
+    if weights.sum() <= 0:
+        raise ValueError(
+            "The weighted rows of x_q have no positive total. Pass more rows, or use relative or "
+            "flatten."
+        )
+    weights /= weights.sum()
     if columns:
         start = np.maximum(
             weights[used], 1e-30 * survey[used] / survey.max()
@@ -206,7 +218,7 @@ def effective_size(weights: PerRowLike) -> Scalar:
         2.0
     """
     array = checks.vector("weights", weights)
-    given = checks.weights("weights", array, len(array))
+    given = checks.weights("weights", array, len(array), signed=True)
     return kish_size(normalized(given, array))
 
 

@@ -1,5 +1,6 @@
 """Means under P, from outcomes that were seen under Q."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Unpack
 
@@ -17,11 +18,14 @@ from drrkhs._util import (
     PerRowLike,
     Weighted,
     checks,
+    group_codes,
     namespace,
+    nan_unless,
     numpy_or_jit,
     same_order,
     weighted_samples,
 )
+from drrkhs.weights._calibration import calibrated, unexplained
 
 Outcomes = Float[ArrayLike, "rows *outcomes"]
 
@@ -100,6 +104,50 @@ def mean(
     return Measurement(value, stderr, (low, high), " ".join([*samples.notes, *warnings]))
 
 
+def calibrated_mean(
+    x_q: Data,
+    y_q: npt.ArrayLike,
+    margins: Mapping[Any, Any],
+    *,
+    weights: npt.ArrayLike | None = None,
+    bounds: tuple[float | None, float | None] | None = None,
+    groups: npt.ArrayLike | None = None,
+    confidence: float = 0.95,
+) -> Measurement:
+    """The mean of an outcome under the weights of `calibrate`, with an error that counts them.
+
+    What the margins explain of the outcome does not vary from sample to sample. So the standard
+    error is that of its residuals on them (Deville and Särndal, 1992). The margins count as exact.
+
+    Args:
+        x_q, margins, weights, bounds: As in `calibrate`.
+        y_q: The outcome at each row of `x_q`. Several columns give arrays in the result.
+        groups: A label for each row, such as its household. Rows with one label may be dependent.
+        confidence: The interval's level.
+
+    Examples:
+        >>> x, margins = {"sex": list("ffmmmm")}, {"sex": {"f": 0.5, "m": 0.5}}
+        >>> float(dr.weights.calibrated_mean(x, [1, 3, 5, 6, 6, 7], margins).value.round(6))
+        4.0
+    """
+    confidence = checks.probability("confidence", confidence)
+    same_order(x_q=x_q, y_q=y_q, weights=weights, groups=groups)
+    raked, used, conditions = calibrated(x_q, margins, weights, bounds)
+    given = np.asarray(checks.vector("y_q", y_q, len(raked), max_ndim=2), float)
+    checks.finite("y_q", given, 1 * used)
+    (codes,) = group_codes(("groups", groups, len(raked), 1 * used))
+    y = given.reshape(len(given), -1)[used]
+    raked = raked[used]
+    # A weight at its bound does not answer to the margins.
+    is_free = ~np.isclose(raked[:, None], np.array(bounds or (), float), 1e-9, 0).any(axis=1)
+    residuals = unexplained(y, conditions, raked * np.where(is_free, 1, 1e-6))
+    terms = residuals + np.average(y - residuals, axis=0, weights=raked)
+    rows = Weighted(
+        terms.reshape(-1, *given.shape[1:]), raked, None if codes is None else codes[used]
+    )
+    return sum_of_means(rows).measured(confidence)
+
+
 def augmented_mean(
     y_q: Outcomes,
     ratios_q: PerRowLike,
@@ -145,7 +193,8 @@ def augmented_mean(
 @numpy_or_jit
 def _augmented_mean(seen: Weighted, target: Weighted, on_q: Array, ratios: PerRow) -> Sampled:
     shares = normalized(seen.weights, ratios)
-    weights = shares * namespace(shares).where(shares == 0, 0, ratios)
+    ratios = namespace(shares).where(shares == 0, 0, 1.0 * ratios)
+    weights = shares * nan_unless(ratios >= 0, ratios)
     return aipw(target, (seen._replace(weights=weights), on_q))
 
 
@@ -174,7 +223,9 @@ def risk(
         0.75
     """
     checks.vector("weights", weights)
-    (rows,) = weighted_samples({"losses": losses, "weights": weights, "groups": groups}, max_ndim=2)
+    (rows,) = weighted_samples(
+        {"losses": losses, "weights": weights, "groups": groups}, max_ndim=2, signed=True
+    )
     values = rows.values
     if baseline is not None:
         if values.ndim != 2 or checks.count("baseline", baseline, minimum=0) >= values.shape[1]:

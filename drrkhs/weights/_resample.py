@@ -32,6 +32,10 @@ def resample(
     if not isinstance(replace, bool | np.bool_):
         raise TypeError(f"replace is {replace!r}. Pass True or False.")
     weights = importance(estimate, x_q)
+    if np.any(weights < 0):
+        raise ValueError(
+            "x_q has signed weights, which no draw can stand for. Use weights.importance."
+        )
     available = np.count_nonzero(weights)
     if size > available and not (replace and available):
         raise ValueError(

@@ -126,8 +126,8 @@ def test_a_foreign_file_is_called_foreign(estimate):
 
 @pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
 def test_a_newer_format_asks_for_an_upgrade(write):
-    write(stream := io.BytesIO(), manifest=np.frombuffer(b'{"drrkhs": 7}', np.uint8))
-    with pytest.raises(ValueError, match=r"format 7.*Upgrade"):
+    write(stream := io.BytesIO(), manifest=np.frombuffer(b'{"drrkhs": 8}', np.uint8))
+    with pytest.raises(ValueError, match=r"format 8.*Upgrade"):
         dr.load(stream)
 
 

@@ -7,7 +7,8 @@ from scipy.special import expit
 
 import drrkhs as dr
 from drrkhs._estimate import Options
-from drrkhs.effects._estimate import Analysis
+from drrkhs.effects._analysis import Analysis
+from drrkhs.effects._estimate import SCALES, effect_of
 from drrkhs.effects._study import Study
 
 pytestmark = pytest.mark.slow
@@ -45,7 +46,7 @@ def analyses():
 @pytest.mark.parametrize("target", TILTS)
 def test_each_target_has_its_own_effect_and_an_error_that_matches_its_spread(target, analyses):
     true = np.average(1 + 2 * GRID, weights=TILTS[target](expit(GRID - 0.3)))
-    effects = [analysis.effect(1, target, 0.95) for analysis in analyses]
+    effects = [effect_of(analysis, 1, target, SCALES["difference"], 0.95) for analysis in analyses]
     effects.append(dr.effects.estimate(X, TREATED, Y, target=target))
     scores = [(effect.value - true) / effect.stderr for effect in effects]
     assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.6
@@ -137,7 +138,7 @@ def test_rows_that_could_not_have_been_controls_are_named_but_for_the_overlap_ta
         ({"treatment": np.r_[2, TREATED[1:]]}, "treatment is 2 in only 1 rows"),
         ({"treatment": np.where(TREATED, "a", "b")}, "control is None"),
         ({"control": 3}, "control is 3"),
-        ({"y": np.r_[np.nan, Y[1:]]}, "y has 1 missing"),
+        ({"y": np.r_[np.inf, Y[1:]]}, "y has 1 missing or infinite"),
         ({"y": pd.Series(Y)[::-1]}, "not in the order"),
         ({"x": {"dose": X, "arm": np.where(TREATED, "a", "b")}}, "'arm' of x is the treatment"),
         ({"x": {"dose": X, "y": Y}}, "'y' of x is the outcome"),

@@ -61,3 +61,27 @@ def test_an_estimate_and_a_boosted_model_are_combined_on_tables():
 def test_bad_candidates_are_named(candidates, message):
     with pytest.raises((TypeError, ValueError), match=message):
         dr.aggregate(candidates, *HELD_OUT)
+
+
+@pytest.mark.slow
+def test_without_held_out_rows_a_path_is_combined_without_overfitting():
+    path = dr.fit_path(*FITTED, lams=np.logspace(-6, 0, 9), centers=60)
+    result = dr.aggregate(path)
+    errors = [PAIR.error(fit.model.log_ratio) for fit in path]
+    assert PAIR.error(result.log_ratio) < 1.3 * min(errors) < errors[0] / 2
+    scores = np.array([fit.model.score(HELD_OUT[0]) for fit in path])
+    np.testing.assert_allclose(result.log_ratio(HELD_OUT[0]), result.weights @ scores, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_row_does_not_vouch_for_its_group():
+    groups = np.arange(250) // 5
+    x_p, x_q = (x[groups] + 0.01 * x for x in dr.datasets.gaussians([0.0, 0.0]).sample(250))
+    options = {"kernel": dr.kernels.Gaussian(0.1), "groups_p": groups, "groups_q": 50 + groups}
+    result = dr.aggregate(dr.estimate(x_p, x_q, **options))
+    assert np.nanmin(result.candidate_risks) > 0.6  # a flat ratio has log 2, and a memory 0
+
+
+def test_other_candidates_need_rows():
+    with pytest.raises(TypeError, match="x_p or x_q is missing"):
+        dr.aggregate(PARTS)

@@ -153,3 +153,27 @@ def test_crossed_margins_that_disagree_by_their_rounding_are_met():
     margins["sex_age"][["f1", "f2"]] += [0.05, -0.05]
     with pytest.raises(ValueError, match=r"sex_age.*area_age|area_age.*sex_age"):
         dr.weights.calibrate(rows, margins)
+
+
+def test_the_mean_after_poststratification_has_the_stratified_error():
+    rng = np.random.default_rng(0)
+    band = rng.choice(3, 600, p=[0.5, 0.3, 0.2])
+    y = 10 * band + rng.normal(size=600) * (1 + band)
+    shares, strata = np.array([0.3, 0.3, 0.4]), [y[band == each] for each in range(3)]
+    mean = dr.weights.calibrated_mean({"band": band}, y, {"band": dict(enumerate(shares))})
+    assert mean.value == pytest.approx(shares @ [own.mean() for own in strata])
+    variance = shares**2 @ [own.var(ddof=1) / len(own) for own in strata]
+    assert mean.stderr == pytest.approx(variance**0.5, 0.005)
+
+
+@pytest.mark.parametrize("bounds", [None, (0.5, 2.0)])
+def test_the_error_of_a_calibrated_mean_is_its_spread(bounds):
+    rng, households = np.random.default_rng(1), np.arange(300) // 3
+    margins, results = {"age": 0.2, "sex": {0: 0.45, 1: 0.55}}, []
+    for _ in range(200):
+        x = {"age": rng.normal(size=300), "sex": rng.integers(2, size=300)}
+        y = 5 * x["age"] + x["age"] ** 2 + 3 * x["sex"] + rng.normal(size=100)[households]
+        mean = dr.weights.calibrated_mean(x, y, margins, bounds=bounds, groups=households)
+        results.append((mean.value, mean.stderr))
+    values, errors = np.transpose(results)
+    assert errors.mean() == pytest.approx(values.std(), 0.15)
