@@ -24,6 +24,7 @@ nav:
   - embeddings.md
   - long_tables.md
   - weighting.md
+  - functionals.md
   - applications.md
   - drift.md
   - uncertainty.md

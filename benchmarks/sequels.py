@@ -98,11 +98,11 @@ def path_errors(pair):
 
 
 def main():
-    draws = range(repetitions(__doc__, 3))
+    draws = range(repetitions(__doc__, 2))
     suites = {
         "geometric": list(map(geometric, draws)),
         "mild waves": list(map(mild, range(2 * len(draws)))),
-        "family": list(padded_tasks([100], widths=[8])),
+        "family": list(padded_tasks([100], widths=[8]))[::2],
     }
 
     def means(errors, pairs, *more):

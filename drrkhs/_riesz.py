@@ -190,7 +190,7 @@ def _on_sections(functional: Functional, x: Points, kernel: Kernel, centers: Poi
             return matmul(kernel(checks.points("f's argument", rows, x.shape[1]), at), coefficients)
 
         values = jnp.asarray(functional(f, x), x.dtype)
-        return checks.vector("functional(f, x)", values)
+        return jnp.asarray(checks.vector("functional(f, x)", values))
 
     mixture = jnp.array([-2, 1], x.dtype)
     mixed = of_sum(mixture, centers[np.array([0, -1])])

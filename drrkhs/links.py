@@ -190,6 +190,11 @@ class FunctionLink(Link):
         return jnp.vectorize(self.function)(score)
 
 
+def is_steep(link: Link) -> bool:
+    """Whether its score grows faster than the ratio."""
+    return link._reach(2.0) < 2.0
+
+
 def as_link(link: object) -> Link:
     """A `Link`, from one or from a plain function."""
     if callable(link) and not isinstance(link, Link | type):

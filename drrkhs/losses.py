@@ -157,7 +157,7 @@ class Polynomial(Loss):
             raise ValueError(f"k is {k}, so scores would overflow. Pass {LARGEST_POWER} or less.")
 
     @property
-    def link(self) -> links.Link:  # type: ignore[override]
+    def link(self) -> links.Link:
         return links.Root(self.k) if self.k else links.Identity()
 
     def __call__(self, label: Array, score: Array) -> Array:
@@ -241,7 +241,7 @@ class Relative(Loss):
     share: float = eqx.field(static=True)
 
     @property
-    def link(self) -> links.Link:  # type: ignore[override]
+    def link(self) -> links.Link:
         return links.Unmixed(self.loss.link, self.share)
 
     @property

@@ -29,7 +29,7 @@ DRIVER_COORDINATES = 12  # of more numbers than that, the fit takes few by thems
 BALANCE_ROWS = 20
 TEST_LEVEL = 0.05
 BLANK_COLUMNS = 6
-TITLE = "Density ratio dP/dQ: P (x_p) is the numerator and Q (x_q) the denominator"
+TITLE = "Density ratio {}: P (x_p) is the numerator and Q (x_q) the denominator"
 SMD = (
     "SMD: the mean in P less that in Q, over the root of the mean of their variances before "
     "weighting. Unseen: each row is weighted by a fit that left it out."
@@ -208,7 +208,7 @@ def summarize(tuned: Tuned, figures: Diagnostics) -> Display:
     hidden = len(figures.columns) - BALANCE_ROWS
     note = SMD + (f" {hidden} more balanced columns are not shown." if hidden > 0 else "")
     return Display.of(
-        Section(TITLE, list(facts.items()), are_facts=True),
+        Section(TITLE.format(tuned.name), list(facts.items()), are_facts=True),
         Section(note, _balance(figures, is_time), are_numbers=True),
         *(Section(f"Warning: {warning}") for warning in figures.warnings),
     )
@@ -246,7 +246,9 @@ def _fit_facts(tuned: Tuned) -> dict[str, str]:
         "λ": why,
     }
     if tuned.relative:
-        facts["relative"] = f"the ratio is {tuned.name}, which is at most {1 / tuned.relative:.3g}"
+        facts["relative"] = (
+            f"the ratio is at most {1 / tuned.relative:.3g}, and leaves some imbalance"
+        )
     if isinstance(tuned.model, Bridged):
         facts["bridges"] = (
             f"{len(tuned.model.steps)} fitted steps, of which the first is described above. "

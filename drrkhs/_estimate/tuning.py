@@ -56,6 +56,7 @@ from drrkhs._util import (
     replace,
 )
 from drrkhs.kernels import Kernel
+from drrkhs.links import Link, is_steep
 from drrkhs.losses import Logistic, Loss
 from drrkhs.rules import Rule
 from drrkhs.rules._rules import Selection, select
@@ -142,7 +143,7 @@ def _on_all_rows(samples: Samples, options: Options, report: Report) -> tuple[Pa
             centers = chosen
             count = len(chosen)
     if lams is None and options.learn_kernel and options.kernel is None:
-        lams = _grid(kernel, noise_level(*samples.sizes) * options.iterations)
+        lams = _grid(kernel, noise_level(*samples.sizes) * options.iterations, options.loss.link)
 
     report(0.5, FITTING)
     fitted = partial(_fitted, samples, options, kernel, centers, lams)
@@ -266,10 +267,11 @@ def _given_centers(samples: Samples, centers: int | Data | None) -> tuple[int, N
     return checked_centers(centers, len(samples.p) + len(samples.q), samples.p.x.shape[1])
 
 
-def _grid(kernel: Any, level: float) -> np.ndarray:
+def _grid(kernel: Any, level: float, link: Link) -> np.ndarray:
     """From well below `level`, the λ for which the kernel was learnt, up to a flat fit.
 
     A kernel that the evidence has switched off gets no smaller λ, which would switch it on again.
+    Nor does a steep link, whose curvature at an overfitted ratio would mislead the rule.
     One with a vector's terms gets no larger λ: the evidence fixes their few amplitudes well, while
     the rule would lose a strong signal in the noise of their many directions.
     """
@@ -278,6 +280,6 @@ def _grid(kernel: Any, level: float) -> np.ndarray:
     of_vectors = sum(size for name, size in terms.items() if name.startswith(VECTOR_TERMS))
     if variance >= FLAT_VARIANCE and of_vectors > VECTOR_SHARE * variance:
         return level * SURE_GRID
-    first = -5 if variance >= FLAT_VARIANCE else 0
+    first = -5 if variance >= FLAT_VARIANCE and not is_steep(link) else 0
     flat = max(100 * variance / level, 1e3)
     return level * np.r_[2.0 ** np.linspace(first, 3, 9), np.geomspace(32, flat, 3)]

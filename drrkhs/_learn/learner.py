@@ -27,12 +27,13 @@ from drrkhs._util import (
     as_key,
     cast,
     checks,
+    elementwise_grad,
     jit,
     replace,
     two_samples,
 )
 from drrkhs.kernels import Kernel, as_kernel
-from drrkhs.links import Exp
+from drrkhs.links import Exp, is_steep
 from drrkhs.losses import Logistic, Loss, as_loss
 from drrkhs.solvers._objective import Risk, noise_level
 
@@ -171,13 +172,10 @@ def learn(
     optimum = ascent(family, likelihood, start, keys[1], judge)
     theta = optimum.theta
     precisions = likelihood.risk.signed_curvatures(likelihood.offset + optimum.scores)
-    reach = loss.link._reach(PILOT_LOG_CLIP)
-    pilot = jnp.clip(optimum.scores, -PILOT_LOG_CLIP, reach)
-    scores, slopes = jax.jvp(lambda f: loss.link.inverse(jnp.exp(f)), (pilot,), (0 * pilot + 1,))
-    expansion, dispersion = _of_loss(risk, scores)
-    # Another score may need other terms. But one that grows faster than the ratio is too uneven
-    # for a Gaussian likelihood, so it keeps the log-ratio's kernel, in its own units.
-    is_relearnt = not isinstance(loss.link, Exp) and reach == PILOT_LOG_CLIP
+    expansion, dispersion = _of_loss(risk, optimum.scores)
+    # Another score may need other terms. A steep one is too uneven for a Gaussian likelihood, and
+    # keeps the log-ratio's kernel.
+    is_relearnt = not (isinstance(loss.link, Exp) or is_steep(loss.link))
     if is_relearnt and judge is None:
         theta = ascent(family, expansion, start, keys[1]).theta
     if kernel is not None:
@@ -189,8 +187,8 @@ def learn(
     odds = optimum.evidence + optimum.log_prior - narrowing - prior.no_shift
     probability = jnp.maximum(jax.nn.sigmoid(DECISIVENESS * odds), 1e-8)
     learnt: Any = family.kernel(theta)
-    in_scores = 1.0 if is_relearnt else jnp.sum(risk.weights * slopes**2)
-    in_scores = loss.link.rate**-2 if isinstance(loss.link, Exp) else in_scores
+    slope = elementwise_grad(loss.link.inverse)(jnp.ones((), x.dtype))  # in the log-ratio, at 0
+    in_scores = 1.0 if is_relearnt else slope**2
     scales = learnt.scales.times(probability * in_scores / dispersion)
     return Learnt(replace(learnt, scales=scales), precisions)
 
@@ -207,12 +205,14 @@ class SquaredError(Loss):
         return (score - label) ** 2 / 2
 
 
-def _of_loss(risk: Risk, scores: PerRow) -> tuple[Likelihood, Array | float]:
-    """The risk as a Gaussian quasi-likelihood around a pilot's scores, and its dispersion.
+def _of_loss(risk: Risk, log_ratios: PerRow) -> tuple[Likelihood, Array | float]:
+    """The risk as a Gaussian quasi-likelihood around a pilot fit, and its dispersion.
 
     The dispersion is the loss's noise over its curvature, relative to the logistic loss's.
     """
     link = risk.loss.link
+    pilot = jnp.clip(log_ratios, -PILOT_LOG_CLIP, link._reach(PILOT_LOG_CLIP))
+    scores = link.inverse(jnp.exp(pilot))
     curvatures = jnp.maximum(risk.expected_curvatures(scores), 0)
     temperature = jnp.sum(risk.expected_squared_slopes(scores)) / jnp.sum(curvatures)
     targets = scores - risk.slopes(scores) / jnp.where(curvatures > 0, curvatures, jnp.inf)

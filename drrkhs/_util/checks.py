@@ -125,7 +125,7 @@ def weights(name: str, value: object, rows: int, *, signed: bool = False) -> Num
         return array if signed else nan_unless(array >= 0, array)
     with jax.ensure_compile_time_eval():
         array = array.reshape(rows)
-        bad = ~(((array >= 0) | signed) & (abs(array) < np.inf))
+        bad = ~(((array >= 0) | signed) & namespace(array).isfinite(array))
         if bad.any():
             row = int(bad.argmax())
             raise ValueError(
@@ -135,7 +135,7 @@ def weights(name: str, value: object, rows: int, *, signed: bool = False) -> Num
         if not array.any():
             raise ValueError(f"{name} is 0 everywhere. Give some rows a positive weight.")
         array = rescaled(array)
-        if signed and array.sum() <= CANCELLED * abs(array).sum():
+        if signed and array.sum() <= CANCELLED * namespace(array).abs(array).sum():
             raise ValueError(
                 f"{name} has a total that is not positive, so it describes no distribution. "
                 "Check the signs, and the size of what is subtracted."

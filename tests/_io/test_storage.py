@@ -74,6 +74,7 @@ def test_files_of_every_format_keep_their_answers(name):
         "format2_wide",
         "format5_vectors",
         "format6_deep",
+        "format7_relative",
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*categories that the fit has not seen")
