@@ -1,7 +1,7 @@
 """Positive weights that stand in for signed ones: |w| E[sign | x] gives the same distribution.
 
-That purity is itself a density ratio's, between the rows of either sign. See Nachman and Thaler,
-"Neural resampler for Monte Carlo reweighting with preserved uncertainties", 2020.
+That purity is itself a density ratio's, between the rows of either sign. See Nachman and Noll,
+"Stay positive: neural refinement of sample weights", 2025.
 """
 
 from collections.abc import Callable
