@@ -139,7 +139,8 @@ def calibrated_mean(
     y = given.reshape(len(given), -1)[used]
     raked = raked[used]
     # A weight at its bound does not answer to the margins.
-    is_free = ~np.isclose(raked[:, None], np.array(bounds or (), float), 1e-9, 0).any(axis=1)
+    limits = np.array(() if bounds is None else bounds, float)
+    is_free = ~np.isclose(raked[:, None], limits, 1e-9, 0).any(axis=1)
     residuals = unexplained(y, conditions, raked * np.where(is_free, 1, 1e-6))
     terms = residuals + np.average(y - residuals, axis=0, weights=raked)
     rows = Weighted(

@@ -166,7 +166,7 @@ def test_the_mean_after_poststratification_has_the_stratified_error():
     assert mean.stderr == pytest.approx(variance**0.5, 0.005)
 
 
-@pytest.mark.parametrize("bounds", [None, (0.5, 2.0)])
+@pytest.mark.parametrize("bounds", [None, (0.5, 2.0), np.array([0.5, 2.0])])
 def test_the_error_of_a_calibrated_mean_is_its_spread(bounds):
     rng, households = np.random.default_rng(1), np.arange(300) // 3
     margins, results = {"age": 0.2, "sex": {0: 0.45, 1: 0.55}}, []
