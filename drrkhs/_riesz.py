@@ -223,7 +223,8 @@ def represent(
     among = kernel(centers, centers)
     # The whitening is only a change of coordinates, so it carries no derivative.
     inverse, jitter = inverse_factor(lax.stop_gradient(among), rounding_jitter(len(among), x.dtype))
-    change = jittered(among, jitter) - lax.stop_gradient(jittered(among, jitter))
+    raised = jittered(among, jitter)
+    change = raised - lax.stop_gradient(raised)
     penalty = jnp.eye(len(among), dtype=x.dtype) + matmul(inverse, matmul(change, inverse.T))
     phi = matmul(kernel(x, centers), inverse.T)
     targets = matmul(values, inverse.T)

@@ -99,7 +99,7 @@ def diagnose(tuned: Tuned, test: Callable[[Samples], float]) -> Diagnostics:
     p, q = samples.sides
     encoding = samples.encoding
     apart = samples.apart()
-    log_ratios = tuned.log_ratio(samples.x) if tuned.inputs.folds is None else tuned.out_of_fold
+    log_ratios = tuned.own_log_ratios()
     ratios, unseen_ratios = np.exp(tuned.reported(np.array([log_ratios, tuned.out_of_fold])))[
         :, len(p) :
     ]

@@ -65,7 +65,7 @@ def _purities(
         return np.full(len(side), np.tanh(log_odds / 2))
     tuned = fit(parts, options)
     places = np.argsort(np.argsort(~is_plus, stable=True))
-    fitted = tuned.log_ratio(parts.x) if tuned.inputs.folds is None else tuned.out_of_fold
+    fitted = tuned.own_log_ratios()
     # A fit finds what it was fitted to, so only a bad sign needs the refits.
     if len(_negative_rows(side, log_odds + fitted[places])):
         rows = _negative_rows(side, log_odds + tuned.out_of_fold[places])

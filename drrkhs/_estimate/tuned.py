@@ -135,6 +135,11 @@ class Tuned:
         on_q = samples.q.at_given_rows(samples.split(self.out_of_fold)[1])
         return RowValues.of(samples.q.given_rows, on_q.astype(np.float32))
 
+    def own_log_ratios(self) -> np.ndarray:
+        """At the fitted rows. Networks fit those too closely, so theirs are out of fold."""
+        is_deep = self.inputs.folds is not None
+        return self.out_of_fold if is_deep else self.log_ratio(self.inputs.samples.x)
+
     def log_weights(self, x: np.ndarray) -> np.ndarray:
         """The log-ratios by which to weight these rows of Q."""
         unseen = None if self.unseen_q is None else self.unseen_q.at(x)

@@ -149,7 +149,8 @@ def effect_of(analysis: Analysis, arm: int, target: str, scale: Scale, confidenc
     """By the delta method, which takes the interval on the scale of the link."""
     study = analysis.study
     members, sides = analysis.sides(arm, target)
-    means = np.array([analysis.sampled(members, [side], [1]).value for side in sides])
+    alone = [analysis.sampled(members, [side], [1]) for side in sides]
+    means = np.array([each.value for each in alone])
     if means.min() <= scale.bounds[0] and study.y.min() < 0:
         raise ValueError(
             f'scale is "ratio", but y has the mean {means.min():.3g} in an arm. Pass an outcome '
@@ -160,8 +161,7 @@ def effect_of(analysis: Analysis, arm: int, target: str, scale: Scale, confidenc
     # A mean at a bound, as of an event that was never seen, has no slope: its own interval counts.
     at_bound = np.isin(means, scale.bounds)
     for each in np.flatnonzero(at_bound):
-        alone = analysis.sampled(members, [sides[each]], [1]).measured(confidence)
-        leeways[each] += np.ptp(alone.interval) / 2
+        leeways[each] += np.ptp(alone[each].measured(confidence).interval) / 2
     with np.errstate(divide="ignore", invalid="ignore"):
         slopes = np.where(at_bound, 0, scale.slope(means)) * [1, -1]
         linear = analysis.sampled(members, sides, slopes).measured(confidence)
