@@ -32,7 +32,8 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
     """The ratio between two classes' densities. `classes_[1]` is the numerator P.
 
     The parameters are the options of `drrkhs.estimate`. `log_ratio` and `ratio` do not depend on
-    the classes' sizes; the classifier's methods add their log-odds.
+    the classes' sizes; the classifier's methods add their log-odds. With `relative`, `log_ratio`
+    and `ratio` are of the relative ratio; the classifier still gives the classes' odds.
 
     Attributes:
         estimate_: The `drrkhs.Estimate`.
@@ -44,6 +45,7 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
         *,
         loss: Loss | None = None,
         link: Link | None = None,
+        relative: float = 0.0,
         kernel: Kernel | None = None,
         lams: npt.ArrayLike | None = None,
         rule: Rule | None = None,
@@ -57,6 +59,7 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.loss = loss
         self.link = link
+        self.relative = relative
         self.kernel = kernel
         self.lams = lams
         self.rule = rule
@@ -123,7 +126,9 @@ class DensityRatio(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Data) -> np.ndarray:
         """The log-odds of `classes_[1]`."""
-        return self.log_ratio(X) + self._log_odds
+        check_is_fitted(self)
+        x = self.estimate_.transform(self._rows(X, reset=False))
+        return self.estimate_._tuned.log_ratio(x).astype(float) + self._log_odds
 
     def predict_proba(self, X: Data) -> np.ndarray:
         """The chance of each class."""

@@ -163,7 +163,7 @@ def test_a_grid_is_sorted_and_its_repeats_are_dropped():
         ({"x_q": np.ones((9, 2))}, r"x_q has shape \(9, 2\), but x_p has shape \(rows, 1\)"),
         ({"x_p": np.ones((5, 2, 0))}, r"x_p has shape \(5, 0\)"),
         ({"x_p": P + 1j}, "x_p holds complex numbers"),
-        ({"weights_p": -np.ones(500)}, "weights_p is -1.0 at row 0"),
+        ({"weights_p": -np.ones(500)}, "weights_p has a total that is not positive"),
         ({"weights_q": np.full(500, np.nan)}, "weights_q is nan at row 0"),
         ({"weights_q": np.zeros(500)}, "weights_q is 0 everywhere"),
         ({"lams": [0.1, 0]}, "lams is .* greater than 0"),

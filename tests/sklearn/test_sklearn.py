@@ -113,3 +113,9 @@ def test_metadata_is_routed_to_the_estimator():
 def test_the_classifier_takes_every_option_of_estimate():
     options = set(inspect.signature(dr.estimate).parameters) - {"progress"}
     assert set(DensityRatio().get_params()) == {o for o in options if o[-2:] not in ("_p", "_q")}
+
+
+def test_a_relative_ratio_leaves_the_chances_those_of_the_classes():
+    model = DensityRatio(relative=0.5).fit(np.r_[TARGET, X], np.repeat([1, 0], 500))
+    # With equal classes, P(class 1 | x) = β/(β + 1), which is half of β/(β/2 + 1/2).
+    assert model.predict_proba(X)[:, 1] == pytest.approx(model.ratio(X) / 2, abs=1e-5)
