@@ -104,14 +104,20 @@ class Encoding:
             return np.zeros((0, self.width), self.dtype)
         return self.encode(table, np.ones(len(table), bool))
 
-    def encode(self, table: Table, used: np.ndarray, warn: Warn = checks.warn) -> np.ndarray:
-        """The rows that are `used`. The others may hold anything."""
-        table.check_image(self.image, "the fit")
-        columns = table.matched([field.name for field in self.fields], self.named, "the fit")
-        encoded = np.zeros((np.count_nonzero(used), self.width), self.dtype)
-        for index, (field, column) in enumerate(zip(self.fields, columns, strict=True)):
-            column = field.conformed(column.take(used), table.argument)
+    def columns(self, table: Table, used: np.ndarray, other: str = "the fit") -> Iterator[Column]:
+        """Each field's checked cells in the rows that are `used`. The others may hold anything."""
+        table.check_image(self.image, other)
+        columns = table.matched([field.name for field in self.fields], self.named, other)
+        for field, column in zip(self.fields, columns, strict=True):
+            column = field.conformed(column.take(used), table.argument, other)
             check_finite(table.argument, field.name, column, used)
+            yield column
+
+    def encode(self, table: Table, used: np.ndarray, warn: Warn = checks.warn) -> np.ndarray:
+        """The rows that are `used`."""
+        encoded = np.zeros((np.count_nonzero(used), self.width), self.dtype)
+        columns = self.columns(table, used)
+        for index, (field, column) in enumerate(zip(self.fields, columns, strict=True)):
             field.encode(column, table.argument, encoded[:, self.slices[index]], warn)
             if field.codes:
                 encoded[:, self.coded[index]] = field.coded(column)
@@ -146,13 +152,12 @@ class Encoding:
         kept = weights[used]
         means = np.einsum("i,ij->j", kept, self.without_codes(sample_x))  # with no copy in float64
         means /= kept.sum()
-        columns = table.matched([field.name for field in self.fields], self.named, "the fit")
+        columns = self.columns(table, used)
         for field, column, place in zip(self.fields, columns, self.slices, strict=True):
-            if field.kind != "category":
-                column = field.conformed(column.take(used), table.argument)
-                if len(present := column.present.astype(float) - field.center):
-                    mean = np.average(present, weights=kept[~column.missing], axis=0)
-                    means[place][: field.size] = np.ravel(mean) / field.scale
+            if field.kind != "category" and not column.missing.all():
+                present = column.present.astype(float) - field.center
+                mean = np.average(present, weights=kept[~column.missing], axis=0)
+                means[place][: field.size] = np.ravel(mean) / field.scale
         return means
 
     def restore(self, encoded: np.ndarray) -> np.ndarray:

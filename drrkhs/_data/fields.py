@@ -85,7 +85,7 @@ class Field:
     def width(self) -> int:
         return self.size + len(self.categories) + self.has_rare + self.has_blanks
 
-    def conformed(self, column: Column, argument: str, other: str = "the fitted samples") -> Column:
+    def conformed(self, column: Column, argument: str, other: str) -> Column:
         """`column` as this field's kind, if it can be read as that."""
         if self.kind != "category":
             column = parsed(column)

@@ -50,8 +50,12 @@ class Overlap:
         return cls.of(samples.p.weights, on_p, on_q), cls.of(samples.q.weights, -on_q, -on_p)
 
     @property
+    def has_gap(self) -> bool:
+        return bool(self.missing > MISSING_ROWS)
+
+    @property
     def is_poor(self) -> bool:
-        is_gap = self.uncovered > SMALL_SHARE and self.missing > MISSING_ROWS
+        is_gap = self.has_gap and self.uncovered > SMALL_SHARE
         return bool(is_gap or self.uncovered > LARGE_SHARE + 4 / self.rows_q)
 
     @property

@@ -11,9 +11,9 @@ import numpy as np
 
 from drrkhs import kernels, links, losses
 from drrkhs._core import Model
-from drrkhs._data import RowValues
+from drrkhs._data import Column, Encoding, Field, RowValues
 from drrkhs._estimate import Band, Doubt, Gaussians, Lacking, Strays
-from drrkhs._features import Columns, Marginal, Vector
+from drrkhs._features import Columns, Marginal, RadialFeatures, Vector
 from drrkhs._io.earlier import Dictionary, EarlierLayout, LearntKernel, Views, Widened
 from drrkhs._learn import (
     DeepKernel,
@@ -28,7 +28,16 @@ from drrkhs._learn import (
     TableKernel,
 )
 from drrkhs._util import replace
+from drrkhs.drift import Monitor
+from drrkhs.drift._kept import Kept
+from drrkhs.drift._units import Groups
+from drrkhs.drift._watched import Watched
+from drrkhs.drift._windows import Scan
 
+FIELD = (
+    "name kind center scale categories has_rare verbatim has_blanks fill single zoned is_binary "
+    "shape codes"
+)
 TYPES: dict[str, tuple[type, str]] = {
     "Constant": (kernels.Constant, "value"),
     "Linear": (kernels.Linear, "scale"),
@@ -95,11 +104,29 @@ TYPES: dict[str, tuple[type, str]] = {
     "Root": (links.Root, "k"),
     "Logarithm": (links.Logarithm, ""),
     "Unmixed": (links.Unmixed, "link share"),
+    "Monitor": (
+        Monitor,
+        "level rows alarmed_at since _trace _encoding _watched _scans _groups _reference _recent",
+    ),
+    "Encoding": (Encoding, "fields named dtype library image"),
+    "Field": (Field, FIELD),
+    "Column": (Column, "kind values missing is_text zoned"),
+    "Kept": (Kept, "columns places keys"),
+    "Watched": (
+        Watched,
+        "is_value blanks marginal ends center gains axes spreads pairs landmarks radial",
+    ),
+    "Radial": (RadialFeatures, "centers sharpness whitening"),
+    "Scan": (
+        Scan,
+        "log_priors is_whitened stride before scatter marks rows means variances waiting "
+        "waiting_clock",
+    ),
+    "Groups": (Groups, "counted count noise usual_noise open_key open_sums open_size"),
 }
 # The plain records of a file. An attribute that is not listed here is not saved.
 RECORDS = {
-    "field": "name kind center scale categories has_rare verbatim has_blanks fill single zoned "
-    "is_binary shape codes",
+    "field": FIELD,
     "info": "converged steps residual",
     "selection": "index at_boundary distances thresholds criterion",
     "reach": "ends log_sizes is_assumed",
@@ -176,6 +203,8 @@ def to_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"float": str(value)}
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, np.ndarray) and value.dtype == object:  # NumPy would pickle it
+        return {"texts": value.tolist()}
     if isinstance(value, jax.Array | np.ndarray):
         name = f"array{len(arrays)}"
         arrays[name] = np.asarray(value)
@@ -208,6 +237,8 @@ def from_json(data: Any, arrays: dict[str, np.ndarray]) -> Any:
             return jnp.asarray(arrays[name])
         case {"host": name}:
             return arrays[name]
+        case {"texts": texts}:
+            return np.array(texts, object)
         case {"tuple": items}:
             return tuple(from_json(items, arrays))
         case {"type": name, "items": items}:

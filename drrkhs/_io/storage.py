@@ -15,6 +15,7 @@ from drrkhs._estimate import Bridged, Diagnostics, Estimate, Reach, Tuned, tuned
 from drrkhs._io import archive
 from drrkhs._io.schema import MIGRATIONS, from_json, record, to_json
 from drrkhs._util import eagerly
+from drrkhs.drift import Monitor
 from drrkhs.hypothesis._two_sample import summary_pvalue
 from drrkhs.rules._rules import Selection
 
@@ -25,30 +26,34 @@ MAY_BE_NAN = {"residual", "distances", "thresholds", "criterion", "tail_index", 
 MUST_BE_FINITE = "centers", "coefficients", "offset", "lams"
 
 
-def save(estimate: Estimate, file: File) -> None:
-    """Write `estimate` to a path or an open binary file.
+def save(estimate: Estimate | Monitor, file: File) -> None:
+    """Write an estimate or a `drift.monitor` to a path or an open binary file.
 
-    The file keeps the encoding, the centres, the path's models, the summary's figures and the
-    survey weights of Q; under the deep kernel, also its networks and a ratio for each row of Q.
+    An estimate's file keeps the encoding, the centres, the path's models, the summary's figures and
+    the survey weights of Q; under the deep kernel, also its networks and a ratio for each row of Q.
     It keeps no other training rows, and no label of a category with under four rows, in a column
-    of many. An existing file is replaced atomically and keeps its permissions; a read-only one
-    raises `PermissionError`.
+    of many. A monitor's file holds the rows for its report as they came: up to 5000 of the
+    reference, and as many of the stream. An existing file is replaced atomically and keeps its
+    permissions; a read-only one raises `PermissionError`.
 
     Examples:
         >>> dr.save(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)), "ratio.npz")
     """
-    dtype = tuned_of(estimate).encoding.dtype
     arrays: dict[str, Any] = {}
-    contents = to_json(_contents(estimate), arrays)
-    archive.write(file, {"dtype": dtype, "contents": contents}, arrays)
+    if isinstance(estimate, Monitor):
+        manifest = {"monitor": to_json(estimate, arrays)}
+    else:
+        dtype = tuned_of(estimate).encoding.dtype
+        manifest = {"dtype": dtype, "contents": to_json(_contents(estimate), arrays)}
+    archive.write(file, manifest, arrays)
 
 
-def load(file: File | bytes) -> Estimate:
-    """Read an estimate that `save` wrote, in this release or any earlier one. No code is run.
+def load(file: File | bytes) -> Any:
+    """Read what `save` wrote, in this release or any earlier one. No code is run.
 
     `file` is a path, an open binary file or pipe, or its bytes. The estimate predicts, summarises
     and gives weights and bands. What needs the training rows, such as `select` on its path, raises
-    an error.
+    an error. A monitor goes on exactly where it was.
 
     Examples:
         >>> dr.save(dr.estimate(*dr.datasets.gaussians(1.0).sample(200)), "ratio.npz")
@@ -69,6 +74,8 @@ def load(file: File | bytes) -> Estimate:
             'Call jax.config.update("jax_enable_x64", True) first.'
         )
     with archive.damage_named(name):
+        if "monitor" in manifest:
+            return from_json(manifest["monitor"], arrays)
         contents = from_json(manifest["contents"], arrays)
         for migration in MIGRATIONS[version - 1 :]:
             contents = migration(contents)

@@ -47,6 +47,7 @@ from drrkhs._util.rows import (
     check_order,
     clean_label,
     group_codes,
+    group_keys,
     index_of,
     same_order,
     two_samples,

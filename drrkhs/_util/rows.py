@@ -3,9 +3,11 @@
 Values are paired with rows by position, and never against their labels.
 """
 
+import hashlib
 import unicodedata
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -145,6 +147,18 @@ def group_codes(*samples: tuple[str, Any, int, Numbers | None]) -> list[Any]:
     is_traced = checks.is_traced([labels for _, labels, _, _ in samples])
     codes = _traced_codes(samples) if is_traced else _host_codes(samples)
     return [codes[end - rows : end] for (_, _, rows, _), end in zip(samples, ends, strict=True)]
+
+
+def group_keys(name: str, labels: Any, rows: int) -> np.ndarray:
+    """For each row, 64 bits for its label, which are the same in any batch and any process."""
+
+    @cache
+    def key(label: Hashable) -> bytes:
+        parts = label if isinstance(label, tuple) else (label,)
+        texts = [str(part).removesuffix(".0" * isinstance(part, float)) for part in parts]
+        return hashlib.blake2b(repr(texts).encode(), digest_size=8).digest()
+
+    return np.frombuffer(b"".join(map(key, _labels(name, labels, rows, None))), "<u8")
 
 
 def _traced_codes(samples: tuple) -> Numbers:
