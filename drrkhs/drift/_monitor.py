@@ -1,13 +1,14 @@
 """`monitor`: an alarm on a stream of rows, which may be looked at any time."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 
-from drrkhs._data import Data, Encoding, Table, listed, read
+from drrkhs._data import Column, Data, Encoding, Table, listed, read
 from drrkhs._stats import shuffled_ranks
 from drrkhs._util import check_order, checks, group_keys, one_blas_thread
 from drrkhs.drift._kept import PIECE, Kept
@@ -19,7 +20,7 @@ from drrkhs.drift._windows import Clock, Scan, Window
 FEWEST_UNITS = 10
 ASIDE = 0.2  # of the reference's units fix the features
 MOST_ASIDE = 1000
-MOST_COLUMNS = 5000  # encoded
+MOST_COLUMNS = 5000
 KEPT_ROWS = 5000  # of the reference, and of the stream
 KEPT_CELLS = 2**21
 STRIDES = 8, 2  # the least between two looks: of rows, and of groups
@@ -130,7 +131,7 @@ class Monitor:
                 groups, features, clock = groups.closed(features, new.keys[used], new.places[used])
             monitor = replace(monitor, _groups=groups)._scanned(features, clock)
         # After an alarm, the rows that raised it stay for the report.
-        most = _most_rows(self._encoding)
+        most = _most_rows(recent)
         kept = np.flatnonzero(recent.places >= (monitor.since or 0))
         return replace(
             monitor, _recent=recent.take(kept[:most] if monitor.alarmed else kept[-most:])
@@ -201,6 +202,11 @@ def monitor(
     level = float(checks.probability("level", level))
     seed = checks.count("seed", seed, minimum=0)
     table = read("x_q", x_q)
+    if (width := _width(table.columns.values())) > MOST_COLUMNS:
+        raise ValueError(
+            f"x_q has {width:,} values in a row, and the limit is {MOST_COLUMNS:,}. Reduce the "
+            "dimension first."
+        )
     keys = _keys(table, groups, 0)
     units, firsts = by_first_row(keys)
     if len(firsts) < FEWEST_UNITS:
@@ -212,11 +218,6 @@ def monitor(
     together = np.argsort(units, kind="stable")
 
     encoding, notes = open_encoding(table, aside)
-    if (width := int(np.sum(encoding.is_value))) > MOST_COLUMNS:
-        raise ValueError(
-            f"x_q has {width:,} numbers in a row, and the limit is {MOST_COLUMNS:,}. Reduce the "
-            "dimension first."
-        )
     reference = Kept.of(table, encoding, np.arange(len(table)), keys)
     checks.warn(*notes, *_counters(reference, encoding))
     with one_blas_thread():
@@ -225,7 +226,7 @@ def monitor(
         scans, grouping = _started(watched, encoding, compared, groups is not None)
     if grouping is not None:
         grouping = grouping.as_reference(keys[firsts])
-    kept = reference.take(np.sort(shuffled[: _most_rows(encoding)]))
+    kept = reference.take(np.sort(shuffled[: _most_rows(reference)]))
     trace = np.array([[0], [-np.inf]])
     return Monitor(
         level, 0, None, None, trace, encoding, watched, scans, grouping, kept, kept.take(aside[:0])
@@ -277,9 +278,12 @@ def _counters(reference: Kept, encoding: Encoding) -> list[str]:
     return [warning] * bool(names)
 
 
-def _most_rows(encoding: Encoding) -> int:
-    cells = sum(max(field.size, 1) for field in encoding.fields)
-    return min(KEPT_ROWS, max(KEPT_CELLS // cells, PIECE))
+def _width(columns: Iterable[Column]) -> int:
+    return sum(math.prod(column.values.shape[1:]) for column in columns)
+
+
+def _most_rows(rows: Kept) -> int:
+    return min(KEPT_ROWS, max(KEPT_CELLS // _width(rows.columns), PIECE))
 
 
 def _thinned(trace: np.ndarray) -> np.ndarray:
