@@ -82,11 +82,6 @@ def census():
         rows, y = (each[start : start + CHUNK] for each in (current, labels.employed))
         scores = (each.predicted_probability.to_numpy() for each in (rows, reference))
         chunks.append(judged(rows[columns], reference[columns], reference.employed, *scores, y))
-        print(
-            start,
-            np.round([chunks[-1][name] for name in ("accuracy", "auc")], 4).tolist(),
-            file=sys.stderr,
-        )
     row = table("census", "error", "CBPE", "no change", "coverage", "width")
     for name in CLASSIFIER:
         row(name, *summary([chunk[name] for chunk in chunks]))
@@ -175,9 +170,38 @@ def regressions(count):
             row(f"{name}: {metric}", *summary([draw[metric] for draw in draws]))
 
 
+def simulated(rng, rows, shift, flipped):
+    """The model sees only the first column, which tells less as the second grows."""
+    x = rng.normal(size=(rows, 3)) + np.array([0, shift, 0])
+    y = rng.random(rows) < special.expit(6 * special.expit(-2 * x[:, 1]) * x[:, 0] - 1)
+    return x, y ^ (rng.random(rows) < flipped), special.expit(2 * x[:, 0] - 1)
+
+
+def causes(count):
+    """Against the populations' figures, over all six metrics."""
+    rng = np.random.default_rng(0)
+    before, moved, after = (
+        {name: metric(*rows[1:], None) for name, metric in CLASSIFIER.items()}
+        for rows in (simulated(rng, 10**6, *each) for each in ((0, 0), (0.8, 0), (0.8, 0.1)))
+    )
+    covered = []
+    for _ in range(count):
+        (x_p, y_p, on_p), (x_q, y_q, on_q) = (
+            simulated(rng, 500, 0.8, 0.1),
+            simulated(rng, 500, 0, 0),
+        )
+        found = dr.drift.performance(x_p, x_q, y_q, on_p, on_q, metric=list(CLASSIFIER), y_p=y_p)
+        for name, each in found.items():
+            low, high = np.transpose([m.interval for m in (each.expected, *each.causes.values())])
+            true = moved[name], moved[name] - before[name], after[name] - moved[name]
+            covered.append((low <= true) & (true <= high))
+    row = table("simulated", "expected", "change from the rows", "from y given x")
+    row("coverage", *np.mean(covered, axis=0))
+
+
 def main():
-    flags = "--calibration", "--census", "--shifted", "--regressions"
-    count = repetitions(__doc__, 4, *flags)
+    flags = "--calibration", "--census", "--shifted", "--regressions", "--causes"
+    count = repetitions(__doc__, 3, *flags)
     asked = set(flags) & set(sys.argv) or flags[1:]
     if "--calibration" in asked:
         shifted(CALIBRATION, count)
@@ -187,6 +211,8 @@ def main():
         shifted(CONFIRMATION, count)
     if "--regressions" in asked:
         regressions(count)
+    if "--causes" in asked:
+        causes(20 * count)
 
 
 if __name__ == "__main__":

@@ -62,8 +62,7 @@ def metric_of(name: str, y: np.ndarray, scores: np.ndarray, threshold: float) ->
         return _of_classes(name, y, scores)
     if name in ERRORS:
         return Metric(ERRORS[name](y - scores), 0 * scores, scores, _mean, (np.inf, np.inf))
-    are_chances = scores.min() >= 0 and scores.max() <= 1
-    guesses = scores * are_chances
+    guesses = scores * _are_chances(scores)
     if name == "auc":
         return Metric(y, guesses, scores, partial(_auc, scores), (1, 1))
     chances = scores.clip(SUREST, 1 - SUREST)
@@ -132,7 +131,7 @@ def checked_scores(
             f"{argument} has {scores.shape[1]} columns that do not sum to 1. Pass one score for "
             "each row, or the chance of each class, as from predict_proba."
         )
-    if (scores.ndim == 2 or "log_loss" in names) and (used.min() < 0 or used.max() > 1):
+    if (scores.ndim == 2 or "log_loss" in names) and not _are_chances(used):
         raise ValueError(
             f"{argument} runs from {used.min():g} to {used.max():g}. Pass chances, from 0 to 1."
         )
@@ -163,3 +162,17 @@ def checked_labels(
     if is_classifier and (odd := np.setdiff1d(y[weights > 0], np.arange(classes))).size:
         raise ValueError(f"{argument} holds the label {odd[0]:g}. {cure}")
     return y
+
+
+def odd_threshold(names: list[str], scores: np.ndarray, threshold: float) -> list[str]:
+    """A warning if margins or percentages are cut where chances would be."""
+    is_used = not {"accuracy", "precision", "recall", "f1"}.isdisjoint(names)
+    warning = (
+        f"threshold is 0.5, but the scores run from {scores.min():.3g} to {scores.max():.3g}, so "
+        "they are no chances. Pass the threshold that the model is used with."
+    )
+    return [warning] * (is_used and threshold == 0.5 and not _are_chances(scores))
+
+
+def _are_chances(scores: np.ndarray) -> bool:
+    return bool(scores.min() >= 0 and scores.max() <= 1)

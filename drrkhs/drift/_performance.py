@@ -28,6 +28,7 @@ from drrkhs.drift._metrics import (
     checked_names,
     checked_scores,
     metric_of,
+    odd_threshold,
 )
 
 RATIO_ROWS = 3000  # of each sample. The ratio only weighs residuals, so its error counts little
@@ -113,6 +114,8 @@ def performance(
     settings = Options(options)
     confidence = checks.probability("confidence", confidence)
     names = checked_names(metric)
+    if y_q is None:
+        raise TypeError("y_q is None. Pass the labels of x_q.")
     threshold = float(checks.vector("threshold", [threshold], 1)[0])
     checks.finite("threshold", np.array([threshold]))
     p, q = read("x_p", x_p), read("x_q", x_q)
@@ -130,10 +133,10 @@ def performance(
             f"scores_p and scores_q have shapes {np.shape(scores_p)} and {np.shape(scores_q)}. "
             "Pass the same model's answers, with the same classes."
         )
-    if y_q is None:
-        raise TypeError("y_q is None. Pass the labels of x_q.")
     y = np.r_[labels_p, labels_q]
-    metrics = {name: metric_of(name, y, np.r_[on_p, on_q], threshold) for name in names}
+    scores = np.r_[on_p, on_q]
+    checks.warn(*odd_threshold(names, scores, threshold))
+    metrics = {name: metric_of(name, y, scores, threshold) for name in names}
 
     shift = Shift.of(samples, metrics[names[0]].scores, settings)
     checks.warn(*shift.overlap.warnings)
@@ -234,8 +237,8 @@ class Transfer:
     def performance(self, name: str) -> Performance:
         p, q, _ = self.shift.masses
         tangent = self.tangent(self.predicted)
-        value = float(np.clip(tangent.value, 0, self.metric.most[1]))
-        leeway = self._leeway(tangent)
+        value = self._shrunk(tangent)
+        leeway = self._leeway(tangent) + tangent.value - value  # intervals stay doubly robust
         sampled = self._sampled(tangent)
         sampled = sampled._replace(variance=sampled.variance + self._label_noise(tangent))
         expected = self._measured(value, sampled, leeway)
@@ -262,6 +265,21 @@ class Transfer:
             metric=name, reference=reference, expected=expected, causes=causes,
         )  # fmt: skip
 
+    def _residuals(self, tangent: Tangent) -> Weighted:
+        values = tangent.slope * (self.outcomes - self.predicted)
+        return self.shift.rows(values, self.shift.masses[2])
+
+    def _shrunk(self, tangent: Tangent) -> float:
+        """The regression's value, plus c · max(1 − σ²/c², 0) of the residuals' correction c.
+
+        Under a strong shift a few heavy rows make c, and it is mostly their noise σ.
+        """
+        p = self.shift.masses[0]
+        correction = tangent.value - self.metric.tangent(p, p * self.predicted).value
+        noise = sum_of_means(self._residuals(tangent)).variance
+        dropped = correction if correction**2 <= noise else noise / correction
+        return float(np.clip(tangent.value - np.nan_to_num(dropped), 0, self.metric.most[1]))
+
     def _sampled(self, tangent: Tangent, *less: tuple[Tangent, np.ndarray]) -> Sampled:
         """The error of the estimate, less any metric that was observed under some masses."""
         p, _, weighted = self.shift.masses
@@ -283,8 +301,8 @@ class Transfer:
 
     def _label_noise(self, tangent: Tangent) -> float:
         """The variance that P's labels will add: σ² (ρ/groups + (1 − ρ)/rows), as seen on Q."""
-        p, _, weighted = self.shift.masses
-        residuals = self.shift.rows(tangent.slope * (self.outcomes - self.predicted), weighted)
+        p = self.shift.masses[0]
+        residuals = self._residuals(tangent)
         size = kish_size(residuals.weights) / kish_size(
             np.bincount(residuals.clusters, residuals.weights)
         )

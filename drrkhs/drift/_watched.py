@@ -42,7 +42,7 @@ class Family(NamedTuple):
 
 def open_encoding(table: Table, aside: np.ndarray) -> tuple[Encoding, list[str]]:
     """One in which any cell may be blank, and a category that the rows `aside` lack is rare."""
-    encoding, notes = encoding_of(table, np.dtype(float))
+    encoding, notes = encoding_of(table, np.dtype(np.float32))  # so either float type reads alike
     fields = []
     columns = encoding.columns(table, np.ones(len(table), bool))
     for field, column in zip(encoding.fields, columns, strict=True):
@@ -51,7 +51,7 @@ def open_encoding(table: Table, aside: np.ndarray) -> tuple[Encoding, list[str]]
             common = tuple(label for label, _ in tally.most_common(CATEGORIES))
             field = replace(field, categories=common, has_rare=True, rare=())
         fields.append(replace(field, has_blanks=True))
-    return replace(encoding, fields=tuple(fields)), notes
+    return replace(encoding, fields=tuple(fields), dtype="float64"), notes
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,9 @@ class Watched:
     def of(cls, x: np.ndarray, encoding: Encoding) -> Self:
         is_value = encoding.is_value
         blanks = np.array([place.stop - 1 for place in encoding.slices])[encoding.owners[is_value]]
-        values = np.where(x[:, blanks] > 0, 0, x[:, is_value])
+        values = x[:, is_value]
+        for j, is_filled in enumerate(x.T[blanks] == 0):
+            values[:, j] = np.resize(values[is_filled, j], len(x))
         marginal = Marginal.of(values, KNOTS)
         scores = _scores(x, is_value, blanks, marginal)
         center = scores.mean(axis=0)
@@ -112,7 +114,7 @@ class Watched:
         numbers = scores[:, self.is_value]
         components = points @ self.axes
         white = components / self.spreads
-        values = np.where(x[:, self.blanks] > 0, 0, x[:, self.is_value])
+        values = np.where(x[:, self.blanks] > 0, np.nan, x[:, self.is_value])
         squares = by_products(components, self.landmarks)[0] / np.sum(self.spreads**2)
         few = numbers[:, : WAVES * (numbers.shape[1] <= WAVES)]
         singles = {
@@ -161,6 +163,6 @@ def _summaries(
     """What all columns share, and how unusual a row is. High powers single out a few strays."""
     common = points.sum(axis=1) / points.shape[1] ** 0.5
     length = np.mean(points**2, axis=1)
-    rest = np.maximum(length - np.sum(components**2, axis=1) / points.shape[1], 0).round(9)
+    rest = length - np.sum(components**2, axis=1) / points.shape[1]
     radii = np.column_stack([length, np.mean(white**2, axis=1), nearest, rest])
     return np.c_[common, common**2, radii, radii**4]

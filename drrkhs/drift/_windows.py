@@ -57,7 +57,7 @@ class Scan:
         before: How many units the reference has.
         scatter: k C_k, at the latest mark.
         marks: The strides after which a later window may start. The last is the latest.
-        rows, means, variances: At each mark: the stream's row, m, and V since the reference.
+        rows, means, variances: At each mark: the stream's row, m, and V less that at the latest.
         waiting, waiting_clock: The units that do not yet fill a stride.
     """
 
@@ -127,7 +127,7 @@ class Scan:
             marks=np.r_[self.marks, self.marks[-1] + 1 + np.arange(len(steps))],
             rows=np.r_[self.rows, clock.rows[ends].astype(int)],
             means=np.concatenate([self.means, self.means[-1] + moves[ends]]),
-            variances=np.concatenate([self.variances, self.variances[-1] + variances.cumsum(0)]),
+            variances=np.concatenate([self.variances, variances.cumsum(axis=0)]),
         ), scatters
 
     def _looked(self, scatters: Matrices, patience: float) -> tuple[np.ndarray, Window]:
@@ -159,8 +159,10 @@ class Scan:
         strides = 2 ** np.arange(LEVELS)[:, None]
         is_near = self.marks[-1] - self.marks < LENGTHS[-1] * strides
         kept = np.any(is_near & (self.marks % strides == 0), axis=0)
-        names = "marks", "rows", "means", "variances"
-        return replace(self, **{name: getattr(self, name)[kept] for name in names})
+        # Counted from the latest mark, a short window's V keeps its digits in any long stream.
+        variances = self.variances[kept] - self.variances[-1]
+        marks, rows, means = self.marks[kept], self.rows[kept], self.means[kept]
+        return replace(self, marks=marks, rows=rows, means=means, variances=variances)
 
 
 def schedule(looks: np.ndarray, patience: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -81,7 +81,7 @@ def with_a_cluster(x):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda x: x + [0.8, 0, 0, 0], lambda x: 1.5 * x, correlated, with_a_cluster]
+    "change", [lambda x: np.add(x, [0.8, 0, 0, 0]), lambda x: 1.5 * x, correlated, with_a_cluster]
 )
 def test_a_change_is_found_soon_and_placed(change):
     quiet = dr.drift.monitor(normal(0, 600)).update(normal(1, 1500))
@@ -118,7 +118,8 @@ def test_what_the_reference_never_had_is_drift(column, spoil):
     rows = people(2, 200)
     after = quiet.update(rows.assign(**{column: spoil(rows)}))
     assert not quiet.alarmed
-    assert after.alarmed and abs(after.since - 400) < 20
+    assert after.alarmed
+    assert abs(after.since - 400) < 20
 
 
 def test_other_containers_and_orders_of_columns_give_the_same():
@@ -138,7 +139,8 @@ def test_the_report_names_what_moved_even_long_after():
     assert report.columns["column"][report.columns["drifted"]].tolist() == ["town"]
     assert "Ayr" in str(report)
     later = monitor.update(people(3, 6000))
-    assert later.alarmed and later._recent.places[0] == later.since == monitor.since
+    assert later.alarmed
+    assert later._recent.places[0] == later.since == monitor.since
 
 
 def test_embeddings_beside_other_columns():
@@ -149,7 +151,8 @@ def test_embeddings_beside_other_columns():
     quiet = dr.drift.monitor(rows(0, 400, 0)).update(rows(1, 300, 0))
     after = quiet.update(rows(2, 200, normal(8, 1, 96) / 4))
     assert not quiet.alarmed
-    assert after.alarmed and abs(after.since - 300) < 30
+    assert after.alarmed
+    assert abs(after.since - 300) < 30
 
 
 def days(seed, first, count, size=30):
@@ -162,7 +165,8 @@ def test_groups_count_once_however_they_are_cut():
     assert dr.drift.monitor(reference).update(stream).alarmed
     start = dr.drift.monitor(reference, groups=before)
     whole = start.update(stream, groups=labels)
-    pieces = start.update(stream[:1000], groups=labels[:1000].astype(str))
+    pieces = start.update(stream[:998], groups=labels[:998].astype(str))
+    pieces = pieces.update(stream[998:1000], groups=labels[998:1000])
     pieces = dr.load(saved(pieces)).update(stream[1000:], groups=labels[1000:] * 1.0)
     assert not whole.alarmed
     assert pieces.evidence == pytest.approx(whole.evidence)
@@ -172,8 +176,9 @@ def test_groups_count_once_however_they_are_cut():
     )
 
     changed, later = days(2, 110, 40)
-    after = whole.update(changed + [3, 0], groups=later)
-    assert after.alarmed and after.since in (1770, 1800, 1830)
+    after = whole.update(np.add(changed, [3, 0]), groups=later)
+    assert after.alarmed
+    assert after.since in (1770, 1800, 1830)
     with pytest.warns(dr.FitWarning, match="counted before"):
         assert whole.update(changed + 9, groups=later - 60).evidence == whole.evidence
 
@@ -210,6 +215,12 @@ def test_another_process_goes_on_where_it_was(tmp_path):
     )
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
     assert float(printed) == pytest.approx(monitor.update(rows, groups=rows.visit).evidence)
+
+
+def test_a_change_of_float_type_is_no_drift():
+    rows = np.random.default_rng(0).choice([0.1, 0.3, 0.7], (600, 2))
+    start = dr.drift.monitor(rows[:300])
+    assert start.update(rows[300:].astype("f4")).evidence == start.update(rows[300:]).evidence
 
 
 def test_a_counter_is_named():

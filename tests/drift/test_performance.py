@@ -47,7 +47,8 @@ def test_it_sees_a_fall_that_the_scores_do_not_show():
     found = judged(P, Q, metric=NAMES)
     population, realised, before = true(*rows(2, 0.9, 10**5)[1:]), true(*P[1:]), true(*Q[1:])
     for name, each in found.items():
-        assert holds(each, population[name]) and holds(each, realised[name])
+        assert holds(each, population[name])
+        assert holds(each, realised[name])
         assert not holds(each, before[name])
         assert each.reference.value == pytest.approx(before[name])
         assert each.causes is None
@@ -66,7 +67,8 @@ def test_labels_split_the_change(shift, flipped):
     by_rows, by_labels = found.causes["rows"], found.causes["y_given_x"]
     assert found.value == pytest.approx(true(*current[1:])["accuracy"])
     assert by_rows.value + by_labels.value == pytest.approx(found.value - found.reference.value)
-    assert holds(by_rows, moved - before) and holds(by_labels, after - moved)
+    assert holds(by_rows, moved - before)
+    assert holds(by_labels, after - moved)
     assert (holds(by_rows, 0), holds(by_labels, 0)) == (shift == 0, flipped == 0)
 
 
@@ -88,9 +90,8 @@ def test_the_interval_allows_any_labels_where_the_reference_has_no_rows():
         found = judged(current, Q, metric=["accuracy", "auc", "squared_error"])
     for labels in P[2] >= 0.5, P[2] < 0.5:
         possible = true(np.where(is_new, labels, P[1]), P[2])
-        assert holds(found["accuracy"], possible["accuracy"]) and holds(
-            found["auc"], possible["auc"]
-        )
+        assert holds(found["accuracy"], possible["accuracy"])
+        assert holds(found["auc"], possible["auc"])
     assert np.ptp(found["accuracy"].interval) < 0.45
     assert found["squared_error"].interval[1] == np.inf
     ax = dr.plot.performance({"$a$": found["squared_error"]}, ax=Figure().subplots())
@@ -115,7 +116,8 @@ def test_the_forms_of_scores_agree_and_an_undefined_metric_is_named():
     with pytest.warns(dr.FitWarning, match="precision is undefined"):
         found = judged(p, q, metric=["auc", "precision"], threshold=2)
     assert found["auc"].value == judged(P, Q, metric="auc").value
-    assert np.isnan(found["precision"].value) and found["precision"].interval == (0, 1)
+    assert np.isnan(found["precision"].value)
+    assert found["precision"].interval == (0, 1)
     p, q = ((x, y, np.c_[1 - s, s, 0 * s]) for x, y, s in (P, Q))
     assert holds(judged(p, q), true(*P[1:])["accuracy"])
 
@@ -145,6 +147,7 @@ THREE = np.full((1000, 3), 1 / 3)
         ({"y_p": np.r_[P[1][:-1], np.nan]}, "y_p has 1 missing"),
         ({"scores_p": P[2][:9]}, "scores_p has shape"),
         ({"scores_q": 100 * Q[2], "metric": "log_loss"}, "scores_q runs from.*Pass chances"),
+        ({"scores_p": 100 * P[2], "scores_q": 100 * Q[2]}, "threshold is 0.5, but the scores"),
         ({"scores_p": P[0]}, "do not sum to 1"),
         ({"scores_p": THREE}, "with the same classes"),
         ({"scores_p": THREE, "scores_q": THREE, "metric": "f1"}, "one class k against the rest"),
@@ -153,5 +156,5 @@ THREE = np.full((1000, 3), 1 / 3)
 )
 def test_bad_input_is_named(change, message):
     given = {"x_p": P[0], "x_q": Q[0], "y_q": Q[1], "scores_p": P[2], "scores_q": Q[2]}
-    with pytest.raises((ValueError, TypeError), match=message):
+    with pytest.raises((ValueError, TypeError, dr.FitWarning), match=message):
         dr.drift.performance(**given | change)
