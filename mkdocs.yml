@@ -27,6 +27,7 @@ nav:
   - functionals.md
   - applications.md
   - drift.md
+  - monitoring.md
   - uncertainty.md
   - transformations.md
   - scale.md

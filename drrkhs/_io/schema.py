@@ -106,7 +106,8 @@ TYPES: dict[str, tuple[type, str]] = {
     "Unmixed": (links.Unmixed, "link share"),
     "Monitor": (
         Monitor,
-        "level rows alarmed_at since _trace _encoding _watched _scans _groups _reference _recent",
+        "level rows left_out alarmed_at since _trace _encoding _watched _scans _groups _reference "
+        "_recent",
     ),
     "Encoding": (Encoding, "fields named dtype library image"),
     "Field": (Field, FIELD),

@@ -35,12 +35,14 @@ class Monitor:
     Attributes:
         level: The chance that it ever alarms, at most, on a stream that does not change.
         rows: How many the stream has had.
+        left_out: How many of those belonged to a group that had been counted before.
         alarmed_at: How many it had had when the alarm was raised; or None.
         since: The estimated first row of the change, counted from 0; None before an alarm.
     """
 
     level: float
     rows: int
+    left_out: int
     alarmed_at: int | None
     since: int | None
     _trace: np.ndarray  # rows, and the log evidence after them
@@ -91,6 +93,11 @@ class Monitor:
         with one_blas_thread():
             for piece in new.pieces():
                 monitor = monitor._after(piece)
+        if count := monitor.left_out - self.left_out:
+            checks.warn(
+                f"{count:,} of these rows belong to groups that were counted before, and are left "
+                "out. Pass a group's rows together, and give each new group or visit a new label."
+            )
         return monitor
 
     def report(self, **options: Any) -> Report:
@@ -111,19 +118,16 @@ class Monitor:
         if self.alarmed:
             state = f"ALARM after {self.alarmed_at:,}, for a change since row {self.since:,}"
         evidence = f"evidence {self.evidence:.3g}, and an alarm takes {1 / self.level:.3g}"
-        return f"<Monitor of {self.rows:,} rows: {state}; {evidence}>"
+        lost = f", {self.left_out:,} left out" * bool(self.left_out)
+        return f"<Monitor of {self.rows:,} rows{lost}: {state}; {evidence}>"
 
     def _after(self, new: Kept) -> Self:
         x = new.encoded(self._encoding)
         recent = self._recent.then(new)
-        monitor = replace(self, rows=self.rows + len(x), _recent=recent)
         groups = self._groups
         used = np.ones(len(x), bool) if groups is None else groups.is_new(new.keys)
-        if not used.all():
-            checks.warn(
-                "Some rows belong to groups that were counted before, and are left out. Pass a "
-                "group's rows together; if it returns again and again, label each visit apart."
-            )
+        left_out = self.left_out + int(np.sum(~used))
+        monitor = replace(self, rows=self.rows + len(x), left_out=left_out, _recent=recent)
         if used.any():
             features = [family.features for family in self._watched(x[used])]
             clock = Clock(new.places + 1, np.ones(len(x)))
@@ -229,7 +233,18 @@ def monitor(
     kept = reference.take(np.sort(shuffled[: _most_rows(reference)]))
     trace = np.array([[0], [-np.inf]])
     return Monitor(
-        level, 0, None, None, trace, encoding, watched, scans, grouping, kept, kept.take(aside[:0])
+        level,
+        0,
+        0,
+        None,
+        None,
+        trace,
+        encoding,
+        watched,
+        scans,
+        grouping,
+        kept,
+        kept.take(aside[:0]),
     )
 
 

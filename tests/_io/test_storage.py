@@ -86,6 +86,15 @@ def test_bridges_unclean_labels_wide_rows_and_networks_keep_their_answers(name):
         np.testing.assert_allclose(each.band(expected["x"]), expected["band"], 1e-4, 2e-3)
 
 
+def test_a_saved_monitor_goes_on_as_it_did_when_it_was_written():
+    expected = json.loads((SAVED / "format7_monitor.json").read_text())
+    monitor = dr.load(SAVED / "format7_monitor.npz").update(
+        expected["x"], groups=expected["groups"]
+    )
+    assert monitor.evidence == pytest.approx(expected["evidence"], 1e-5)
+    assert [monitor.since, monitor.alarmed_at] == expected["alarm"]
+
+
 @pytest.mark.slow
 def test_no_rare_label_is_kept():
     x_p, x_q = (

@@ -180,7 +180,8 @@ def test_groups_count_once_however_they_are_cut():
     assert after.alarmed
     assert after.since in (1770, 1800, 1830)
     with pytest.warns(dr.FitWarning, match="counted before"):
-        assert whole.update(changed + 9, groups=later - 60).evidence == whole.evidence
+        again = whole.update(changed + 9, groups=later - 60)
+    assert (again.evidence, again.left_out) == (whole.evidence, len(changed))
 
 
 @pytest.mark.slow

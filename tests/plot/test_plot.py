@@ -20,6 +20,16 @@ def drawn(plot, *arguments, **options):
     return ax
 
 
+def test_a_monitors_evidence_crosses_its_line_at_the_alarm():
+    changed, usual = dr.datasets.gaussians(1.0).sample(400)
+    start = dr.drift.monitor(usual[:200], level=0.01)
+    assert len(drawn(dr.plot.monitor, start).lines) == 2
+    monitor = start.update(usual[200:]).update(changed[:200])
+    evidence, needed, alarm = drawn(dr.plot.monitor, monitor).lines
+    rows, values = evidence.get_data()
+    assert rows[values >= needed.get_ydata()[0]][0] == alarm.get_xdata()[0] == monitor.alarmed_at
+
+
 def test_one_column_shows_the_estimate_in_the_columns_units():
     estimate = dr.estimate(1000 + P[ODD_NAME], 1000 + Q[ODD_NAME])
     x, y = drawn(dr.plot.ratio, estimate).lines[0].get_data()
