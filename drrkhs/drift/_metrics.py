@@ -23,7 +23,7 @@ QUOTIENTS: dict[str, Callable[..., tuple[Any, Any]]] = {
     "f1": lambda y, flag, _: (2 * y * flag, y + flag),
     "log_loss": lambda y, _, chance: (-y * np.log(chance) - (1 - y) * np.log1p(-chance), 1),
 }
-ERRORS = {"absolute_error": np.abs, "squared_error": np.square}
+ERRORS = {"absolute_error": 1, "squared_error": 2}  # powers
 NAMES = *QUOTIENTS, "auc", *ERRORS
 
 
@@ -42,18 +42,35 @@ class Metric(NamedTuple):
     """All of it is at the rows of both samples.
 
     Attributes:
-        outcomes: What is unknown without labels: a 0/1 label, or else the row's loss.
+        unknowns: What only labels tell: a 0/1 label, a row's loss, or its absolute error.
         guesses: What the model itself expects them to be; 0 if it does not say.
         scores: One number for each row, which sums up the model's answer.
         tangent: From the masses and the totals.
         most: The largest outcome, and the largest value.
+        power: Of the unknowns, which gives the outcomes.
     """
 
-    outcomes: np.ndarray
+    unknowns: np.ndarray
     guesses: np.ndarray
     scores: np.ndarray
     tangent: Callable[[np.ndarray, np.ndarray], Tangent]
     most: tuple[float, float]
+    power: int = 1
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        return self.unknowns**self.power
+
+    def predicted(self, unknowns: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        """The outcomes, from predicted unknowns and the masses of the rows with labels.
+
+        A few rows would decide a regression of squares. So E e² is taken to be in proportion to
+        (E|e|)², as it is for errors of any one shape.
+        """
+        if self.power == 1:
+            return unknowns
+        powers = unknowns**self.power
+        return powers * (masses @ np.nan_to_num(self.outcomes)) / (masses @ powers or 1)
 
 
 def metric_of(name: str, y: np.ndarray, scores: np.ndarray, threshold: float) -> Metric:
@@ -61,7 +78,7 @@ def metric_of(name: str, y: np.ndarray, scores: np.ndarray, threshold: float) ->
     if scores.ndim == 2:
         return _of_classes(name, y, scores)
     if name in ERRORS:
-        return Metric(ERRORS[name](y - scores), 0 * scores, scores, _mean, (np.inf, np.inf))
+        return Metric(abs(y - scores), 0 * scores, scores, _mean, (np.inf, np.inf), ERRORS[name])
     guesses = scores * _are_chances(scores)
     if name == "auc":
         return Metric(y, guesses, scores, partial(_auc, scores), (1, 1))

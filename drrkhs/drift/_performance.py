@@ -140,12 +140,13 @@ def performance(
 
     shift = Shift.of(samples, metrics[names[0]].scores, settings)
     checks.warn(*shift.overlap.warnings)
-    fitted: dict[bytes, np.ndarray] = {}  # a classifier's metrics all have the label as outcome
+    fitted: dict[bytes, np.ndarray] = {}  # most metrics have the same unknowns
     found = {}
     for name, each in metrics.items():
-        if (key := each.outcomes.tobytes()) not in fitted:
+        if (key := each.unknowns.tobytes()) not in fitted:
             fitted[key] = shift.predicted(each, settings)
-        found[name] = Transfer(shift, each, fitted[key], confidence).performance(name)
+        predicted = each.predicted(fitted[key], shift.masses[1])
+        found[name] = Transfer(shift, each, predicted, confidence).performance(name)
     return found[metric] if isinstance(metric, str) else found
 
 
@@ -196,9 +197,9 @@ class Shift:
         return cls(samples, log_ratios, masses, Overlap.of(p.weights, on_p.values, on_q.values))
 
     def predicted(self, metric: Metric, options: Options) -> np.ndarray:
-        """Each row's outcome: the model's guess, plus a regression of that one's errors on Q."""
+        """Each row's unknown: the model's guess, plus a regression of that one's errors on Q."""
         samples = self.samples
-        errors = samples.split(metric.outcomes - metric.guesses)[1]
+        errors = samples.split(metric.unknowns - metric.guesses)[1]
         log_ratios = np.concatenate(samples.split(self.log_ratios)[::-1])
         on_q, on_p = predictions(
             samples.encoding, samples.q, samples.p.x, log_ratios, options, errors

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from drrkhs._data import Encoding, Table, encoding_of
+from drrkhs._data import Column, Encoding, Table, encoding_of, parsed
 from drrkhs._features import Marginal, RadialFeatures, cosines, flat, radial_profile, spread_out
 from drrkhs._util import by_products
 from drrkhs.hypothesis._blocks import likely_pairs
@@ -42,6 +42,7 @@ class Family(NamedTuple):
 
 def open_encoding(table: Table, aside: np.ndarray) -> tuple[Encoding, list[str]]:
     """One in which any cell may be blank, and a category that the rows `aside` lack is rare."""
+    table = replace(table, columns={name: _open(c) for name, c in table.columns.items()})
     encoding, notes = encoding_of(table, np.dtype(np.float32))  # so either float type reads alike
     fields = []
     columns = encoding.columns(table, np.ones(len(table), bool))
@@ -52,6 +53,17 @@ def open_encoding(table: Table, aside: np.ndarray) -> tuple[Encoding, list[str]]
             field = replace(field, categories=common, has_rare=True, rare=())
         fields.append(replace(field, has_blanks=True))
     return replace(encoding, fields=tuple(fields), dtype="float64"), notes
+
+
+def _open(column: Column) -> Column:
+    """A few texts that all spell numbers, as grades do, may yet be joined by one that does not.
+
+    So they stay categories, unless only a word for a blank has made them text.
+    """
+    are_few = column.is_text and len(set(column.values)) <= min(CATEGORIES, len(column.values) / 4)
+    if are_few and np.array_equal(parsed(column).missing, column.missing):
+        return replace(column, is_text=False)
+    return column
 
 
 @dataclass(frozen=True)

@@ -224,6 +224,14 @@ def test_a_change_of_float_type_is_no_drift():
     assert start.update(rows[300:].astype("f4")).evidence == start.update(rows[300:]).evidence
 
 
+def test_grades_that_spell_numbers_may_be_joined_by_a_word():
+    start = dr.drift.monitor({"grade": np.random.default_rng(0).choice(["9", "10"], 100)})
+    assert not start.update({"grade": ["9", "10", "other", "9"]}).alarmed
+    assert start.update({"grade": ["other"] * 40}).alarmed
+    marked = dr.drift.monitor({"grade": np.random.default_rng(0).choice(["9", "10", "?"], 100)})
+    assert not marked.update({"grade": [9, 10, None] * 9}).alarmed
+
+
 def test_a_counter_is_named():
     with pytest.warns(dr.FitWarning, match="order of column 'day'"):
         dr.drift.monitor(people(0, 100).assign(day=np.arange(100) // 5))
