@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 
 from drrkhs._data import Column, Encoding, Table
+from drrkhs.drift._units import by_first_row
 
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over 0 to 1
 PIECE = 1024  # rows that get their features at a time
 
 
@@ -27,6 +29,15 @@ class Kept:
     def take(self, rows: np.ndarray) -> Self:
         columns = tuple(column.take(rows) for column in self.columns)
         return type(self)(columns, self.places[rows], self.keys[rows])
+
+    def few_of_each_group(self, most: int) -> Self:
+        """Its first row, and others from all over it. Their lots do not depend on the batches."""
+        codes, firsts = by_first_row(self.keys)
+        lots = self.places * GOLDEN % 1
+        lots[firsts] = -1
+        order = np.lexsort((lots, codes))
+        ranks = np.arange(len(order)) - np.searchsorted(codes[order], codes[order])
+        return self.take(np.sort(order[ranks < most]))
 
     def pieces(self) -> Iterator[Self]:
         rows = np.arange(len(self.places))

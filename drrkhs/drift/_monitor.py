@@ -22,6 +22,7 @@ ASIDE = 0.2  # of the reference's units fix the features
 MOST_ASIDE = 1000
 MOST_COLUMNS = 5000
 KEPT_ROWS = 5000  # of the reference, and of the stream
+KEPT_GROUPS = 50  # at least, among those of the stream
 KEPT_CELLS = 2**21
 STRIDES = 8, 2  # the least between two looks: of rows, and of groups
 PATIENCE = 2000, 100  # the rows, or groups, by which 29 % of the level is spent
@@ -123,7 +124,8 @@ class Monitor:
 
     def _after(self, new: Kept) -> Self:
         x = new.encoded(self._encoding)
-        recent = self._recent.then(new)
+        most = _most_rows(new)
+        recent = self._recent.then(new).few_of_each_group(most // KEPT_GROUPS)
         groups = self._groups
         used = np.ones(len(x), bool) if groups is None else groups.is_new(new.keys)
         left_out = self.left_out + int(np.sum(~used))
@@ -135,7 +137,6 @@ class Monitor:
                 groups, features, clock = groups.closed(features, new.keys[used], new.places[used])
             monitor = replace(monitor, _groups=groups)._scanned(features, clock)
         # After an alarm, the rows that raised it stay for the report.
-        most = _most_rows(recent)
         kept = np.flatnonzero(recent.places >= (monitor.since or 0))
         return replace(
             monitor, _recent=recent.take(kept[:most] if monitor.alarmed else kept[-most:])
@@ -172,12 +173,12 @@ class Monitor:
         )
         features = self._watched(rows.encoded(self._encoding))[family].features[:, window.block]
         sums = np.cumsum((features - window.mean_before)[::-1], axis=0)[::-1]
-        counts = window.stop - rows.places
-        before = len(self._reference.places) + window.start
+        spans = window.stop - rows.places
+        before = self._reference.places[-1] + 1 + window.start
         gains = np.sum(sums * np.linalg.solve(window.metric, sums.T).T, axis=1)
-        gains /= counts * (1 + counts / before)
+        gains /= np.arange(len(spans), 0, -1) * (1 + spans / before)
         starts = by_first_row(rows.keys)[1]
-        starts = starts[counts[starts] >= (window.stop - window.start) / 4]
+        starts = starts[spans[starts] >= (window.stop - window.start) / 4]
         return int(rows.places[starts[gains[starts].argmax()]])
 
 

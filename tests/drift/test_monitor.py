@@ -185,6 +185,16 @@ def test_groups_count_once_however_they_are_cut():
 
 
 @pytest.mark.slow
+def test_large_groups_leave_enough_of_them_for_the_start_and_the_report():
+    (reference, before), (stream, labels) = days(0, 0, 40, 1500), days(1, 40, 50, 1500)
+    stream[30_000:, 0] += 4
+    monitor = dr.drift.monitor(reference, groups=before).update(stream, groups=labels)
+    assert monitor.since == 30_000
+    report = monitor.report(resamples=199, learn_kernel=False, centers=60)
+    assert report.columns["drifted"].tolist() == [True, False]
+
+
+@pytest.mark.slow
 def test_heavy_tails_and_rare_values_raise_no_more_alarms_than_the_level():
     def rows(rng, count):
         return {"a": rng.standard_cauchy(count), "b": [f"#{k}" for k in rng.zipf(3, count)]}
