@@ -33,6 +33,7 @@ from drrkhs.drift._metrics import (
 
 RATIO_ROWS = 3000  # of each sample. The ratio only weighs residuals, so its error counts little
 ASSUMPTION = "It assumes that y given x is as in the reference."
+OPENED = "The estimate allows any labels in the {:.1%} of x_p that lies where x_q has no rows."
 UNDEFINED = "{} is undefined, since no row is flagged or a class has no rows. Pass more rows."
 
 
@@ -244,7 +245,9 @@ class Transfer:
         sampled = sampled._replace(variance=sampled.variance + self._label_noise(tangent))
         expected = self._measured(value, sampled, leeway)
         before, reference = self._observed(q)
-        notes = [*self.shift.samples.notes, *self.shift.overlap.warnings]
+        notes = list(self.shift.samples.notes)
+        if uncovered := p @ self.shift.is_uncovered:
+            notes.append(OPENED.format(uncovered))
         if np.isnan(self.metric.outcomes[0]):
             result, causes = expected, None
             notes.insert(0, ASSUMPTION)

@@ -94,6 +94,7 @@ def test_the_interval_allows_any_labels_where_the_reference_has_no_rows():
         assert holds(found["auc"], possible["auc"])
     assert np.ptp(found["accuracy"].interval) < 0.45
     assert found["squared_error"].interval[1] == np.inf
+    assert "allows any labels in the 2" in found["auc"].note
     ax = dr.plot.performance({"$a$": found["squared_error"]}, ax=Figure().subplots())
     assert ax.lines[-1].get_label() == "no upper limit"
 
