@@ -152,12 +152,13 @@ class Encoding:
         kept = weights[used]
         means = np.einsum("i,ij->j", kept, self.without_codes(sample_x))  # with no copy in float64
         means /= kept.sum()
-        columns = self.columns(table, used)
+        columns = table.matched([field.name for field in self.fields], self.named, "the fit")
         for field, column, place in zip(self.fields, columns, self.slices, strict=True):
-            if field.kind != "category" and not column.missing.all():
-                present = column.present.astype(float) - field.center
-                mean = np.average(present, weights=kept[~column.missing], axis=0)
-                means[place][: field.size] = np.ravel(mean) / field.scale
+            if field.kind != "category":
+                column = field.conformed(column.take(used), table.argument, "the fit")
+                if len(present := column.present.astype(float) - field.center):
+                    mean = np.average(present, weights=kept[~column.missing], axis=0)
+                    means[place][: field.size] = np.ravel(mean) / field.scale
         return means
 
     def restore(self, encoded: np.ndarray) -> np.ndarray:

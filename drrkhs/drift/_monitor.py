@@ -125,9 +125,12 @@ class Monitor:
     def _after(self, new: Kept) -> Self:
         x = new.encoded(self._encoding)
         most = _most_rows(new)
-        recent = self._recent.then(new).few_of_each_group(most // KEPT_GROUPS)
+        recent = self._recent.then(new)
         groups = self._groups
-        used = np.ones(len(x), bool) if groups is None else groups.is_new(new.keys)
+        used = np.ones(len(x), bool)
+        if groups is not None:
+            recent = recent.few_of_each_group(most // KEPT_GROUPS)
+            used = groups.is_new(new.keys)
         left_out = self.left_out + int(np.sum(~used))
         monitor = replace(self, rows=self.rows + len(x), left_out=left_out, _recent=recent)
         if used.any():
