@@ -56,6 +56,9 @@ class Kernel(Module):
         """The Gram matrix of two float arrays of shape (rows, columns)."""
         return jax.vmap(lambda x: jax.vmap(lambda y: self.pair(x, y))(ys))(xs)
 
+    def _diagonal(self, xs: Points) -> Array:
+        return jax.vmap(lambda row: self(row, row)[0, 0])(xs[:, None])
+
     @standard_rules()
     def __call__(self, xs: PointsLike, ys: PointsLike) -> Gram:
         """The Gram matrix, of shape (len(xs), len(ys)). A flat array is one column."""

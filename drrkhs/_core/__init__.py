@@ -8,7 +8,7 @@ from drrkhs._core.measures import (
     features_and_scores,
     gram_diagonals,
 )
-from drrkhs._core.placement import evaluate, in_problem, log_ratios_of, off_mesh, on_devices
+from drrkhs._core.placement import in_problem, off_mesh, on_devices
 from drrkhs._core.posterior import Likelihood, Spread, laplace, log_ratio_margins, spread_of
 from drrkhs._core.problem import LARGE_ROWS, Problem, assemble, median_distance, pool
 from drrkhs._core.results import (
@@ -23,3 +23,12 @@ from drrkhs._core.results import (
     with_problem,
 )
 from drrkhs._core.solving import solve, spanning_grid
+from drrkhs._core.tabulation import (
+    HostKernel,
+    evaluate,
+    is_tabulable,
+    log_ratios_of,
+    on_points_of,
+    tabulated,
+    tabulated_fit,
+)

@@ -1,6 +1,6 @@
 """For the eager calls: take rows from the host to the local devices, and results back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -9,10 +9,8 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
-from drrkhs import links
 from drrkhs._core.problem import Problem, all_rows
-from drrkhs._core.results import Model
-from drrkhs._util import mesh_of, on_rows, padded
+from drrkhs._util import mesh_of, padded
 
 T = TypeVar("T")
 SPREAD_ROWS = 2000  # with fewer rows in all, the devices would only wait for each other
@@ -31,18 +29,6 @@ def on_devices(samples: Sequence[np.ndarray], dtype: DTypeLike) -> tuple[Array, 
         return jax.device_put(whole, layout).block_until_ready()  # so that `whole` is freed
 
     return tuple(map(placed, samples))
-
-
-def evaluate(
-    model: Model, x: np.ndarray, method: Callable[..., Any] = Model.log_ratio
-) -> np.ndarray:
-    """A model's values at rows on the host."""
-    return on_rows(method, model, x, width=len(model.centers))
-
-
-def log_ratios_of(model: Model, x: np.ndarray) -> np.ndarray:
-    """In float64, and within the limits of a reported ratio."""
-    return np.clip(evaluate(model, x).astype(float), *np.log([links.FLOOR, links.CAP]))
 
 
 def in_problem(problem: Problem, on_p: np.ndarray, on_q: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
@@ -18,9 +17,11 @@ from drrkhs._util import (
     Points,
     Scalar,
     ScalarLike,
+    add_to_columns,
     jit,
     map_rows,
     matmul,
+    namespace,
 )
 from drrkhs.solvers._objective import Risk
 
@@ -30,6 +31,11 @@ class Likelihood(Module):
 
     risk: Risk
     offset: Scalar
+
+    @property
+    def information(self) -> Scalar:
+        """The total curvature at the score 0. At a fit it would vanish if that overfits."""
+        return self.risk.signed_curvatures(self.offset + 0 * self.risk.weights).sum()
 
     def under(self, variance: Scalar) -> Self:
         """As it is weighed against a prior that gives a score about this variance."""
@@ -63,28 +69,32 @@ def laplace(
         likelihood: That of the rows' scores.
         scores: A guess at the mode. At the mode itself the evidence is Laplace's.
     """
+    xp = namespace(gram)
     risk = likelihood.risk
     offset = likelihood.offset
-    identity = jnp.eye(len(centers), dtype=gram.dtype)
+    identity = xp.eye(len(centers), dtype=gram.dtype)
     whitening, jitter = inverse_factor(gram.T[:, centers], COARSE_JITTER)
     curvatures = risk.signed_curvatures(offset + scores)
     targets = curvatures * scores - risk.slopes(offset + scores)
     features = matmul(whitening, gram.T)  # the rows come last, as they do in the learnt kernel
-    weighted = curvatures * features
-    root = inverse_factor(identity + matmul(features, weighted.T), jnp.finfo(gram.dtype).eps)[0]
+    rooted = xp.sqrt(curvatures) * features
+    root = inverse_factor(identity + matmul(rooted, rooted.T), xp.finfo(gram.dtype).eps)[0]
     covariance = matmul(root.T, root)
     mode = matmul(covariance, matmul(features, targets))
     scores = matmul(mode, features)
-    fit = risk(offset + 0 * scores) - risk(offset + scores) - jnp.sum(mode**2) / 2
+    fit = risk(offset + 0 * scores) - risk(offset + scores) - xp.sum(mode**2) / 2
 
     residuals = targets - curvatures * scores
-    on_rows = jnp.outer(matmul(mode, whitening), residuals)
-    on_rows -= matmul(matmul(whitening.T, covariance), weighted)
-    surprise = identity - covariance - jnp.outer(mode, mode)
+    on_rows = matmul(mode, whitening)[:, None] * residuals
+    on_rows -= matmul(matmul(whitening.T, covariance), curvatures * features)
+    surprise = identity - covariance - xp.outer(mode, mode)
     on_centers = matmul(whitening.T, matmul(surprise, whitening)) * (1 + jitter * identity) / 2
-    evidence = fit + jnp.sum(jnp.log(jnp.diag(root)))
+    evidence = fit + xp.sum(xp.log(xp.diag(root)))
     return Laplace(
-        evidence, scores, on_rows.at[:, centers].add(on_centers).T, jnp.trace(identity - covariance)
+        evidence,
+        scores,
+        add_to_columns(on_rows, centers, on_centers).T,
+        xp.trace(identity - covariance),
     )
 
 
@@ -116,18 +126,19 @@ def spread_of(fit: Fit, bias_factor: ScalarLike) -> Spread:
     return Spread(matmul(basis, matmul(inverse.T, matmul(inverse, factor))), dispersion / lam)
 
 
-def log_ratio_margins(given: tuple[Model, Spread, ScalarLike], x: Points) -> Float[Array, "rows 2"]:
+def log_ratio_margins(
+    model: Model, x: Points, spread: Spread, z: ScalarLike
+) -> Float[Array, "rows 2"]:
     """How far the log-ratio moves when the score goes down and up by z standard errors.
 
     What the centres cannot express was never fitted, and so keeps its prior variance.
     """
-    model, spread, z = given
     whitening = nystroem_whitening(model.kernel(model.centers, model.centers))
     jitter = rounding_jitter(len(whitening), whitening.dtype)
 
     def of_block(rows: Array) -> Array:
         gram = model.kernel(rows, model.centers)
-        diagonal = jax.vmap(lambda row: model.kernel(row, row)[0, 0])(rows[:, None])
+        diagonal = model.kernel._diagonal(rows)
         beyond = diagonal - jnp.sum(matmul(gram, whitening) ** 2, axis=1)
         beyond = jnp.where(beyond > 4 * jitter * diagonal, beyond, 0)
         variances = jnp.sum(matmul(gram, spread.root) ** 2, axis=1) + spread.prior_scale * beyond

@@ -49,6 +49,8 @@ class Column:
 
     def spread(self, missing: np.ndarray) -> Self:
         """With blank cells put in where `missing` is true."""
+        if not missing.any():
+            return self
         shape = len(missing), *self.values.shape[1:]
         values = np.full(shape, "" if self.kind == "category" else 0, self.values.dtype)
         blank = missing.copy()
@@ -72,7 +74,7 @@ def from_series(label: str, series: nw.Series) -> Column:
         is_labelled = dtype in (nw.Categorical, nw.Enum)
         column = _categories(cells.tolist()) if is_labelled else from_array(label, cells)
         return column.spread(missing)
-    present = series.drop_nulls()
+    present = series.drop_nulls() if missing.any() else series
     if dtype == nw.Datetime and dtype.time_zone is not None:  # type: ignore[attr-defined]
         in_utc = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         column = replace(from_array(label, in_utc.to_numpy()), zoned=True)
@@ -91,6 +93,8 @@ def from_array(label: str, values: np.ndarray) -> Column:
     match values.dtype.kind:
         case "O" | "U" | "S" | "T":
             cells = values.tolist()
+            if set(map(type, cells)) == {str}:  # the quick way
+                return replace(_categories(cells), is_text=True)
             missing = np.array([_is_blank(cell) for cell in cells], bool)
             present = [cell for cell, blank in zip(cells, missing, strict=True) if not blank]
             return _from_objects(label, present).spread(missing)
@@ -250,6 +254,7 @@ def _categories(cells: list[Any]) -> Column:
             return cell.decode(errors="backslashreplace")
         return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
-    labels = list(map(text, cells))
-    missing = np.array([not label.strip() for label in labels], bool)
-    return Column("category", np.array(labels, object), missing)
+    labels = cells if set(map(type, cells)) == {str} else list(map(text, cells))
+    blanks = {label for label in set(labels) if not label.strip()}
+    missing = np.fromiter(map(blanks.__contains__, labels), bool, len(labels))
+    return Column("category", np.fromiter(labels, object, len(labels)), missing)

@@ -67,8 +67,7 @@ def _repeats(
     cells: np.ndarray, keys: np.ndarray, other_keys: np.ndarray | None
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The counts of records that repeat beyond chance; and `copies`, unless they may be ties."""
-    ordered = np.sort(keys)
-    if np.count_nonzero(ordered[1:] == ordered[:-1]) < FEWEST_RECORDS:
+    if not has_repeats(keys):
         return None, None
     first, _, counts = _records(cells)
     if np.count_nonzero(counts > 1) < FEWEST_RECORDS:
@@ -76,7 +75,7 @@ def _repeats(
     # Independent draws never give dozens of counts a common factor. A balanced design does.
     is_stacked = np.gcd.reduce(counts) > 1
     doubtful = counts if is_stacked and np.ptp(counts) > 0 else None
-    if is_stacked or len(np.unique(ordered)) < len(counts):
+    if is_stacked or len(np.unique(keys)) < len(counts):
         other_keys = None
 
     measured = cells[:, [not _is_code(column) for column in cells[first].T]]
@@ -107,6 +106,12 @@ def _repeats(
     is_copied = (all_counts > 1) & (all_counts <= POINT_MASS * np.quantile(counts[suspects], 0.9))
     copies = np.where(is_copied[which], row_keys(cells[first])[which] | np.uint64(1), 0)
     return all_counts[is_copied], copies
+
+
+def has_repeats(keys: np.ndarray) -> bool:
+    """Whether enough rows repeat to be worth a search."""
+    ordered = np.sort(keys)
+    return bool(np.count_nonzero(ordered[1:] == ordered[:-1]) >= FEWEST_RECORDS)
 
 
 def row_keys(x: np.ndarray) -> np.ndarray:

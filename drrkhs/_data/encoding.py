@@ -156,8 +156,9 @@ class Encoding:
         for field, column, place in zip(self.fields, columns, self.slices, strict=True):
             if field.kind != "category":
                 column = field.conformed(column.take(used), table.argument, "the fit")
-                if len(present := column.present.astype(float) - field.center):
-                    mean = np.average(present, weights=kept[~column.missing], axis=0)
+                if len(present := np.subtract(column.present, field.center, dtype=float)):
+                    own = kept[~column.missing] if column.missing.any() else kept
+                    mean = np.einsum("i,i...->...", own, present) / own.sum()
                     means[place][: field.size] = np.ravel(mean) / field.scale
         return means
 
@@ -214,6 +215,11 @@ def paired_columns(
     columns_q = q.matched(names, p.named, "x_p")
     p.matched(list(q.columns), q.named, "x_q")
     _refuse_width(len(names))
+    # A mask of all rows copies nothing.
+    rows = [
+        np.ones(len(own), bool) if np.array_equal(own, np.arange(len(table))) else own
+        for own, table in zip(rows, (p, q), strict=True)
+    ]
     for name, column_p, column_q in zip(names, p.columns.values(), columns_q, strict=True):
         sides = list(common_kind(name, column_p.take(rows[0]), column_q.take(rows[1])))
         for table, side, taken in zip((p, q), sides, rows, strict=True):

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -139,13 +140,13 @@ class Field:
 
     def coded(self, column: Column) -> np.ndarray:
         index = {category: code for code, category in enumerate(self.codes, 1)}
-        return np.array([index.get(value, 0) for value in column.values], int)
+        return np.fromiter(map(index.get, column.values, repeat(0)), int)
 
     def _flag(self, column: Column, argument: str, out: np.ndarray, warn: Warn) -> np.ndarray:
         """Set each row's flag, and return the rows that are blank."""
         index = dict.fromkeys(self.rare, len(self.categories))
         index |= {category: place for place, category in enumerate(self.categories)}
-        codes = np.array([index.get(value, -1) for value in column.values], int)
+        codes = np.fromiter(map(index.get, column.values, repeat(-1)), int)
         missing = column.missing & (codes < 0)
         unseen = (codes < 0) & ~missing
         if unseen.any() and self.has_rare == bool(self.rare):  # or else they may have been seen
@@ -189,11 +190,10 @@ def number_field(
     """The field of numbers, times, durations or vectors, and warnings about it."""
     middle, spread = _middle_and_spread([side.present for side in sides])
     shape = sides[0].values.shape[1:]
-    present = np.zeros(0) if shape else np.hstack([side.present for side in sides], dtype=float)
-    ends = (present.min(), present.max()) if len(present) else (0.0, 0.0)
-    is_binary = not shape and bool(np.isin(present, ends).all())
-    if is_binary and scale:
-        spread = float(ends[1] - ends[0]) or spread
+    ends = None if shape else _two_values([side.present for side in sides])
+    is_binary = ends is not None
+    if ends is not None and scale:
+        spread = float(np.ptp(ends)) or spread
     is_lossless = abs(middle) < 1e3 * spread and 1e-20 < spread < 1e20
     is_single = [side.values.dtype == np.float32 for side in sides]
     field = Field(
@@ -264,6 +264,16 @@ def _frequent(tally: Counter, most: int) -> set[str]:
     counts = [count for _, count in tally.most_common(most + 1)]
     fewest = max(FEWEST_ROWS, counts[most] + 1 if len(counts) > most else 0)
     return {value for value, count in tally.items() if count >= fewest}
+
+
+def _two_values(sides: list[np.ndarray]) -> np.ndarray | None:
+    """The least and the largest, if there are no others. The first rows mostly show a third."""
+    for rows in slice(100), slice(None):
+        values = np.hstack([side[rows] for side in sides], dtype=float)
+        ends = np.array([values.min(), values.max()]) if len(values) else np.zeros(2)
+        if not np.isin(values, ends).all():
+            return None
+    return ends
 
 
 def _middle_and_spread(sides: list[np.ndarray]) -> tuple[float, float]:

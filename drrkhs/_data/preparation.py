@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 from scipy import sparse
 
-from drrkhs._data.copies import Repeats, row_keys
+from drrkhs._data.copies import Repeats, has_repeats, row_keys
 from drrkhs._data.encoding import blank_rows, fit_encoding
 from drrkhs._data.samples import Sample, Samples
 from drrkhs._data.tables import Data, Table, read
@@ -92,7 +92,7 @@ def prepare(
             continue
         if weights[own] is not None and _are_cells(keys[own], totals[own], keys[1 - own]):
             found[own].notes.append(ARE_CELLS.format(side=side, rows=len(samples[own])))
-        elif groups[own] is None:
+        elif groups[own] is None and has_repeats(keys[own]):
             cells = encoding.cells(samples[own].x)
             search = partial(Repeats.of, f"x_{side}", f"groups_{side}")
             found[own] = search(cells, keys[own], keys[1 - own])
@@ -123,6 +123,8 @@ def _groups(
 
 def _few_clusters(samples: Samples, fewest: int) -> Iterator[str]:
     """Refuse too few groups, and name weights that leave a sample worth a handful of rows."""
+    if not any(side.is_weighted or side.groups is not None for side in samples.sides):
+        return
     units = samples.clusters
     for side, sample, count, size in zip(
         "pq", samples.sides, units.counts, units.sizes, strict=True

@@ -96,6 +96,10 @@ class Samples:
         return np.arange(len(self.p) + len(self.q)) < len(self.p)
 
     @property
+    def is_signed(self) -> bool:
+        return self.p.is_signed or self.q.is_signed
+
+    @property
     def shares(self) -> np.ndarray:
         """Of each row of `x` in its own sample."""
         return np.concatenate([side.weights / side.weights.sum() for side in self.sides])

@@ -17,6 +17,7 @@ from drrkhs._util import Rows, check_order, checks, index_of
 # An array, a list of rows, a Series, a DataFrame or a dict of columns.
 Data: TypeAlias = npt.ArrayLike | IntoDataFrame | Mapping[Any, npt.ArrayLike] | Rows
 
+CACHED_CELLS = 2**15
 MAX_DENSE_CELLS = 2**30  # of a sparse matrix, once its zeros are written out
 
 
@@ -161,7 +162,11 @@ def _from_array(argument: str, data: Any) -> Table:
         return _from_column(argument, from_array(argument, array))
     rows = array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim else array
     checks.matrix(argument, np.broadcast_to(0.0, rows.shape))
-    columns = rows.T.copy()  # each is read several times
+    # Each column is read several times. It is copied in blocks, which stay in the cache.
+    columns = np.empty_like(rows, order="F").T
+    step = max(CACHED_CELLS // rows.shape[1], 64)
+    for start in range(0, len(rows), step):
+        columns.T[start : start + step] = rows[start : start + step]
     read_columns: dict[Hashable, Column] = {
         j: from_array(argument, column) for j, column in enumerate(columns)
     }

@@ -7,4 +7,4 @@ from drrkhs._estimate.options import Given, Options
 from drrkhs._estimate.overlap import Overlap, Reach
 from drrkhs._estimate.regression import predictions, regress, thin_evidence, with_columns
 from drrkhs._estimate.result import Estimate, Standardizer, tuned_of
-from drrkhs._estimate.tuned import Tuned, cross_fitted, hold_out
+from drrkhs._estimate.tuned import Tuned, by_folds, cross_fitted, hold_out

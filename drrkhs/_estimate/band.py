@@ -18,9 +18,11 @@ from drrkhs._core import (
     Fit,
     Model,
     Spread,
+    evaluate,
     log_ratio_margins,
     log_ratios_of,
     spread_of,
+    tabulated_fit,
     training_of,
 )
 from drrkhs._data import Samples
@@ -142,7 +144,8 @@ class Band:
     def of(cls, fit: Fit, samples: Samples, is_tuned: bool, trial: Trial | None) -> Self:
         """A fit that is not tuned has the user's kernel and λ, which are taken to be right."""
         work = len(training_of(fit).problem.x) * len(fit.model.centers)
-        root, prior_scale = eagerly(spread_of, fit, BIAS_FACTOR if is_tuned else 1.0, work=work)
+        factor = BIAS_FACTOR if is_tuned else 1.0
+        root, prior_scale = eagerly(spread_of, tabulated_fit(fit), factor, work=work)
         lacking = None
         if is_tuned and (trial is None or trial.folds is None):  # networks have all its terms
             lacking = Lacking.of(samples, log_ratios_of(fit.model, samples.x))
@@ -157,8 +160,6 @@ class Band:
         if self.doubt is not None:
             variance = variance + self.doubt(model, x)
         spread = Spread(self.root, np.asarray(self.prior_scale, self.root.dtype))
-        given_kernel = on_rows(
-            log_ratio_margins, (model, spread, float(z)), x, width=len(self.root)
-        )
+        given_kernel = evaluate(model, x, log_ratio_margins, spread, float(z))
         reach = np.sqrt(given_kernel.T**2 + z**2 * variance)
         return np.array([np.minimum(mean - reach[0], 0), np.maximum(mean + reach[1], 0)])

@@ -1,6 +1,9 @@
 """Learn the table's kernel on a subsample, and choose its centres."""
 
-from typing import Any
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from jax import Array
@@ -8,19 +11,55 @@ from jax import Array
 from drrkhs._data import Encoding, Samples
 from drrkhs._estimate.options import Options
 from drrkhs._features import pivoted_cholesky
-from drrkhs._learn import MOST_ROWS, Layout, TableKernel, Values, ascent_for, learn, most_rows
+from drrkhs._learn import (
+    MOST_ROWS,
+    Ascent,
+    HeadStart,
+    Layout,
+    TableKernel,
+    Values,
+    ascent_for,
+    learn,
+    learn_head_start,
+    most_rows,
+)
 from drrkhs._stats import frequency_weights
-from drrkhs._util import eagerly, one_blas_thread, padded, replace
+from drrkhs._util import bucket, eagerly, in_numpy, namespace, on_host, padded, replace
 from drrkhs.solvers._objective import noise_level
 
+T = TypeVar("T")
+FEWEST_SHARED = 100  # rows of each sample
 CANDIDATE_ROWS = 4000  # for the centres
 
 
-@one_blas_thread()
 def learnt(
     samples: Samples, options: Options, most_centers: int, limit: int | None = None
 ) -> tuple[Any, Any]:
     """The kernel, from at most `limit` rows; and up to about so many centres, if that is not 0."""
+    rows, given, to_whole = _task(samples, options, limit)
+    x = rows[0]
+    kernel, precisions = ascended(
+        learn, rows, **given, kernel=options.kernel, loss=options.loss,
+        head_start=options.head_start(),
+    ).checked()  # fmt: skip
+    precisions = np.asarray(precisions, float)[: len(x)] * to_whole
+    centers = choose_centers(kernel, x, precisions + 1e-30, most_centers) if most_centers else None
+    if options.kernel is None and samples.encoding.named:
+        kernel = replace(kernel, names=tuple(samples.encoding.names))
+    return kernel, centers
+
+
+def head_start_on(samples: Samples, options: Options) -> HeadStart | None:
+    """For the table's kernel in a direct fit, unless these rows are too few to point the way."""
+    is_plain = options.kernel is None and options.bridges == 1
+    if not is_plain or min(map(len, samples.sides)) < FEWEST_SHARED or samples.is_signed:
+        return None
+    rows, given, _ = _task(samples.apart(), options, None)
+    return ascended(learn_head_start, rows, **given)
+
+
+def _task(samples: Samples, options: Options, limit: int | None) -> tuple[tuple, dict, float]:
+    """A learner's rows, its other arguments, and by how much all rows tell more than those."""
     layout = layout_of(samples.encoding)
     x, labels, counts = _subsample(
         samples, min(most_rows(layout), limit or MOST_ROWS), options.seed
@@ -29,18 +68,28 @@ def learnt(
     level = noise_level(*samples.sizes)
     own_level = noise_level(counts[labels > 0].sum(), counts[labels < 0].sum())
     own_effect = 1 + (1 - 1 / samples.design_effect) * level / own_level
-    rows = tuple(a.astype(x.dtype) for a in (padded(x), padded(labels, "edge"), padded(counts)))
-    units = units_of(samples.encoding)
-    ascent = ascent_for(len(rows[0]), layout, options.kernel, is_pilot=limit is not None)
-    kernel, precisions = eagerly(
-        learn, rows, options.kernel, options.loss, options.key, options.prior, layout, ascent,
-        float(own_effect), units, work=len(rows[0]) * ascent.centers,
-    ).checked()  # fmt: skip
-    precisions = np.asarray(precisions, float)[: len(x)] * own_effect * own_level / level
-    centers = choose_centers(kernel, x, precisions + 1e-30, most_centers) if most_centers else None
-    if options.kernel is None and samples.encoding.named:
-        kernel = replace(kernel, names=tuple(samples.encoding.names))
-    return kernel, centers
+    given = {
+        "ascent": ascent_for(bucket(len(x)), layout, options.kernel, is_pilot=limit is not None),
+        "key": options.key,
+        "prior": options.prior,
+        "layout": layout,
+        "design_effect": float(own_effect),
+        "units": units_of(samples.encoding),
+    }
+    rows = tuple(each.astype(x.dtype) for each in (x, labels, counts))
+    return rows, given, own_effect * own_level / level
+
+
+def ascended(learner: Callable[..., T], rows: tuple, ascent: Ascent, **given: Any) -> T:
+    """`learner` on these rows, labels and weights: in NumPy on a CPU, but for a user's kernel."""
+    x, labels, weights = rows
+    with in_numpy():
+        if on_host() and given.get("kernel") is None:
+            return learner(
+                rows, ascent=replace(ascent, centers=min(ascent.centers, len(x))), **given
+            )
+        rows = padded(x, "edge"), padded(labels, "edge"), padded(weights)
+        return eagerly(learner, rows, ascent=ascent, **given, work=len(rows[0]) * ascent.centers)
 
 
 def _subsample(samples: Samples, limit: int, seed: int) -> tuple[np.ndarray, ...]:
@@ -63,14 +112,16 @@ def choose_centers(
     kernel: TableKernel, x: np.ndarray, precisions: np.ndarray, most: int
 ) -> np.ndarray:
     """Among the first rows of `x`, which are in a random order and stand for all of them."""
-    rows = padded(x[:CANDIDATE_ROWS])
-    features, variances = eagerly(_features_and_variances, kernel, rows)
-    precisions = padded(precisions[:CANDIDATE_ROWS] * max(len(x) / CANDIDATE_ROWS, 1))
-
-    def gram(indices: np.ndarray) -> Array:
-        return eagerly(_gram_at, kernel, features, indices, work=len(rows) * len(indices))
-
-    return rows[pivoted_cholesky(gram, np.asarray(variances, float), precisions, most)]
+    rows = x[:CANDIDATE_ROWS]
+    precisions = precisions[:CANDIDATE_ROWS] * max(len(x) / CANDIDATE_ROWS, 1)
+    run: Callable[..., Any] = operator.call
+    if namespace(kernel) is not np:
+        run = eagerly
+        rows, precisions = map(padded, (rows, precisions))
+    with in_numpy():
+        features, variances = run(_features_and_variances, kernel, rows)
+        gram = partial(run, _gram_at, kernel, features)
+        return rows[pivoted_cholesky(gram, np.asarray(variances, float), precisions, most)]
 
 
 def _features_and_variances(kernel: TableKernel, x: Array) -> tuple[Values, Array]:

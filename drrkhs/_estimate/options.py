@@ -1,12 +1,13 @@
 """The options of `estimate`, checked before any work is done."""
 
+from collections.abc import Callable
 from typing import TypedDict
 
 import numpy as np
 import numpy.typing as npt
 
 from drrkhs._data import Both, Data, Samples, prepare
-from drrkhs._learn import Prior
+from drrkhs._learn import HeadStart, Prior
 from drrkhs._util import checks
 from drrkhs.kernels import Kernel, as_kernel, is_stationary
 from drrkhs.links import Link
@@ -39,6 +40,10 @@ class Given(TypedDict, total=False):
     progress: bool | None
 
 
+def _none() -> None:
+    return None
+
+
 class Options:
     """The same, checked and filled in."""
 
@@ -56,6 +61,7 @@ class Options:
         self.lams = None if lams is None else np.unique(checks.positive("lams", lams, max_ndim=1))
         self.rule = as_rule(given.get("rule"))
         self.prior = prior or Prior()
+        self.head_start: Callable[[], HeadStart | None] = _none  # made only if it is needed
         self.iterations = checks.optional_count("iterations", given.get("iterations")) or ITERATIONS
         self.centers = given.get("centers")
         self.progress = given.get("progress")

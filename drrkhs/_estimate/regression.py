@@ -9,7 +9,7 @@ import numpy as np
 
 from drrkhs._core import Model, evaluate
 from drrkhs._data import Encoding, Field, Sample
-from drrkhs._estimate.learning import choose_centers, layout_of, units_of
+from drrkhs._estimate.learning import ascended, choose_centers, layout_of, units_of
 from drrkhs._estimate.networks import (
     FEWEST_CLUSTERS,
     PILOT_CENTERS,
@@ -30,7 +30,7 @@ from drrkhs._stats import (
     moments,
     shuffled_ranks,
 )
-from drrkhs._util import Gram, Matrix, Points, eagerly, on_device, on_rows, one_blas_thread, padded
+from drrkhs._util import Gram, Points, bucket, on_device, on_rows
 from drrkhs.kernels import Constant, Kernel
 from drrkhs.losses import KuLSIF
 
@@ -63,8 +63,10 @@ def predictions(
     unit = np.ptp(y) or 1.0
     regression = regress(replace(seen, x=x[: len(seen)]), (y - center) / unit, encoding, options)
     model = regression.model
-    width = len((model.pilot if isinstance(model, Ensemble) else model).centers)
-    values = on_rows(type(model).score, model, x, width=width).astype(float)
+    if isinstance(model, Ensemble):
+        values = on_rows(Ensemble.score, model, x, width=len(model.pilot.centers)).astype(float)
+    else:
+        values = evaluate(model, x, Model.score).astype(float)
     # Left out, an outlying row is predicted wildly, and it is also the one with a large ratio.
     reach = FARTHEST_MOVE * np.std(y) / unit
     values[regression.fitted] += (regression.left_out - values[regression.fitted]).clip(
@@ -158,19 +160,17 @@ def _ridge(
 
     layout = layout_of(encoding)
     few = slice(min(most_rows(layout), PILOT_ROWS if is_pilot else MOST_ROWS))
-    rows = (
-        padded(x[few], "edge"),
-        *(padded(each[few]).astype(x.dtype) for each in (targets, weights)),
+    rows = tuple(each[few].astype(x.dtype) for each in (x, targets, weights))
+    ascent = ascent_for(bucket(len(rows[0])), layout if layout.vectors else None, is_pilot=is_pilot)
+    units = units_of(encoding)
+    kernel, noise = ascended(
+        learn_outcome, rows, ascent, key=options.key, layout=layout, units=units
     )
-    ascent = ascent_for(len(rows[0]), layout if layout.vectors else None, is_pilot=is_pilot)
-    with one_blas_thread():
-        work = len(rows[0]) * ascent.centers
-        units = units_of(encoding)
-        kernel, noise = eagerly(learn_outcome, *rows, options.key, layout, ascent, units, work=work)
-        most = PILOT_CENTERS if is_pilot else MOST_CENTERS
-        centers = choose_centers(kernel, x, weights / float(noise), most)
-    whitening = np.asarray(eagerly(_whitening, kernel, centers), float)
-    design = on_rows(_gram, (kernel, centers), x) @ whitening
+    most = PILOT_CENTERS if is_pilot else MOST_CENTERS
+    centers = choose_centers(kernel, x, weights / float(noise), most)
+    basis = _model(kernel, centers, np.zeros(len(centers)), 0.0)
+    whitening = nystroem_whitening(evaluate(basis, centers, _gram)).astype(float)
+    design = evaluate(basis, x, _gram) @ whitening
 
     folds = shuffled_ranks(_clusters(seen), options.seed) % FOLDS
 
@@ -219,9 +219,5 @@ def thin_evidence(name: str, y: np.ndarray) -> list[str]:
     ]
 
 
-def _whitening(kernel: Kernel, centers: Points) -> Matrix:
-    return nystroem_whitening(kernel(centers, centers))
-
-
-def _gram(model: tuple[Kernel, Points], x: Points) -> Gram:
-    return model[0](x, model[1])
+def _gram(model: Model, x: Points) -> Gram:
+    return model.kernel(x, model.centers)

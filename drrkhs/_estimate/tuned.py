@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -11,15 +11,26 @@ import numpy as np
 from jax import Array
 
 from drrkhs import links
-from drrkhs._core import Fit, Model, Path, evaluate, in_problem, log_ratios_of, training_of
+from drrkhs._core import (
+    Fit,
+    Model,
+    Path,
+    evaluate,
+    in_problem,
+    log_ratios_of,
+    tabulated,
+    training_of,
+)
 from drrkhs._data import Encoding, Fingerprint, RowValues, Samples, column_moments
 from drrkhs._estimate.band import Band
 from drrkhs._estimate.bridges import Bridged, Gaussians, Strays, chain
+from drrkhs._estimate.learning import head_start_on
 from drrkhs._estimate.options import Options
 from drrkhs._estimate.overlap import Overlap, Reach
 from drrkhs._estimate.signs import unsigned
 from drrkhs._estimate.tuning import Trial, Tuning, fit_and_choose, tune
 from drrkhs._features import SHORTEST
+from drrkhs._learn import HeadStart
 from drrkhs._stats import cross_fit
 from drrkhs._util import PerRow, Points, checks, on_rows, replace
 from drrkhs.links import Exp, Link, Nested
@@ -162,6 +173,8 @@ class Tuned:
         ):
             return self.log_ratio(x)
 
+        table = problem if is_bridged else tabulated(problem)
+
         def refitted(is_held: np.ndarray) -> np.ndarray:
             if is_bridged:  # its Gaussians carry what separates the samples
                 gaussians = Gaussians.of(samples.where(~is_held))
@@ -170,7 +183,7 @@ class Tuned:
                 a[rows] for a, rows in zip(samples.split(is_held), samples.rows_apart, strict=True)
             )
             lams = np.full(len(self.path), fit.lam)
-            refit = fit_and_choose(problem, lams, Lepskii(), in_problem(problem, *masks))[1].fit
+            refit = fit_and_choose(table, lams, Lepskii(), in_problem(problem, *masks))[1].fit
             # If it failed, these rows are judged as seen, which is stricter.
             coefficients = (refit if refit.info.converged else fit).model.coefficients
             return log_ratios_of(replace(self.model, coefficients=coefficients), x[is_held])
@@ -281,7 +294,34 @@ def cross_fitted(
             f"folds is {folds}, but the samples have {counts[0]} and {counts[1]} "
             f"{'rows' if samples.p.groups is None else 'groups'}. Pass fewer folds."
         )
-    return cross_fit(
+    return by_folds(
         samples.clusters.folds(int(folds), options.seed),
-        lambda held: values(Tuned.of(samples.where(~held), options), samples.x[held]),
+        lambda is_held: samples.where(~is_held),
+        options,
+        lambda fit, is_held: values(fit, samples.x[is_held]),
     )
+
+
+def by_folds(
+    folds: np.ndarray,
+    without: Callable[[np.ndarray], Samples],
+    options: Options,
+    values: Callable[[Tuned, np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """`values(an estimate on without(is_held), is_held)` for each fold, in the order of the rows.
+
+    Each half of the folds shares the first steps of learning, which are made on the other half.
+    """
+    is_early = np.isin(folds, np.array_split(np.unique(folds), 2)[0])
+
+    @cache
+    def head_start(half: bool) -> HeadStart | None:
+        is_held = is_early == half
+        return head_start_on(without(is_held), options) if np.ptp(folds[is_held]) else None
+
+    def of_fold(is_held: np.ndarray) -> np.ndarray:
+        own = replace(options, head_start=partial(head_start, is_early[is_held][0]))
+        samples = without(is_held)
+        return values(Tuned.of(samples, options if samples.is_signed else own), is_held)
+
+    return cross_fit(folds, of_fold)

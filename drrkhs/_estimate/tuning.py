@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -20,9 +21,13 @@ from drrkhs._core import (
     checked_centers,
     effective_dimension,
     in_problem,
+    is_tabulable,
     off_mesh,
     on_devices,
+    on_points_of,
     solve,
+    tabulated,
+    tabulated_fit,
     training_of,
     with_problem,
 )
@@ -52,10 +57,11 @@ from drrkhs._util import (
     Scalar,
     bucket,
     eagerly,
+    mesh_of,
     one_blas_thread,
     replace,
 )
-from drrkhs.kernels import Kernel
+from drrkhs.kernels import Constant, Kernel
 from drrkhs.links import Link, is_steep
 from drrkhs.losses import Logistic, Loss
 from drrkhs.rules import Rule
@@ -188,7 +194,8 @@ def _tried(samples: Samples, options: Options, report: Report) -> tuple[Trial, E
 
 def _needs_more(fit: Fit, centers: int) -> bool:
     work = len(training_of(fit).problem.x) * centers
-    return CENTERS_PER_DIMENSION * float(eagerly(effective_dimension, fit, work=work)) > centers
+    dimension = eagerly(effective_dimension, tabulated_fit(fit), work=work)
+    return CENTERS_PER_DIMENSION * float(dimension) > centers
 
 
 def _fitted(
@@ -204,12 +211,25 @@ def _fitted(
     solver = options.solver
     if solver.tolerance is None and len(p) + len(q) >= LARGE_ROWS:
         solver = replace(solver, tolerance=rows**-0.5)  # within a coefficient's own noise
-    problem = eagerly(
-        _problem, on_devices([p.x, q.x, p.weights, q.weights], samples.encoding.dtype), kernel,
-        options.loss, centers, samples.design_effect, key=options.key, solver=solver,
-        count=min(count, rows) if centers is None else count, iterations=options.iterations,
+    count = min(count, rows) if centers is None else count
+    assembled = partial(
+        eagerly, _problem, loss=options.loss, design_effect=samples.design_effect, key=options.key,
+        solver=solver, count=count, iterations=options.iterations,
         budget=Budget.of((), options.memory),
     )  # fmt: skip
+    dtype = samples.encoding.dtype
+    if is_tabulable(kernel, (), rows * count) and centers is not None:
+        # The rows' numbers stand in for them, so that the program suits any columns.
+        numbers = samples.split(np.arange(len(samples.x))[:, None])
+        placed = on_devices([*numbers, p.weights, q.weights], dtype)
+        problem = assembled(placed, kernel=Constant(), centers=np.zeros((count, 1), dtype))
+        x = samples.x[np.asarray(problem.x, int)[:, 0]]
+        x = jax.device_put(x, problem.x.sharding if mesh_of(placed) else None)
+        kernel, centers = jax.device_put((kernel, centers))
+        problem = replace(problem, x=x, kernel=kernel, centers=centers)
+    else:
+        placed = on_devices([p.x, q.x, p.weights, q.weights], dtype)
+        problem = assembled(placed, kernel=kernel, centers=centers)
     if p.groups is not None:
         places = samples.split(samples.clusters.places(options.seed))
         problem = replace(problem, places=in_problem(problem, *places))
@@ -245,8 +265,12 @@ def fit_and_choose(
     """Without the rows of that mask. An estimate and its refits share this one program."""
     work = len(problem.x) * len(problem.centers)
     grid = None if lams is None else lams.astype(problem.x.dtype)
+    # A user's rule may evaluate the fits anywhere.
+    seen = tabulated(problem) if type(rule).__module__ == Rule.__module__ else problem
     with one_blas_thread() if len(problem.centers) <= SERIAL_CENTERS else ExitStack():
-        return eagerly(_fit_and_choose, problem, grid, rule, left_out, work=work)
+        path, selection = eagerly(_fit_and_choose, seen, grid, rule, left_out, work=work)
+    fit = replace(selection.fit, model=on_points_of(problem, selection.model))
+    return replace(path, _models=on_points_of(problem, path._models)), replace(selection, fit=fit)
 
 
 def _fit_and_choose(

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from scipy.spatial.distance import cdist
 
 from drrkhs._stats import random_bits, ranks_within
-from drrkhs._util import RandomKey, device_count
+from drrkhs._util import RandomKey, device_count, largest, namespace, noise_like
 
 FEWEST_CENTERS = 128
 CANDIDATES = 128  # in each round, of which at most half become centres
@@ -21,7 +21,8 @@ ROUNDING = 1e-4  # of a row's variance: less than this counts as explained
 
 def draw_by_odds(log_odds: Array, count: int, key: RandomKey) -> Array:
     """Indices drawn without replacement, as the largest of the log-odds plus Gumbel noise."""
-    return _largest(log_odds + jax.random.gumbel(key, log_odds.shape, log_odds.dtype), count)[1]
+    noisy = log_odds + noise_like(log_odds, jax.random.gumbel, key, len(log_odds))
+    return (largest if namespace(noisy) is np else _largest)(noisy, count)[1]
 
 
 def draw_evenly(labels: Array, weights: Array, count: int, key: RandomKey) -> Array:
@@ -51,8 +52,8 @@ def _largest(values: Array, count: int) -> tuple[Array, Array]:
         by_device = [each.reshape(device_count(values), -1) for each in (-values, indices)]
         negated, indices = (part[:, :count].ravel() for part in lax.sort(by_device))
         values = -negated
-    largest, places = lax.top_k(values, count)
-    return largest, indices[places]
+    values, places = lax.top_k(values, count)
+    return values, indices[places]
 
 
 def spread_out(x: np.ndarray, count: int) -> np.ndarray:

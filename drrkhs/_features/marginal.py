@@ -1,21 +1,30 @@
 """The marginal transform: from a column's values to their ranks, and on to normal scores.
 
-`Marginal` is fitted on the host. `Columns` is fitted under a transformation, for the learnt kernel.
+`Marginal` is fitted on the host. `Columns`, for the learnt kernel, is also fitted under `jit`.
 """
 
 from functools import partial
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import ndtri
 from jaxtyping import Float
 from scipy import special
 
 from drrkhs._features.blocks import ramps
-from drrkhs._util import Module, Numbers, PerRow, Points, matmul, namespace, per_column
+from drrkhs._util import (
+    Module,
+    Numbers,
+    PerRow,
+    Points,
+    each_row,
+    largest,
+    matmul,
+    namespace,
+    running_max,
+    special_for,
+)
 
 MASSES = 2  # of each column's most frequent values can have a flag
 FEWEST_TIES = 5  # rows that make a value a point mass
@@ -29,7 +38,6 @@ def tied_masses(ordered: Any, masses: Any) -> tuple[Any, Any, Any]:
     xp = namespace(ordered, masses)
     rows = xp.arange(len(ordered))
     changes = ordered[1:] != ordered[:-1]
-    running_max = np.maximum.accumulate if xp is np else lax.cummax
     first = running_max(xp.where(xp.r_[True, changes], rows, 0))
     last = -running_max(-xp.where(xp.r_[changes, True], rows, len(rows))[::-1])[::-1]
     totals = xp.cumsum(masses, axis=-1)
@@ -47,13 +55,13 @@ def mid_ranks(x: Any, weights: Any = None) -> Any:
         _, below, own = tied_masses(column[order], masses)
         return ((below + own / 2) / masses.sum())[xp.argsort(order)]
 
-    return per_column(of_column, x)
+    return each_row(of_column, x.T).T
 
 
 def normal_scores(x: Any, weights: Any = None) -> Any:
     """Φ⁻¹ of `mid_ranks`. No increasing change of a column affects them."""
     ranks = mid_ranks(x, weights).clip(1e-7, 1 - 1e-7)
-    return special.ndtri(ranks) if namespace(ranks) is np else ndtri(ranks)
+    return special_for(ranks).ndtri(ranks)
 
 
 def interpolate(x: Any, knots: Any, values: Any) -> Any:
@@ -65,7 +73,7 @@ def interpolate(x: Any, knots: Any, values: Any) -> Any:
             at[left + 1] - at[left]
         )
 
-    return per_column(of_column, x, knots, values)
+    return each_row(of_column, x.T, knots, values).T
 
 
 class Marginal(Module):
@@ -128,7 +136,8 @@ class Columns(Module):
     def of(cls, x: Points, weights: PerRow, count: int) -> Self:
         """With `count` ramps, from weights that sum to 1. A row of weight 0 must copy another."""
         describe = partial(_describe, weights=weights, levels=_levels(count))
-        return cls(*jax.vmap(describe, 1, (0, 1, 1, 0, 0))(x))
+        knots, rises, origins, *masses = each_row(describe, x.T)
+        return cls(knots, rises.swapaxes(0, 1), origins.T, *masses)
 
     @property
     def ends(self) -> tuple[Array, Array]:
@@ -141,9 +150,10 @@ class Columns(Module):
     def views(self, x: Points) -> Float[Array, "2 columns rows"]:
         """The standardised columns: as they are, and as normal scores."""
         # New rows fall just outside the old ones, where collinear columns must stay in step.
+        xp = namespace(self, x)
         low, high = self.ends
-        beyond = (x - jnp.clip(x, low, high)) / jnp.where(high > low, high - low, jnp.inf)
-        outside = jnp.clip(beyond, -MARGIN, MARGIN).T * self.rises.sum(axis=2, keepdims=True)
+        beyond = (x - xp.clip(x, low, high)) / xp.where(high > low, high - low, np.inf)
+        outside = xp.clip(beyond, -MARGIN, MARGIN).T * self.rises.sum(axis=2, keepdims=True)
         inside = matmul(self.rises.swapaxes(0, 1), ramps(x.T, self.knots)).swapaxes(0, 1)
         return self.origins[..., None] + inside + outside
 
@@ -175,29 +185,30 @@ def _levels(count: int) -> np.ndarray:
 
 
 def _describe(values: Array, weights: PerRow, levels: np.ndarray) -> tuple[Array, ...]:
-    values, weights = lax.sort((values, weights), num_keys=1)
-    first, (below, _), (mass, ties) = tied_masses(values, jnp.stack([weights, weights > 0]))
+    xp = namespace(values, weights)
+    order = xp.argsort(values)
+    values = values[order]
+    weights = weights[order]
+    first, (below, _), (mass, ties) = tied_masses(values, xp.stack([weights, weights > 0]))
 
     # A frequent value counts as one ramp's worth of rows, which leaves the knots to the others.
-    progress = jnp.cumsum(weights / jnp.maximum(mass * len(levels), 1))
+    progress = xp.cumsum(weights / xp.maximum(mass * len(levels), 1))
     passed = progress[:, None] < (levels * (1 - 1e-4)).astype(values.dtype) * progress[-1]
-    at = jnp.minimum(jnp.sum(passed, axis=0), len(values) - 1)
+    at = xp.minimum(xp.sum(passed, axis=0), len(values) - 1)
     edge = float(special.ndtr(-LAST_SCORE))
     knots = values[at]
-    ranks = jnp.clip((below + mass / 2)[at], edge, 1 - edge)
+    ranks = xp.clip((below + mass / 2)[at], edge, 1 - edge)
 
-    gaps, normal, shares = map(jnp.diff, (knots, ndtri(ranks), ranks))
-    normal = jnp.where(gaps > 0, jnp.maximum(normal, 1e-3), 0)
-    stretch = jnp.log(jnp.where(gaps > 0, gaps / normal, 1))
-    stretch -= jnp.sum(shares * stretch) / (jnp.sum(shares) + 1e-9)
-    rises = normal * jnp.stack(
-        [jnp.minimum(jnp.exp(stretch), LONGEST_STRETCH), jnp.ones_like(gaps)]
-    )
+    gaps, normal, shares = map(xp.diff, (knots, special_for(ranks).ndtri(ranks), ranks))
+    normal = xp.where(gaps > 0, xp.maximum(normal, 1e-3), 0)
+    stretch = xp.log(xp.where(gaps > 0, gaps / normal, 1))
+    stretch -= xp.sum(shares * stretch) / (xp.sum(shares) + 1e-9)
+    rises = normal * xp.stack([xp.minimum(xp.exp(stretch), LONGEST_STRETCH), xp.ones_like(gaps)])
 
     views = matmul(rises, ramps(values, knots))
-    means = jnp.sum(weights * views, axis=1, keepdims=True)
-    scales = lax.rsqrt(jnp.sum(weights * (views - means) ** 2, axis=1, keepdims=True) + 1e-9)
+    means = xp.sum(weights * views, axis=1, keepdims=True)
+    scales = (xp.sum(weights * (views - means) ** 2, axis=1, keepdims=True) + 1e-9) ** -0.5
 
-    counts, places = lax.top_k(jnp.where(first == jnp.arange(len(values)), ties, 0), MASSES)
+    counts, places = largest(xp.where(first == xp.arange(len(values)), ties, 0), MASSES)
     has_mass = (counts >= FEWEST_TIES).astype(values.dtype)
     return knots, scales * rises, -(scales * means)[:, 0], values[places], has_mass

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jax.typing import DTypeLike
+from scipy.linalg import get_lapack_funcs
 
 from drrkhs._features.blocks import radial_profile
 from drrkhs._util import (
@@ -42,16 +43,24 @@ def jittered(gram: Any, jitter: Any) -> Any:
 
 
 def inverse_factor(gram: Any, least: Any) -> tuple[Any, Any]:
-    """L⁻¹ for L Lᵀ = `gram` with a jitter of at least `least`, and that jitter."""
+    """L⁻¹ for L Lᵀ = `gram` with a jitter of at least `least`, and that jitter.
+
+    A factorisation that fails is tried again with more, and gives NaN in the end.
+    """
     if namespace(gram) is jnp:
         return _traced_inverse_factor(gram, jnp.asarray(least, gram.dtype))
-    return np.linalg.inv(np.linalg.cholesky(jittered(gram, least))), least
+    cholesky, inverse = get_lapack_funcs(("potrf", "trtri"), [gram])
+    for retries in range(JITTER_RETRIES + 1):
+        jitter = least * 4**retries
+        factor, failed = cholesky(jittered(gram, jitter), lower=True)
+        if not failed:
+            return inverse(factor, lower=True)[0], jitter
+    return np.full_like(gram, np.nan), jitter
 
 
 @one_by_one_on_a_cpu
 @standard_rules()
 def _traced_inverse_factor(gram: Matrix, least: Scalar) -> tuple[Array, Array]:
-    """A factorisation that fails gives NaN here, so it is tried again."""
     factor, jitter = lax.while_loop(
         lambda state: jnp.isnan(state[0][-1, -1]) & (state[1] < least * 4**JITTER_RETRIES),
         lambda state: (jnp.linalg.cholesky(jittered(gram, 4 * state[1])), 4 * state[1]),

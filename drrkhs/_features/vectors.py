@@ -9,7 +9,19 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from drrkhs._features.marginal import MARGIN
-from drrkhs._util import Module, PerRow, Points, eigh, matmul, namespace, orthonormal
+from drrkhs._util import (
+    Module,
+    PerRow,
+    Points,
+    as_key,
+    eigh,
+    matmul,
+    namespace,
+    noise_like,
+    orthonormal,
+    quantile_among,
+    repeated,
+)
 
 SHORTEST = 32  # fewer columns are only looked at one by one
 AXES = 64
@@ -55,30 +67,31 @@ class Vector(Module):
     @classmethod
     def of(cls, x: Points, weights: PerRow, units: Array, most_bias: float = MOST_BIAS) -> Self:
         """From weights that sum to 1. `x` times `units` is in the user's units."""
+        xp = namespace(x, weights)
         low, high = (sign * _nearly_largest(sign * x, weights) for sign in (-1, 1))
         reach = _common_range(units * (high - low)) / units
         low -= MARGIN * reach
         high += MARGIN * reach
-        inside = jnp.clip(x, low, high)
+        inside = xp.clip(x, low, high)
         center = matmul(weights, inside)
-        gain = jnp.where(reach > 0, 1 / reach, 0)
-        rooted = (inside - center) * gain * jnp.sqrt(weights)[:, None]
-        total = jnp.sum(matmul(jnp.ones_like(weights), rooted**2))
-        to_unit = jnp.where(total > 0, lax.rsqrt(total), 0)
+        gain = xp.where(reach > 0, 1 / reach, 0)
+        rooted = (inside - center) * gain * xp.sqrt(weights)[:, None]
+        total = xp.sum(matmul(xp.ones_like(weights), rooted**2))
+        to_unit = xp.where(total > 0, total**-0.5, 0)
         variances, axes = _principal(rooted * to_unit, min(AXES, x.shape[1] // 2))
 
         # An axis leans toward the rows that set it, by about what lies beyond it over their number.
         # New rows would then all look short along it, and long in the rest.
-        bias = (1 - jnp.cumsum(variances)) * jnp.sum(weights**2)
-        is_kept = variances > jnp.maximum(bias / most_bias, 1e-6)
+        bias = (1 - xp.cumsum(variances)) * xp.sum(weights**2)
+        is_kept = variances > xp.maximum(bias / most_bias, 1e-6)
         variances *= is_kept
-        rest = jnp.maximum(1 - jnp.sum(variances), 0)
+        rest = xp.maximum(1 - xp.sum(variances), 0)
         return cls(
-            low, high, center, gain * to_unit, axes * is_kept[:, None], jnp.append(variances, rest)
+            low, high, center, gain * to_unit, axes * is_kept[:, None], xp.append(variances, rest)
         )
 
     def coordinates(self, x: Points) -> Float[Array, "columns rows"]:
-        return ((jnp.clip(x, self.low, self.high) - self.center) * self.gain).T
+        return ((namespace(self, x).clip(x, self.low, self.high) - self.center) * self.gain).T
 
     def within_reach(self, x: Points) -> Points:
         """The nearest points at which the coordinates still have a slope."""
@@ -88,14 +101,15 @@ class Vector(Module):
     def rotated(self, coordinates: Array) -> Rotated:
         components = matmul(self.axes, coordinates)
         rest = coordinates - matmul(self.axes.T, components)
-        return Rotated(components, rest, matmul(jnp.ones_like(self.gain), rest**2))
+        return Rotated(components, rest, matmul(namespace(rest).ones_like(self.gain), rest**2))
 
     def summaries(self, coordinates: Array) -> Float[Array, "summaries rows"]:
         """A few numbers to treat as ordinary columns: the leading components, then `SUMMARIES`."""
+        xp = namespace(coordinates)
         components, _, rest_squares = self.rotated(coordinates)
-        total = matmul(jnp.ones_like(self.gain), coordinates)
-        lengths = jnp.sqrt(jnp.stack([jnp.sum(components**2, axis=0), rest_squares]) + 1e-6)
-        return jnp.vstack([components[:LEADING], total, lengths])
+        total = matmul(xp.ones_like(self.gain), coordinates)
+        lengths = xp.sqrt(xp.stack([xp.sum(components**2, axis=0), rest_squares]) + 1e-6)
+        return xp.vstack([components[:LEADING], total, lengths])
 
 
 def rough_ranks(centred: Any, spreads: Any) -> Any:
@@ -104,30 +118,33 @@ def rough_ranks(centred: Any, spreads: Any) -> Any:
 
 
 def _nearly_largest(x: Points, weights: PerRow) -> Array:
-    largest = lax.top_k(jnp.where(weights > 0, x.T, -jnp.inf), 1 + len(x) // ROWS_PER_STRAY)[0]
-    return largest[:, jnp.sum(weights > 0) // ROWS_PER_STRAY]
+    xp = namespace(x, weights)
+    values = xp.where(weights > 0, x.T, -np.inf)
+    count = 1 + len(x) // ROWS_PER_STRAY
+    falling = np.sort(values)[:, ::-1] if xp is np else lax.top_k(values, count)[0]
+    return falling[:, xp.sum(weights > 0) // ROWS_PER_STRAY]
 
 
 def _common_range(ranges: Array) -> Array:
     """What to divide each column by; 0 for one that is left out."""
-    logs = jnp.where(ranges > 0, jnp.log(ranges), jnp.nan)
-    middle = jnp.nanmedian(logs)
-    typical = jnp.exp(middle)
-    shared = jnp.maximum(typical, ranges / WIDEST) * (ranges > DEAD * typical)
-    return jnp.where(jnp.nanmedian(jnp.abs(logs - middle)) < SAME_UNIT, shared, ranges)
+    xp = namespace(ranges)
+    varies = ranges > 0
+    logs = xp.log(xp.where(varies, ranges, 1))
+    middle = quantile_among(logs, varies, 0.5)
+    typical = xp.exp(middle)
+    shared = xp.maximum(typical, ranges / WIDEST) * (ranges > DEAD * typical)
+    return xp.where(quantile_among(abs(logs - middle), varies, 0.5) < SAME_UNIT, shared, ranges)
 
 
 def _principal(x: Points, count: int) -> tuple[Array, Array]:
     """The largest eigenvalues of xᵀx and their axes, by subspace iteration (Halko et al., 2011)."""
     width = min(count + SPARE_AXES, x.shape[1])
-    # Each row has its own numbers, whatever rows follow it.
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(0), np.arange(len(x)))
-    mixtures = jax.vmap(lambda key: jax.random.normal(key, (width,), x.dtype))(keys)
+    mixtures = noise_like(x, jax.random.normal, as_key(), len(x) * width).reshape(-1, width)
 
     def multiplied(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         basis = orthonormal(matmul(state[1].T, x).T)
         return basis, matmul(x, basis)
 
-    basis, scores = lax.fori_loop(0, ROUNDS, multiplied, (0 * matmul(x.T, mixtures), mixtures))
+    basis, scores = repeated(multiplied, (0 * matmul(x.T, mixtures), mixtures), 0, ROUNDS)
     spectrum, rotation = eigh(matmul(scores.T, scores))
     return spectrum[::-1][:count], matmul(basis, rotation).T[::-1][:count]

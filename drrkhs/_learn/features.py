@@ -4,15 +4,14 @@ from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
 from drrkhs._features import Columns, Rotated, Vector, bumps, contrast_axes, ramps
 from drrkhs._learn.layout import BUMPS, LONG, RAMPS, Layout
 from drrkhs._learn.scans import Scanned, Signs, picked_columns
-from drrkhs._util import Module, Points, matmul, replace
+from drrkhs._util import Module, Points, matmul, namespace, replace, segment_sum
 from drrkhs.solvers._objective import Risk
 
 COLLINEAR = 3e-5  # a direction with less variance than this is rounding, and is not whitened
@@ -35,8 +34,7 @@ class Values(NamedTuple):
 
     @classmethod
     def of(cls, whole: Array, vectors: tuple[Rotated, ...], layout: Layout) -> Self:
-        spans = layout.span("slope", "slope"), layout.smooth, layout.rough
-        plain, smooth, rough = (whole[span] for span in spans)
+        plain, smooth, rough = (whole[span] for span in (layout.plain, layout.smooth, layout.rough))
         return cls(whole, vectors, plain, smooth, rough, smooth**2, rough**2)
 
     def at(self, rows: Array, layout: Layout) -> Self:
@@ -63,11 +61,12 @@ class RowFeatures(Module):
     @classmethod
     def of(cls, x: Points, risk: Risk, layout: Layout, units: Array) -> tuple[Self, Values]:
         """The features that suit these rows, and their values there. `units` are the columns'."""
+        xp = namespace(x)
         weights = risk.weights
         signs = Signs.of(risk)
         # Were both samples weighed alike, a vector's axes would point at the rows of the smaller.
-        counts = weights * jnp.where(risk.labels > 0, risk.sizes[0], risk.sizes[1])
-        counts /= jnp.sum(counts)
+        counts = weights * xp.where(risk.labels > 0, risk.sizes[0], risk.sizes[1])
+        counts /= xp.sum(counts)
         vectors = tuple(Vector.of(_taken(x, a), counts, _taken(units, a)) for a in layout.vectors)
         picks = tuple(picked_columns(each, signs) for _, each in _long(layout, vectors, x))
 
@@ -81,19 +80,21 @@ class RowFeatures(Module):
             whitening = contrast_axes(matmul(plain * weights, plain.T), COLLINEAR)
         scanned = Scanned.of(numbers.T, plain, signs)
 
-        unset = jnp.zeros(len(layout.kinds), x.dtype)
+        unset = xp.zeros(len(layout.kinds), x.dtype)
         features = cls(layout, vectors, picks, columns, whitening, scanned, unset, unset, unset)
         values = _unscaled(features, x)
         mean = matmul(values, weights)
         variance = matmul((values - mean[:, None]) ** 2, weights)
         block = layout.kinds * (layout.field_count + 1) + layout.owners + 1
-        totals = jax.ops.segment_sum(variance, block, block.max() + 1)[block]
-        scale = lax.rsqrt(jnp.maximum(totals, FLAG_VARIANCE))
+        totals = segment_sum(variance, block, block.max() + 1)[block]
+        scale = xp.maximum(totals, FLAG_VARIANCE) ** -0.5
         features = replace(features, mean=mean, scale=scale, variance=variance * scale**2)
         return features, features._scaled(values, x)
 
     def __call__(self, x: Points) -> Values:
-        return self._scaled(_unscaled(self, x), x)
+        return self._scaled(
+            (_unscaled if namespace(self.mean, x) is np else _traced_once)(self, x), x
+        )
 
     def snapped(self, x: Points, origins: Array) -> Points:
         """`Columns.snapped`, for whole rows."""
@@ -115,7 +116,9 @@ class RowFeatures(Module):
     def _scaled(self, values: Array, x: Points) -> Values:
         pairs = zip(self.vectors, self.layout.vectors, strict=True)
         rotated = tuple(vector.rotated(vector.coordinates(_taken(x, at))) for vector, at in pairs)
-        return Values.of((values - self.mean[:, None]) * self.scale[:, None], rotated, self.layout)
+        values -= self.mean[:, None]
+        values *= self.scale[:, None]
+        return Values.of(values, rotated, self.layout)
 
 
 def _long(layout: Layout, vectors: tuple[Vector, ...], x: Points) -> list[tuple[Vector, Array]]:
@@ -131,7 +134,7 @@ def _numbers(
     numbers = [_taken(x, layout.numbers)]
     for (vector, coordinates), own in zip(_long(layout, vectors, x), picks, strict=True):
         numbers += [vector.summaries(coordinates).T, matmul(own, coordinates).T]
-    return jnp.hstack(numbers)
+    return namespace(x).hstack(numbers)
 
 
 def _taken(x: Array, columns: tuple[int, ...]) -> Array:
@@ -140,31 +143,34 @@ def _taken(x: Array, columns: tuple[int, ...]) -> Array:
     return x[..., columns[0] : columns[-1] + 1] if is_run else x[..., np.array(columns, int)]
 
 
-@jax.jit  # so that it is traced once for each shape
 def _unscaled(features: RowFeatures, x: Points) -> Array:
+    xp = namespace(features.mean, x)
     numbers = _numbers(features.layout, features.vectors, features.picks, x)
     columns = features.columns
     plain, normal = views = columns.views(numbers)
     curves = {kind: bumps(normal, at) for kind, at in BUMPS.items()}
-    ones = jnp.ones(len(plain), x.dtype)  # a product is faster than a sum
+    ones = xp.ones(len(plain), x.dtype)  # a product is faster than a sum
 
     # Each is made only if the layout has it.
     makers = {
         "slope": lambda: plain,
         "rank slope": lambda: normal,
-        "flag": lambda: jnp.clip(_taken(x, features.layout.flags), -1, 1).T,
+        "flag": lambda: xp.clip(_taken(x, features.layout.flags), -1, 1).T,
         "point mass": lambda: columns.spikes(numbers),
         "step": lambda: ramps(numbers.T, columns.knots),
         "square": lambda: plain**2,
         "rank square": lambda: normal**2,
         "curve": lambda: curves["curve"],
         "wave": lambda: curves["wave"],
-        "common slope": lambda: jnp.sum(views, axis=1),
-        "common square": lambda: jnp.sum(views**2, axis=1),
+        "common slope": lambda: xp.sum(views, axis=1),
+        "common square": lambda: xp.sum(views**2, axis=1),
         "common curve": lambda: matmul(ones, curves["curve"].reshape(len(ones), -1)),
         "contrast": lambda: matmul(features.whitening.T, plain),
         "window": lambda: features.scanned.windows(numbers.T),
         "cycle": lambda: features.scanned.cycles(plain),
     }
     kept = {kind: len(owners) for kind, owners in features.layout.blocks.items() if len(owners)}
-    return jnp.vstack([makers[kind]().reshape(count, x.shape[0]) for kind, count in kept.items()])
+    return xp.vstack([makers[kind]().reshape(count, x.shape[0]) for kind, count in kept.items()])
+
+
+_traced_once = jax.jit(_unscaled)  # for each shape

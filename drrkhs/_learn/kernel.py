@@ -1,15 +1,19 @@
 """The kernel that is learnt for a table."""
 
+from collections.abc import Callable
+from itertools import pairwise
+
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
+from drrkhs._core import HostKernel
 from drrkhs._features import LEADING, SUMMARIES, Rotated, radial_profile
 from drrkhs._learn.features import RowFeatures, Values
 from drrkhs._learn.layout import LONG
+from drrkhs._learn.terms import LINEAR, QUADRATIC, RADIAL, Term, margins
 from drrkhs._util import (
     Gram,
     Module,
@@ -20,53 +24,17 @@ from drrkhs._util import (
     checks,
     map_rows,
     matmul,
+    namespace,
     replace,
+    side_by_side,
 )
-from drrkhs.kernels import Kernel
 
 SHOWN_SHARE = 0.02  # of the variance, for a term to be printed
 SHOWN_TERMS = 8
 SHOWN_FIELDS = 4
 FLAT_VARIANCE = 1e-3
+THREADED_WORK = 2**28  # products in a Gram matrix; for fewer, threads cost more than they save
 VECTOR_TERMS = "linear", "quadratic", "radial"
-
-
-def _radial(
-    metrics: Array,
-    amplitudes: Array,
-    left: Array,
-    left_squares: Array,
-    right: Array,
-    apart: Array | None = None,
-) -> list[Array]:
-    """`radial_profile` for each metric, times its amplitude, as right × left.
-
-    Every factor goes into the small operands, so that only a power is left for each entry. `apart`
-    holds further squared distances, which a metric's last scale multiplies.
-    """
-
-    def profile(metric: Array, amplitude: Scalar) -> Array:
-        unit = lax.rsqrt(amplitude)
-        scales = unit * metric[: len(left)] / 4
-        norms = _outer_sum(unit + matmul(scales, right**2), matmul(scales, left_squares))
-        if apart is not None:
-            norms += unit * metric[-1] / 4 * apart
-        return (matmul(-2 * scales * right.T, left) + norms) ** -2
-
-    return list(map(profile, metrics, amplitudes))
-
-
-@jax.custom_jvp
-def _outer_sum(first: Array, second: Array) -> Array:
-    return first[:, None] + second
-
-
-@_outer_sum.defjvp
-def _(values: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array, Array]:
-    """As products, since the gradient of a broadcast is a sum, which is slow on a CPU."""
-    down = matmul(changes[0][:, None], jnp.ones_like(values[1])[None])
-    across = matmul(jnp.ones_like(values[0])[:, None], changes[1][None])
-    return _outer_sum(*values), down + across
 
 
 class Spectra(Module):
@@ -79,27 +47,22 @@ class Spectra(Module):
     metrics: Float[Array, "terms axes+1"]
     amplitudes: Float[Array, " terms"]
 
-    def terms(self, left: Rotated, right: Rotated) -> list[Array]:
-        """Each as right × left. They share the one product that is as long as the vector."""
+    def terms(self, left: Rotated, right: Rotated) -> list[Term]:
+        """They share the one product that is as long as the vector."""
         rest = matmul(right.rest.T, left.rest)
-        apart = jnp.maximum(right.rest_squares[:, None] + left.rest_squares - 2 * rest, 0)
-
-        def inner(metric: Array) -> Array:
-            return matmul(metric[:-1] * right.components.T, left.components) + metric[-1] * rest
-
-        sides = left.components, left.components**2, right.components
+        apart = (right.rest_squares[:, None] + left.rest_squares - 2 * rest).clip(min=0)
+        sides = left.components, right.components, left.components**2
+        powers = [LINEAR, QUADRATIC] + [RADIAL] * (len(self.amplitudes) - 2)
         return [
-            inner(self.amplitudes[0] * self.metrics[0]),
-            inner(jnp.sqrt(self.amplitudes[1]) * self.metrics[1]) ** 2,
-            *_radial(self.metrics[2:], self.amplitudes[2:], *sides, apart),
+            Term(power, amplitude, metric, *sides, apart if power == RADIAL else rest)
+            for power, amplitude, metric in zip(powers, self.amplitudes, self.metrics, strict=True)
         ]
 
     def diagonal(self, rows: Rotated) -> PerRow:
-        linear, quadratic = matmul(
-            self.metrics[:2], jnp.vstack([rows.components**2, rows.rest_squares])
-        )
+        squares = namespace(rows).vstack([rows.components**2, rows.rest_squares])
+        linear, quadratic = matmul(self.metrics[:2], squares)
         polynomials = self.amplitudes[0] * linear + self.amplitudes[1] * quadratic**2
-        return polynomials + jnp.sum(self.amplitudes[2:])
+        return polynomials + self.amplitudes[2:].sum()
 
 
 class Scales(Module):
@@ -125,26 +88,76 @@ class Scales(Module):
 
     def gram(self, left: Values, right: Values) -> Gram:
         """Between two sets of features. The scales multiply `right`, which has fewer rows."""
+        return sum((term.at_rows()[0] for term in self._terms(left, right)), self.constant).T
+
+    def linearized(
+        self, left: Values, right: Values, signals: Values
+    ) -> tuple[Gram, Callable[[Gram], "Scales"]]:
+        """The same, and the map from a gradient in it to the gradient in these scales.
+
+        `signals` holds each feature's variance times the rows' information.
+        """
+        xp = namespace(self.additive, left)
+        terms = self._terms(left, right)
+        if xp is np:
+            smooth, rough = (
+                [signals.smooth] * (1 + len(self.smooth)),
+                [signals.rough] * len(self.rough),
+            )
+            for place, own in enumerate([signals.whole, *smooth, *rough]):
+                terms[place] = terms[place].thinned(own)
+        threads = xp is np and left.whole.size * right.whole.shape[1] > THREADED_WORK
+        values, factors = zip(*side_by_side(Term.at_rows, terms, threads=threads), strict=True)
+        oblique = len(self.amplitudes)
+
+        def pull_back(gradient: Gram) -> Scales:
+            def of_term(term: Term, factor: Gram) -> tuple[Array, Array]:
+                return term.gradient(gradient.T * factor)
+
+            of_terms = side_by_side(of_term, terms, factors, threads=threads)
+            amplitudes, metrics = zip(*of_terms, strict=True)
+            of_constant = margins(gradient.T)[1].sum()
+            amplitudes = xp.stack(amplitudes) + of_constant
+            is_largest = (self.additive == self.additive.max()).astype(gradient.dtype)
+            first, second = terms[oblique].feature_gradients(gradient.T * factors[oblique])
+            ends = np.cumsum([oblique + 1, *(len(each.amplitudes) for each in self.spectra)])
+            return Scales(
+                additive=metrics[0] + of_constant * is_largest / is_largest.sum(),
+                products=metrics[1],
+                smooth=xp.stack(metrics[2 : 2 + len(self.smooth)]),
+                rough=xp.stack(metrics[2 + len(self.smooth) : oblique]),
+                rotation=matmul(left.plain, first.T) + matmul(right.plain, second.T),
+                amplitudes=amplitudes[1 : oblique + 1],
+                spectra=tuple(
+                    Spectra(xp.stack(metrics[a:b]), amplitudes[a:b]) for a, b in pairwise(ends)
+                ),
+            )
+
+        return sum(values, self.constant).T, pull_back
+
+    def _terms(self, left: Values, right: Values) -> list[Term]:
+        """The additive one, then one for each amplitude, then those of the vectors."""
         first, second = (matmul(self.rotation.T, side.plain) for side in (left, right))
-        unit = jnp.ones_like(self.rotation, shape=(1, self.rotation.shape[1]))
-        product, smooth, rough, oblique = jnp.split(
-            self.amplitudes, np.cumsum([1, len(self.smooth), len(self.rough)])
-        )
+        smooth = left.smooth, right.smooth, left.smooth_squares
+        rough = left.rough, right.rough, left.rough_squares
+        radial = [
+            *((metric, *smooth) for metric in self.smooth),
+            *((metric, *rough) for metric in self.rough),
+            (np.ones(len(first), first.dtype), first, second, first**2),
+        ]
         terms = [
-            matmul(self.additive * right.whole.T, left.whole),
-            matmul(jnp.sqrt(product) * self.products * right.smooth.T, left.smooth) ** 2,
-            *_radial(self.smooth, smooth, left.smooth, left.smooth_squares, right.smooth),
-            *_radial(self.rough, rough, left.rough, left.rough_squares, right.rough),
-            *_radial(unit, oblique, first, first**2, second),
+            Term(LINEAR, 1.0, self.additive, left.whole, right.whole),
+            Term(QUADRATIC, self.amplitudes[0], self.products, *smooth),
+            *(Term(RADIAL, a, *rest) for a, rest in zip(self.amplitudes[1:], radial, strict=True)),
         ]
         for spectra, *sides in zip(self.spectra, left.vectors, right.vectors, strict=True):
             terms += spectra.terms(*sides)
-        return (self.constant + sum(terms)).T
+        return terms
 
     def diagonal(self, features: Values) -> PerRow:
         """The variance at each row."""
         products = matmul(self.products, features.smooth_squares) ** 2
-        interactions = self.amplitudes[0] * products + jnp.sum(self.amplitudes[1:])
+        interactions = self.amplitudes[0] * products + self.amplitudes[1:].sum()
         interactions += sum(map(Spectra.diagonal, self.spectra, features.vectors))
         return self.constant + matmul(self.additive, features.whole**2) + interactions
 
@@ -157,11 +170,11 @@ class Scales(Module):
     @property
     def constant(self) -> Scalar:
         """The score's mean is of the order of its spread, so it needs no scale of its own."""
-        amplitudes = jnp.concat([self.amplitudes, *(each.amplitudes for each in self.spectra)])
-        return jnp.sum(amplitudes) + jnp.max(self.additive)
+        amplitudes = self.amplitudes, *(each.amplitudes for each in self.spectra)
+        return sum(each.sum() for each in amplitudes) + self.additive.max()
 
 
-class TableKernel(Kernel):
+class TableKernel(HostKernel):
     """A prior covariance of the score, as `learn_kernel` returns it."""
 
     features: RowFeatures
@@ -183,6 +196,16 @@ class TableKernel(Kernel):
             layout.width,
         )
 
+    def against(self, centers: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        kernel = cast(self, centers.dtype, np)
+        right = kernel.features(centers)
+
+        def table(x: np.ndarray) -> np.ndarray:
+            left = kernel.features(x)
+            return np.c_[kernel.scales.gram(left, right), kernel.scales.diagonal(left)]
+
+        return table
+
     def terms(self) -> dict[str, float]:
         """The variance that each term gives the score, by a name in words; the largest first."""
         layout = self.features.layout
@@ -203,12 +226,11 @@ class TableKernel(Kernel):
             for field, total in enumerate(np.bincount(owners + 1, parts), -1):
                 name = f"{kind}({names[field] if field >= 0 else 'all numbers'})"
                 terms[name] = terms.get(name, 0.0) + total
-        plain = layout.span("slope", "slope")
         interactions = [
             ("products", layout.smooth, scales["products"]),
             *(("surface", layout.smooth, scale) for scale in scales["smooth"]),
             *(("rules", layout.rough, scale) for scale in scales["rough"]),
-            ("oblique surface", plain, np.sum(scales["rotation"] ** 2, axis=1)),
+            ("oblique surface", layout.plain, np.sum(scales["rotation"] ** 2, axis=1)),
         ]
         for (kind, span, scale), size in zip(interactions, scales["amplitudes"], strict=True):
             parts = scale * variance[span]

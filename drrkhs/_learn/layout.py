@@ -118,10 +118,14 @@ class Layout:
         start, stop = (list(self.blocks).index(kind) for kind in (first, last))
         return slice(*np.searchsorted(self.kinds, [start, stop + 1]).tolist())
 
-    @property
+    @cached_property
     def smooth(self) -> slice:
         return self.span("slope", "flag")
 
-    @property
+    @cached_property
+    def plain(self) -> slice:
+        return self.span("slope", "slope")
+
+    @cached_property
     def rough(self) -> slice:
         return self.span("flag", "step")

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from drrkhs._core import Likelihood, pool
+from drrkhs._core import pool
 from drrkhs._features import draw_evenly
 from drrkhs._learn.ascent import Ascent, Family
 from drrkhs._learn.kernel import TableKernel
 from drrkhs._learn.layout import Layout
+from drrkhs._learn.likelihoods import NoisyOutcome, SquaredError, of_labels, of_loss
 from drrkhs._learn.prior import Prior, TableFamily
 from drrkhs._learn.user import SPREAD, UserFamily, is_network
 from drrkhs._stats import traced_folds
@@ -29,22 +30,21 @@ from drrkhs._util import (
     checks,
     elementwise_grad,
     jit,
+    namespace,
     replace,
+    special_for,
     two_samples,
 )
 from drrkhs.kernels import Kernel, as_kernel
 from drrkhs.links import Exp, is_steep
 from drrkhs.losses import Logistic, Loss, as_loss
-from drrkhs.solvers._objective import Risk, noise_level
+from drrkhs.solvers._objective import Risk
 
 MOST_ROWS = 16_000
 MOST_CELLS = 2**25  # rows × features; wide tables are learnt on fewer rows
 FEWEST_ROWS = 2000
 HELD_OUT_FOLDS = 4  # of which one judges a network
-PILOT_LOG_CLIP = 5.0
-LEAST_NOISE = 1e-3  # of an outcome's variance; float32 cannot fit more closely
-PRIOR_SQUARES = 0.01  # so that a few outcomes are not taken to be free of noise
-MOST_SIGNAL = 3e4  # the prior's variance over the noise's, summed over the rows
+SHARED_STEPS = 14  # those of a head start: too few for the prior to gain its full weight
 DECISIVENESS = 2.0  # a fit shrinks less than its prior variance does, so the odds count twice
 CENTERS = (400, 64), (2500, 128), (9000, 256), (np.inf, 160)  # up to so many rows, so many centres
 VECTOR_CENTERS = 256  # a vector's terms have many directions, however few the rows
@@ -66,6 +66,13 @@ class Learnt(NamedTuple):
                 "curvature."
             )
         return self
+
+
+class HeadStart(NamedTuple):
+    """The first steps of an ascent on some rows, from which one on more rows can go on."""
+
+    theta: Array
+    findings: Array
 
 
 def learn_kernel(
@@ -108,6 +115,7 @@ def learn_kernel(
 def _learn_kernel(
     samples: CheckedSamples, kernel: Kernel | None, loss: Loss, key: RandomKey
 ) -> Learnt:
+    samples, kernel, loss = lax.stop_gradient((samples, kernel, loss))
     x, risk = pool(*samples, Logistic())
     layout = Layout.numeric(x.shape[1])
     limit = most_rows(layout)
@@ -147,12 +155,17 @@ def learn(
     ascent: Ascent,
     design_effect: ScalarLike = 1.0,
     units: Array | None = None,
+    head_start: HeadStart | None = None,
 ) -> Learnt:
-    """`learn_kernel`, on pooled rows with their labels and weights. `units` are the columns'."""
-    (x, labels, weights), kernel, loss = lax.stop_gradient((rows, kernel, loss))
-    prior, ascent, loss = cast((prior, ascent, loss), x.dtype)
+    """`learn_kernel`, on pooled rows with their labels and weights. `units` are the columns'.
+
+    The table's kernel is learnt in NumPy, if the rows are NumPy's.
+    """
+    xp = namespace(rows)
+    x, labels, weights = rows
+    prior, ascent, loss = cast((prior, ascent, loss), x.dtype, xp)
     risk = Risk.balanced(loss, labels, weights, design_effect)
-    x = jnp.where(weights[:, None] > 0, x, x[jnp.argmax(weights)])
+    x = xp.where(weights[:, None] > 0, x, x[xp.argmax(weights)])
     keys = jax.random.split(as_key(key))
 
     judge = None
@@ -161,18 +174,22 @@ def learn(
         is_held = traced_folds(labels, weights, HELD_OUT_FOLDS) == 0
         judge = Risk.balanced(Logistic(), labels, weights * is_held, design_effect)
         risk = Risk.balanced(loss, labels, weights * ~is_held, design_effect)
-    likelihood = _of_labels(risk)
+    likelihood = of_labels(risk)
     family: Family
     if kernel is None:
-        units = jnp.ones_like(x[0]) if units is None else units
+        units = xp.ones_like(x[0]) if units is None else units
         family, start = TableFamily.of(x, risk, layout, prior, keys[0], units)
     else:
-        centers = ascent.draw(likelihood, jnp.zeros_like(risk.weights), keys[0])
+        centers = ascent.draw(likelihood, xp.zeros_like(risk.weights), keys[0])
         family, start = UserFamily.of(kernel, x, likelihood, centers)
-    optimum = ascent(family, likelihood, start, keys[1], judge)
+    first, begin = 0, start
+    if head_start is not None and isinstance(family, TableFamily):
+        is_alike = xp.all(head_start.findings == family.findings)
+        first, begin = SHARED_STEPS * is_alike, xp.where(is_alike, head_start.theta, start)
+    optimum = ascent(family, likelihood, begin, keys[1], judge, first)
     theta = optimum.theta
     precisions = likelihood.risk.signed_curvatures(likelihood.offset + optimum.scores)
-    expansion, dispersion = _of_loss(risk, optimum.scores)
+    expansion, dispersion = of_loss(risk, optimum.scores)
     # Another score may need other terms. A steep one is too uneven for a Gaussian likelihood, and
     # keeps the log-ratio's kernel.
     is_relearnt = not (isinstance(loss.link, Exp) or is_steep(loss.link))
@@ -183,81 +200,41 @@ def learn(
 
     # The kernel is shrunk by the odds of the optimum against the prior's point mass at no shift.
     # An effect that the evidence has moved by θ is known about √(1 + θ²) times as well as before.
-    narrowing = jnp.sum(jnp.log1p(optimum.theta**2)) / 2
+    narrowing = xp.sum(xp.log1p(optimum.theta**2)) / 2
     odds = optimum.evidence + optimum.log_prior - narrowing - prior.no_shift
-    probability = jnp.maximum(jax.nn.sigmoid(DECISIVENESS * odds), 1e-8)
+    probability = xp.maximum(special_for(odds).expit(DECISIVENESS * odds), 1e-8)
     learnt: Any = family.kernel(theta)
-    slope = elementwise_grad(loss.link.inverse)(jnp.ones((), x.dtype))  # in the log-ratio, at 0
+    slope = xp.asarray(elementwise_grad(loss.link.inverse)(jnp.ones((), x.dtype)))  # at the ratio 1
     in_scores = 1.0 if is_relearnt else slope**2
     scales = learnt.scales.times(probability * in_scores / dispersion)
     return Learnt(replace(learnt, scales=scales), precisions)
 
 
-def _of_labels(risk: Risk) -> Likelihood:
-    """The likelihood of a log-ratio. Each sample counts for its effective number of rows."""
-    m, n = risk.sizes
-    counts = 2 * risk.weights * jnp.where(risk.labels > 0, m, n)
-    return Likelihood(replace(risk, loss=Logistic(), weights=counts), jnp.log(m / n))
-
-
-class SquaredError(Loss):
-    def __call__(self, label: Array, score: Array) -> Array:
-        return (score - label) ** 2 / 2
-
-
-def _of_loss(risk: Risk, log_ratios: PerRow) -> tuple[Likelihood, Array | float]:
-    """The risk as a Gaussian quasi-likelihood around a pilot fit, and its dispersion.
-
-    The dispersion is the loss's noise over its curvature, relative to the logistic loss's.
-    """
-    link = risk.loss.link
-    pilot = jnp.clip(log_ratios, -PILOT_LOG_CLIP, link._reach(PILOT_LOG_CLIP))
-    scores = link.inverse(jnp.exp(pilot))
-    curvatures = jnp.maximum(risk.expected_curvatures(scores), 0)
-    temperature = jnp.sum(risk.expected_squared_slopes(scores)) / jnp.sum(curvatures)
-    targets = scores - risk.slopes(scores) / jnp.where(curvatures > 0, curvatures, jnp.inf)
-    squares = replace(risk, loss=SquaredError(), labels=targets, weights=curvatures / temperature)
-    dispersion = 1.0 if isinstance(risk.loss, Logistic) else temperature / noise_level(*risk.sizes)
-    return Likelihood(squares, link.inverse(jnp.ones((), scores.dtype))), dispersion
-
-
-class NoisyOutcome(Likelihood):
-    """Normal errors, whose variance is learnt too. `counts` are frequency weights."""
-
-    counts: PerRow
-    noise: Scalar
-
-    def under(self, variance: Scalar) -> Self:
-        """The noise has a floor that rises with the prior's variance.
-
-        Below it the evidence's gradient is rounding, or else inflates the kernel without end, to
-        reach the few rows that the centres miss.
-        """
-        floor = variance * jnp.sum(self.counts) / MOST_SIGNAL
-        precisions = self.counts / jnp.maximum(self.noise, floor)
-        return replace(self, risk=replace(self.risk, weights=precisions))
-
-    def after(self, scores: PerRow, freedom: Scalar) -> Self:
-        squares = jnp.sum(self.counts * (self.risk.labels - scores) ** 2)
-        left = jnp.maximum(jnp.sum(self.counts) - freedom, 1)
-        return replace(self, noise=LEAST_NOISE + (squares + PRIOR_SQUARES) / left)
+def learn_head_start(
+    rows: Pooled, key: RandomKey, prior: Prior, layout: Layout, ascent: Ascent,
+    design_effect: ScalarLike, units: Array,
+) -> HeadStart:  # fmt: skip
+    x, labels, weights = rows
+    prior, ascent = cast((prior, ascent), x.dtype, namespace(x))
+    risk = Risk.balanced(Logistic(), labels, weights, design_effect)
+    keys = jax.random.split(as_key(key))
+    family, start = TableFamily.of(x, risk, layout, prior, keys[0], units)
+    optimum = ascent(family, of_labels(risk), start, keys[1], stop=SHARED_STEPS)
+    return HeadStart(optimum.theta, family.findings)
 
 
 def learn_outcome(
-    x: Points,
-    y: PerRow,
-    counts: PerRow,
-    key: RandomKey,
-    layout: Layout,
-    ascent: Ascent,
-    units: Array,
+    rows: Pooled, key: RandomKey, layout: Layout, ascent: Ascent, units: Array
 ) -> tuple[TableKernel, Scalar]:
     """The prior covariance of the mean of a standardised `y`, and the variance of its noise."""
-    prior, ascent = cast((Prior(), ascent), x.dtype)
+    x, y, counts = rows
+    xp = namespace(x)
+    prior, ascent = cast((Prior(), ascent), x.dtype, xp)
     keys = jax.random.split(as_key(key))
-    one = jnp.ones((), x.dtype)
+    one = xp.ones((), x.dtype)
     # A row tells about as much as four labels do, whose curvature is ¼.
-    risk = Risk(SquaredError(), y, counts / counts.sum(), jnp.full(2, 2 * counts.sum()), one)
+    risk = Risk(SquaredError(), y, counts / counts.sum(), xp.full(2, 2 * counts.sum()), one)
     family, start = TableFamily.of(x, risk, layout, prior, keys[0], units)
-    optimum: Any = ascent(family, NoisyOutcome(risk, 0 * one, counts, one), start, keys[1])
+    likelihood = NoisyOutcome(replace(risk, weights=counts), 0 * one, counts, one)
+    optimum: Any = ascent(family, likelihood, start, keys[1])
     return family.kernel(optimum.theta), optimum.likelihood.noise

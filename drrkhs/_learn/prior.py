@@ -1,14 +1,13 @@
 """The prior over the kernels of a table: each log-scale is a sum of normal effects."""
 
 import math
+from collections.abc import Callable
 from typing import Self
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import ndtr
 from jaxtyping import Int
 
 from drrkhs._learn.ascent import Family, Theta
@@ -17,7 +16,19 @@ from drrkhs._learn.kernel import Scales, TableKernel
 from drrkhs._learn.layout import Layout
 from drrkhs._learn.scans import Signs, patterned_pair
 from drrkhs._learn.vector_prior import EFFECTS, VectorPrior
-from drrkhs._util import Gram, Module, PerRow, Points, RandomKey, Scalar, matmul
+from drrkhs._util import (
+    Gram,
+    Module,
+    PerRow,
+    Points,
+    RandomKey,
+    Scalar,
+    matmul,
+    namespace,
+    noise_like,
+    segment_sum,
+    special_for,
+)
 from drrkhs.solvers._objective import Risk, noise_level
 
 DIRECTIONS = 2  # of the oblique part
@@ -99,11 +110,14 @@ def _effects(layout: Layout, prior: Prior) -> dict[str, np.ndarray]:
 
 def _toward_a_pattern(rows: Values, risk: Risk, layout: Layout, prior: Prior) -> Array:
     """The fields' effects that start a smooth part on a patterned pair, as sharp as its waves."""
-    ranks = ndtr(rows.whole[layout.span("rank slope", "rank slope")])
+    xp = namespace(rows)
+    if len(layout.blocks["slope"]) < 2:
+        return xp.zeros(layout.field_count, rows.whole.dtype)
+    ranks = special_for(rows).ndtr(rows.whole[layout.span("rank slope", "rank slope")])
     orders = patterned_pair(ranks, Signs.of(risk))
-    orders = jax.ops.segment_max(orders, layout.blocks["slope"], layout.field_count)
-    lift = jnp.log(layout.field_count * (orders / SLOW_ORDER) ** 2) - prior.metric
-    return jnp.where(orders > 0, lift / prior.part_in_field, 0)
+    orders = segment_sum(orders, layout.blocks["slope"], layout.field_count)
+    lift = xp.log(layout.field_count * (orders / SLOW_ORDER) ** 2) - prior.metric
+    return xp.where(orders > 0, lift / prior.part_in_field, 0)
 
 
 class TableFamily(Family):
@@ -116,38 +130,41 @@ class TableFamily(Family):
     means: Array  # of the log-scales
     places: Array  # of shape (kinds of effect, scales): where each effect stands in θ
     spreads: Array  # of the same shape; 0 where a scale has no such effect
+    findings: Array  # of the scans, as far as they change what θ means or where it starts
 
     @classmethod
     def of(
         cls, x: Points, risk: Risk, layout: Layout, prior: Prior, key: RandomKey, units: Array
     ) -> tuple[Self, Array]:
         """The family for these rows, and the θ to start from."""
+        xp = namespace(x)
         features, rows = RowFeatures.of(x, risk, layout, units)
         effects = _effects(layout, prior)
         fields = layout.field_count
         is_variance = effects["shift"] == 0
-        by_size = prior.by_size * jnp.log(TYPICAL_ROWS * noise_level(*risk.sizes))
+        by_size = prior.by_size * xp.log(TYPICAL_ROWS * noise_level(*risk.sizes))
         level = prior.variance + by_size
         polynomials = [list(layout.blocks).index(kind) for kind in POLYNOMIAL]
         bonus = prior.polynomial * np.isin(effects["kind"], polynomials)
-        varying = jnp.sum(jax.ops.segment_sum(features.variance, layout.owners, fields) > 1e-9)
-        means = jnp.where(is_variance, level + bonus, prior.metric - np.log(2))
-        means -= jnp.log(jnp.maximum(varying, 1)) * (effects["field"] >= 0)
+        varying = xp.sum(segment_sum(features.variance, layout.owners, fields) > 1e-9)
+        means = xp.where(is_variance, level + bonus, prior.metric - np.log(2))
+        means -= xp.log(xp.maximum(varying, 1)) * (effects["field"] >= 0)
         is_window = effects["kind"] == list(layout.blocks).index("window")
-        is_found = jnp.pad(features.variance > 0, (0, len(means) - len(layout.kinds)))
-        means = jnp.where(is_window & is_found, prior.window, means)
+        is_found = xp.pad(features.variance > 0, (0, len(means) - len(layout.kinds)))
+        means = xp.where(is_window & is_found, prior.window, means)
         means += prior.vectors.summary * (is_variance & layout.rests_on_summaries(effects["field"]))
 
         # Noise goes to the fields in order of their shift, so that their order cannot matter.
         shifts = matmul(rows.whole, risk.labels * risk.weights) ** 2
-        by_field = jax.ops.segment_sum(shifts, layout.owners, fields)
+        by_field = segment_sum(shifts, layout.owners, fields)
         parts = 1 + prior.smooth_parts + prior.rough_parts
-        noise = jax.random.normal(key, (parts + DIRECTIONS, fields), x.dtype)
-        noise = noise[:, jnp.argsort(jnp.argsort(-by_field))]
+        noise = noise_like(x, jax.random.normal, key, (parts + DIRECTIONS) * fields)
+        noise = noise.reshape(-1, fields)[:, xp.argsort(xp.argsort(-by_field, stable=True))]
         is_rough = np.arange(parts)[:, None] > prior.smooth_parts
         scatter = prior.first_scatter * noise[:parts] * is_rough
-        if len(layout.blocks["slope"]) > 1:
-            scatter = scatter.at[1].set(_toward_a_pattern(rows, risk, layout, prior))
+        pattern = _toward_a_pattern(rows, risk, layout, prior)
+        scatter += (np.arange(parts)[:, None] == 1) * pattern
+        findings = pattern, features.scanned.frequencies > 0, *map(xp.ravel, features.picks)
         # Every term starts switched on, by the likeliest effects that do so.
         lift = (prior.first_variance - level) / (prior.shift**2 + prior.kind**2)
         firsts = {"shift": lift * prior.shift, "kind": lift * prior.kind}
@@ -167,20 +184,23 @@ class TableFamily(Family):
                 getattr(prior, name) * (labelled >= 0) * (1 if name == "part" else freedom)
             )
             first = scatter.ravel()[used] if name == "part_in_field" else firsts.get(name, 0)
-            start.append(jnp.asarray(first * (used >= 0), x.dtype))
+            start.append(xp.asarray(first * (used >= 0), x.dtype))
         start += [prior.vectors.start(by_size)] * len(layout.vectors)
         start.append(noise[parts:, layout.blocks["slope"]].T.ravel())
-        arrays = means.astype(x.dtype), jnp.asarray(np.array(places)), jnp.asarray(spreads, x.dtype)
-        return cls(prior, features, rows, by_size, *arrays), jnp.concatenate(start)
+        arrays = means.astype(x.dtype), xp.asarray(np.array(places)), xp.asarray(spreads, x.dtype)
+        return cls(prior, features, rows, by_size, *arrays, xp.concat(findings)), xp.concatenate(
+            start
+        )
 
     def scales(self, theta: Theta) -> Scales:
-        values = jnp.exp(self.means + jnp.sum(self.spreads * theta[self.places], axis=0))
+        xp = namespace(self.means, theta)
+        values = xp.exp(self.means + xp.sum(self.spreads * theta[self.places], axis=0))
         shapes = _shapes(self.features.layout, self.prior)
         numbers = len(self.features.layout.blocks["slope"])
-        pieces = jnp.split(values, np.cumsum([np.prod(shape) for shape in shapes.values()])[:-1])
+        pieces = xp.split(values, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
         vectors = self.features.vectors
         ends = len(theta) - numbers * DIRECTIONS - EFFECTS * np.arange(len(vectors), -1, -1)
-        _, *of_vectors, directions = jnp.split(theta, ends)
+        _, *of_vectors, directions = xp.split(theta, ends)
         rotation = directions.reshape(numbers, DIRECTIONS)
         return Scales(
             **{
@@ -197,23 +217,61 @@ class TableFamily(Family):
     def gram(self, theta: Theta, centers: Int[Array, " centers"]) -> Gram:
         return self.scales(theta).gram(self.rows, self.rows.at(centers, self.features.layout))
 
+    def linearized(
+        self, theta: Theta, centers: Array, information: Scalar
+    ) -> tuple[Gram, Callable[[Gram], Theta]]:
+        layout = self.features.layout
+        scales = self.scales(theta)
+        signals = Values.of(information * self.features.variance, (), layout)
+        gram, pull_back = scales.linearized(self.rows, self.rows.at(centers, layout), signals)
+        return gram, lambda gradient: self._in_theta(theta, scales, pull_back(gradient))
+
+    def _in_theta(self, theta: Theta, scales: Scales, gradient: Scales) -> Theta:
+        """The chain rule through `scales`."""
+        xp = namespace(theta, gradient.additive)
+        in_logs = jax.tree.map(xp.multiply, scales, gradient)
+        names = _shapes(self.features.layout, self.prior)
+        terms = self.spreads * xp.concat([getattr(in_logs, name).ravel() for name in names])
+        numbers = len(scales.rotation)
+        directions = gradient.rotation.ravel() * (numbers > 1) / max(numbers, 1) ** 0.5
+        others = xp.concat([*map(self.prior.vectors.gradient, in_logs.spectra), directions])
+        effects = segment_sum(terms.ravel(), self.places.ravel(), len(theta) - len(others))
+        return xp.concat([effects, others])
+
     def kernel(self, theta: Theta) -> TableKernel:
         return TableKernel(self.features, self.scales(theta))
 
     def attention(self) -> PerRow:
         """Each window gets its share of the centres, however few rows it has."""
         span = self.features.layout.span("window", "window")
-        shares = WINDOW_CENTERS / jnp.maximum(self.features.variance[span], 1e-9)
-        return jnp.log1p(matmul(shares, self.rows.whole[span] ** 2))
+        shares = WINDOW_CENTERS / self.features.variance[span].clip(min=1e-9)
+        return namespace(shares).log1p(matmul(shares, self.rows.whole[span] ** 2))
 
-    def log_prior(self, theta: Theta, information: Scalar) -> Scalar:
+    def log_prior(self, theta: Theta, information: Scalar) -> tuple[Scalar, Theta]:
         """The directions are fitted and not integrated over, so they pay their Occam factor here.
 
         It is that of a linear model with as many slopes, under the prior variance that suits them.
         """
-        scales = self.scales(theta)
-        numbers = max(len(scales.rotation), 1)
-        signal = information * scales.amplitudes[-1] * jnp.sum(scales.rotation**2, axis=0) / numbers
-        variance = (signal + jnp.sqrt(signal**2 + 4 * signal + 1e-12)) / 2  # over the noise's
-        occam = (numbers - 1) / 2 * jnp.sum(variance / (1 + variance) + jnp.log1p(variance))
-        return super().log_prior(theta, information) - occam
+        xp = namespace(theta)
+        layout = self.features.layout
+        numbers = len(layout.blocks["slope"])
+        normal, slope = super().log_prior(theta, information)
+        if numbers < 2:
+            return normal, slope
+        at = len(layout.kinds) + _shapes(layout, self.prior)["amplitudes"][0] - 1
+        spreads, places = self.spreads[:, at], self.places[:, at]
+        strength = (
+            information * xp.exp(self.means[at] + xp.sum(spreads * theta[places])) / numbers**2
+        )
+        directions = theta[-numbers * DIRECTIONS :].reshape(numbers, DIRECTIONS)
+        signal = strength * xp.sum(directions**2, axis=0)
+        root = xp.sqrt(signal**2 + 4 * signal + 1e-12)
+        variance = (signal + root) / 2  # over the noise's
+        occam = (numbers - 1) / 2 * xp.sum(variance / (1 + variance) + xp.log1p(variance))
+
+        in_variance = (numbers - 1) / 2 * (2 + variance) / (1 + variance) ** 2
+        in_signal = in_variance * (1 + (signal + 2) / root) / 2
+        of_amplitude = spreads * xp.sum(in_signal * signal)
+        effects = segment_sum(of_amplitude, places, len(theta) - directions.size)
+        gradient = xp.concat([effects, (2 * strength * in_signal * directions).ravel()])
+        return normal - occam, slope - gradient

@@ -1,15 +1,15 @@
 """The prior over the rotation-invariant terms of a vector."""
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from drrkhs._learn.kernel import Spectra
-from drrkhs._util import Module, Scalar, matmul
+from drrkhs._util import Module, Scalar, matmul, namespace
 
 BANDS = 4, 8, 16, 32, 64  # the principal axes up to each share a scale, as does the rest after them
 # For the linear, the quadratic and each radial term: how many bands its metric starts on.
 REACHES = np.array([6, 4, 2, 4, 6])
+IS_RADIAL = np.arange(len(REACHES)) >= 2
 EFFECTS = 1 + len(REACHES) * (3 + len(BANDS))
 
 
@@ -29,19 +29,32 @@ class VectorPrior(Module):
     def start(self, by_size: Scalar) -> Array:
         """The standardised effects that switch every term on."""
         lift = self.first_variance - self.variance - by_size
-        return jnp.pad(lift[None] / self.shift, (0, EFFECTS - 1))
+        return namespace(lift).pad(lift[None] / self.shift, (0, EFFECTS - 1))
 
     def spectra(self, effects: Array, variances: Array, by_size: Scalar) -> Spectra:
         """For a vector with these variances along its axes and in the rest."""
+        xp = namespace(effects, variances)
         terms = len(REACHES)
-        shift, own, whole, by_band = jnp.split(effects, np.cumsum([1, terms, terms]))
-        bands = np.r_[np.searchsorted(BANDS, np.arange(len(variances) - 1), "right"), len(BANDS)]
-        shapes = jnp.exp(-self.fading * np.maximum(bands + 1 - REACHES[:, None], 0))
+        shift, own, whole, by_band = xp.split(effects, np.cumsum([1, terms, terms]))
+        bands = _bands(len(variances))
+        beyond = np.maximum(bands + 1 - REACHES[:, None], 0).astype(effects.dtype)
+        shapes = xp.exp(-self.fading * beyond)
         shapes /= matmul(shapes, variances)[:, None] + 1e-6  # so that each has a variance of 1
-        is_radial = np.arange(terms) >= 2
-        sizes = is_radial * (self.radius + self.metric * whole)
-        metrics = shapes * jnp.exp(
-            sizes[:, None] + self.band * by_band.reshape(terms, -1)[:, bands]
-        )
-        amplitudes = jnp.exp(self.variance + by_size + self.shift * shift + self.term * own)
+        sizes = IS_RADIAL * (self.radius + self.metric * whole)
+        metrics = shapes * xp.exp(sizes[:, None] + self.band * by_band.reshape(terms, -1)[:, bands])
+        amplitudes = xp.exp(self.variance + by_size + self.shift * shift + self.term * own)
         return Spectra(metrics, amplitudes)
+
+    def gradient(self, in_logs: Spectra) -> Array:
+        """In the effects, from that in the logarithms of the `spectra`."""
+        in_band = _bands(in_logs.metrics.shape[1])[:, None] == np.arange(len(BANDS) + 1)
+        return namespace(in_logs).concat([
+            self.shift * in_logs.amplitudes.sum(keepdims=True),
+            self.term * in_logs.amplitudes,
+            self.metric * IS_RADIAL * in_logs.metrics.sum(axis=1),
+            self.band * matmul(in_logs.metrics, in_band.astype(in_logs.metrics.dtype)).ravel(),
+        ])  # fmt: skip
+
+
+def _bands(scales: int) -> np.ndarray:
+    return np.r_[np.searchsorted(BANDS, np.arange(scales - 1), "right"), len(BANDS)]

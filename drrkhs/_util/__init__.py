@@ -23,7 +23,6 @@ from drrkhs._util.arrays import (
     nan_unless,
     one_by_one_on_a_cpu,
     orthonormal,
-    per_column,
     safe_sqrt,
     segment_sum,
     summing,
@@ -33,11 +32,24 @@ from drrkhs._util.display import Display, Section
 from drrkhs._util.eager import (
     bucket,
     eagerly,
+    in_numpy,
     on_device,
+    on_host,
     on_rows,
     on_samples,
     one_blas_thread,
     padded,
+)
+from drrkhs._util.either import (
+    add_to_columns,
+    each_row,
+    largest,
+    noise_like,
+    quantile_among,
+    repeated,
+    running_max,
+    side_by_side,
+    special_for,
 )
 from drrkhs._util.module import Function, Module, cast, replace, same_structure
 from drrkhs._util.products import by_products, lower_square, lower_times, squared_distances

@@ -32,7 +32,8 @@ SPLIT_PRODUCTS = "TF32_TF32_F32_X3", "BF16_BF16_F32_X6"  # float32 in pieces, fo
 
 def namespace(*trees: object) -> Any:
     """`jax.numpy` if any array is JAX's, or else `numpy`."""
-    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+    others = (leaf for leaf in jax.tree.leaves(trees) if type(leaf) is not np.ndarray)  # quicker
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in others) else np
 
 
 def matmul(left: Any, right: Any) -> Any:
@@ -48,24 +49,19 @@ def matmul(left: Any, right: Any) -> Any:
 
 
 def segment_sum(values: Any, codes: Any, count: int) -> Any:
-    """The sum of the rows that have each code."""
+    """The sum of the rows that have each code. Codes below 0 or from `count` on are dropped."""
     if namespace(values, codes) is jnp:
         return jax.ops.segment_sum(values, codes, count)
-    return summing(codes, np.ones(len(codes)), count) @ values
+    slots = codes.clip(-1, count) + 1
+    if values.ndim > 1:
+        return (summing(slots, np.ones(len(codes)), count + 2) @ values)[1:-1]
+    return np.bincount(slots, values, count + 2)[1:-1].astype(np.result_type(values, np.float32))
 
 
 def summing(codes: np.ndarray, weights: np.ndarray, count: int = 0) -> sparse.csr_array:
     """The matrix that gives the weighted sum of the rows with each code."""
     shape = max(count, codes.max() + 1), len(codes)
     return sparse.csr_array((weights, (codes, np.arange(len(codes)))), shape)
-
-
-def per_column(function: Callable[..., Any], x: Any, *tables: Any) -> Any:
-    """`function(column j of x, row j of each table)`, as column j of the result."""
-    if namespace(x, tables) is jnp:
-        return jax.vmap(lambda each: function(*each), out_axes=1)((x.T, *tables))
-    columns = list(map(function, x.T, *tables))
-    return np.reshape(columns, x.shape[::-1]).T
 
 
 def one_by_one_on_a_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -86,9 +82,13 @@ def eigh(matrix: Any) -> tuple[Any, Any]:
 
 
 @one_by_one_on_a_cpu
-def orthonormal(columns: Array) -> Array:
+def _traced_qr(columns: Array) -> tuple[Array, ...]:
+    return tuple(jnp.linalg.qr(columns))
+
+
+def orthonormal(columns: Any) -> Any:
     """A basis of their span."""
-    return jnp.linalg.qr(columns)[0]
+    return (np.linalg.qr if namespace(columns) is np else _traced_qr)(columns)[0]
 
 
 def nan_unless(condition: Any, value: Any) -> Any:

@@ -16,7 +16,7 @@ from jax import Array
 from jax.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
-from drrkhs._util.devices import device_of
+from drrkhs._util.devices import device_of, mesh_of
 from drrkhs._util.module import Function
 from drrkhs._util.rows import Weighted
 from drrkhs._util.transforms import jit
@@ -67,13 +67,29 @@ def _programs_of(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-def on_rows(method: Callable[..., Any], owner: object, *rows: Any, width: int = 0) -> Any:
-    """`method(owner, *rows)` in NumPy, for one that treats each row separately.
+def on_host(tree: object = ()) -> bool:
+    """Whether work on `tree` would run on one CPU, where NumPy does it without compiling."""
+    return device_of(tree).platform == "cpu" and mesh_of(tree) is None
+
+
+@contextmanager
+def in_numpy() -> Iterator[None]:
+    """For code that is written for JAX too, whose `where` computes both branches."""
+    with one_blas_thread(), np.errstate(all="ignore"):
+        yield
+
+
+def on_rows(
+    method: Callable[..., Any], owner: object, *rows: Any, width: int = 0, shared: tuple = ()
+) -> Any:
+    """`method(owner, *rows, *shared)` in NumPy, for one that treats each row separately.
 
     The rows are padded, so that similar counts share a program. Each makes `width` numbers.
     """
     count = len(jax.tree.leaves(rows)[0])
-    values = eagerly(method, owner, *jax.tree.map(padded, rows), work=bucket(count) * width)
+    values = eagerly(
+        method, owner, *jax.tree.map(padded, rows), *shared, work=bucket(count) * width
+    )
     return jax.tree.map(lambda each: np.array(each)[:count], values)
 
 

@@ -82,13 +82,11 @@ class Function(Module):
         return name if isinstance(name, str) else type(function).__name__
 
 
-def cast(tree: T, dtype: DTypeLike) -> T:
+def cast(tree: T, dtype: DTypeLike, xp: Any = jnp) -> T:
     """Give every float leaf one dtype, so that no parameter promotes the samples."""
     return jax.tree.map(
         lambda leaf: (
-            jnp.asarray(leaf, dtype)
-            if jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
-            else leaf
+            xp.asarray(leaf, dtype) if jnp.issubdtype(jnp.result_type(leaf), jnp.floating) else leaf
         ),
         tree,
     )

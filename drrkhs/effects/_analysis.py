@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from drrkhs._data import as_table
-from drrkhs._estimate import Options, Overlap, Tuned, predictions, thin_evidence
-from drrkhs._stats import Sampled, aipw, cross_fit, kish_size, sum_of_means, truncated
+from drrkhs._data import Samples, as_table
+from drrkhs._estimate import Options, Overlap, by_folds, predictions, thin_evidence
+from drrkhs._stats import Sampled, aipw, kish_size, sum_of_means, truncated
 from drrkhs._util import Weighted
 from drrkhs.effects._study import FEWEST_UNITS, Study
 from drrkhs.weights._balance import balance_columns
@@ -86,19 +86,22 @@ class Analysis:
         log_odds = np.full(len(is_p), np.log(everyone.weights @ is_p / (everyone.weights @ is_q)))
         clusters = np.asarray(everyone.groups)
         fewest = min(len(np.unique(clusters[own])) for own in (is_p, is_q))
-        if samples is None or self.folds is None or fewest < FEWEST_UNITS:
+        if samples is None or (folds := self.folds) is None or fewest < FEWEST_UNITS:
             return log_odds
         rows = replace(everyone, groups=None) if samples.p.groups is None else everyone
 
-        def log_ratios(is_held: np.ndarray) -> np.ndarray:
+        def without(is_held: np.ndarray) -> Samples:
             # A small set may lie in this fold alone, and is then fitted as it is.
+            is_one = np.ptp(folds[is_held]) == 0
             p, q = (
-                rows.take(own & (~is_held | (np.sum(own & ~is_held) < 2))) for own in (is_p, is_q)
+                rows.take(own & (~is_held | (is_one and np.sum(own & ~is_held) < 2)))
+                for own in (is_p, is_q)
             )
-            fit = Tuned.of(replace(samples, p=p, q=q, notes=(), mean_p=None), self.options)
-            return fit.log_ratio(everyone.x[is_held])
+            return replace(samples, p=p, q=q, notes=(), mean_p=None)
 
-        return log_odds + cross_fit(self.folds, log_ratios)
+        return log_odds + by_folds(
+            folds, without, self.options, lambda fit, at: fit.log_ratio(everyone.x[at])
+        )
 
     def _log_chances(self, arm: int) -> np.ndarray:
         """That a row is in this arm, and has its outcome."""

@@ -22,6 +22,7 @@ from drrkhs._util import (
     eigh,
     lower_square,
     matmul,
+    namespace,
     replace,
     safe_sqrt,
 )
@@ -44,8 +45,9 @@ class Risk(Module):
 
     @classmethod
     def of(cls, loss: Loss, labels: PerRow, weights: PerRow, design_effect: ScalarLike = 1) -> Self:
-        sizes = jnp.stack([kish_size(weights * (labels == label)) for label in (1, -1)])
-        effect = jnp.asarray(design_effect, sizes.dtype)
+        xp = namespace(labels, weights)
+        sizes = xp.stack([kish_size(weights * (labels == label)) for label in (1, -1)])
+        effect = xp.asarray(design_effect, sizes.dtype)
         return cls(loss, labels, weights, sizes / effect, effect)
 
     @classmethod
@@ -53,8 +55,9 @@ class Risk(Module):
         cls, loss: Loss, labels: PerRow, weights: PerRow, design_effect: ScalarLike
     ) -> Self:
         """For weights on any scale."""
-        total_p, total_q = (jnp.sum(weights, where=labels == label) for label in (1, -1))
-        halves = weights / jnp.where(labels > 0, total_p, total_q) / 2
+        xp = namespace(labels, weights)
+        total_p, total_q = (xp.sum(weights * (labels == label)) for label in (1, -1))
+        halves = weights / xp.where(labels > 0, total_p, total_q) / 2
         return cls.of(loss, labels, halves, design_effect)
 
     def part(self, labels: PerRow, weights: PerRow) -> Self:
@@ -62,7 +65,7 @@ class Risk(Module):
         return replace(self, labels=labels, weights=weights)
 
     def __call__(self, scores: PerRow) -> Scalar:
-        return jnp.sum(self.weights * self.loss(self.labels, scores))
+        return (self.weights * self.loss(self.labels, scores)).sum()
 
     def slopes(self, scores: PerRow) -> PerRow:
         """The gradient of R̂ in the scores."""

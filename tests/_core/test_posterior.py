@@ -8,7 +8,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 import drrkhs as dr
 from drrkhs._core.posterior import Likelihood, laplace
 from drrkhs._learn.ascent import Ascent
-from drrkhs._learn.learner import SquaredError
+from drrkhs._learn.likelihoods import SquaredError
 from drrkhs._learn.user import UserFamily
 from drrkhs.solvers._objective import Risk
 
