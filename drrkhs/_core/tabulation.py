@@ -13,22 +13,11 @@ import numpy as np
 from drrkhs import links
 from drrkhs._core.problem import Problem
 from drrkhs._core.results import Fit, Model, training_of, with_problem
-from drrkhs._util import (
-    Gram,
-    PerRow,
-    Points,
-    in_numpy,
-    nan_unless,
-    on_host,
-    on_rows,
-    replace,
-    side_by_side,
-)
+from drrkhs._util import Gram, PerRow, Points, in_numpy, nan_unless, on_host, on_rows, replace
 from drrkhs.kernels import Kernel
 
-MOST_CELLS = 2**24  # rows × centres. A larger fit repays a program of its own
-BLOCK_ROWS = 512  # so that a block's features stay in a core's cache
-BATCH_ROWS = 4375  # a bucket
+MOST_CELLS = 2**23  # rows × centres. More repay a program of their own
+BLOCK_ROWS = 1024  # so that a block's features stay in a core's cache
 
 
 class HostKernel(Kernel):
@@ -49,7 +38,7 @@ class Tabulated(Kernel):
         return xs[:, -1]
 
 
-def is_tabulable(kernel: Kernel | None, arrays: object, cells: int = 0) -> bool:
+def is_tabulable(kernel: Kernel | None, arrays: object, cells: int) -> bool:
     return isinstance(kernel, HostKernel) and on_host(arrays) and cells <= MOST_CELLS
 
 
@@ -63,7 +52,7 @@ def _tabulator(holder: Any) -> Callable[[Any], np.ndarray]:
         x = np.asarray(points, centers.dtype)
         blocks = np.array_split(x, -(-len(x) // BLOCK_ROWS) or 1)
         with in_numpy():
-            values = np.vstack(side_by_side(of_block, blocks, threads=True))
+            values = np.vstack(list(map(of_block, blocks)))
             return nan_unless(np.isfinite(x).all(axis=1, keepdims=True), values)
 
     return table
@@ -95,13 +84,12 @@ def evaluate(
     model: Model, x: np.ndarray, method: Callable[..., Any] = Model.log_ratio, *shared: Any
 ) -> np.ndarray:
     """`method(model, x, *shared)`, for rows on the host."""
-    width = len(model.centers)
-    if type(model) is not Model or not is_tabulable(model.kernel, model):
-        return on_rows(method, model, x, width=width, shared=shared)
+    cells = len(x) * len(model.centers)
+    if type(model) is not Model or not is_tabulable(model.kernel, model, cells):
+        return on_rows(method, model, x, shared=shared)
     table = _tabulator(model)
     model = replace(model, kernel=Tabulated(), centers=table(model.centers))
-    batches = np.array_split(x, -(-len(x) // BATCH_ROWS) or 1)
-    return np.concatenate([on_rows(method, model, table(rows), shared=shared) for rows in batches])
+    return on_rows(method, model, table(x), shared=shared)
 
 
 def log_ratios_of(model: Model, x: np.ndarray) -> np.ndarray:

@@ -23,7 +23,6 @@ from drrkhs._core import (
     log_ratios_of,
     spread_of,
     tabulated_fit,
-    training_of,
 )
 from drrkhs._data import Samples
 from drrkhs._estimate.tuning import Trial
@@ -85,7 +84,7 @@ class Lacking:
         z = (gradient - origins * rows[:, 0].sum()) * errors / noise
 
         kept = LACKING_SIZE / (1 + LACKING_SIZE)
-        prior_odds = LACKING_ODDS / ORDERS[:, None] / max(varies.sum(), 1)
+        prior_odds = LACKING_ODDS / ORDERS[:, None] / max(int(varies.sum()), 1)
         slab = special.expit(np.log(prior_odds) + kept * z**2 / 2 - np.log1p(LACKING_SIZE) / 2)
         means = slab * kept * z
         variances = slab * (kept + (kept * z) ** 2) - means**2
@@ -127,7 +126,7 @@ class Doubt:
     def __call__(self, model: Model, x: np.ndarray) -> np.ndarray | float:
         if not isinstance(model.kernel, DeepKernel):
             return self.floor
-        among = on_rows(Ensemble.disagreement, model.kernel.ensemble, x, width=len(model.centers))
+        among = on_rows(Ensemble.disagreement, model.kernel.ensemble, x)
         return self.floor + self.factor * among
 
 
@@ -143,9 +142,8 @@ class Band:
     @classmethod
     def of(cls, fit: Fit, samples: Samples, is_tuned: bool, trial: Trial | None) -> Self:
         """A fit that is not tuned has the user's kernel and λ, which are taken to be right."""
-        work = len(training_of(fit).problem.x) * len(fit.model.centers)
         factor = BIAS_FACTOR if is_tuned else 1.0
-        root, prior_scale = eagerly(spread_of, tabulated_fit(fit), factor, work=work)
+        root, prior_scale = eagerly(spread_of, tabulated_fit(fit), factor)
         lacking = None
         if is_tuned and (trial is None or trial.folds is None):  # networks have all its terms
             lacking = Lacking.of(samples, log_ratios_of(fit.model, samples.x))

@@ -28,7 +28,7 @@ from drrkhs._util import bucket, eagerly, in_numpy, namespace, on_host, padded, 
 from drrkhs.solvers._objective import noise_level
 
 T = TypeVar("T")
-FEWEST_SHARED = 100  # rows of each sample
+FEWEST_SHARED = 300  # rows of each sample
 CANDIDATE_ROWS = 4000  # for the centres
 
 
@@ -38,6 +38,7 @@ def learnt(
     """The kernel, from at most `limit` rows; and up to about so many centres, if that is not 0."""
     rows, given, to_whole = _task(samples, options, limit)
     x = rows[0]
+    kernel: Any
     kernel, precisions = ascended(
         learn, rows, **given, kernel=options.kernel, loss=options.loss,
         head_start=options.head_start(),
@@ -89,7 +90,7 @@ def ascended(learner: Callable[..., T], rows: tuple, ascent: Ascent, **given: An
                 rows, ascent=replace(ascent, centers=min(ascent.centers, len(x))), **given
             )
         rows = padded(x, "edge"), padded(labels, "edge"), padded(weights)
-        return eagerly(learner, rows, ascent=ascent, **given, work=len(rows[0]) * ascent.centers)
+        return eagerly(learner, rows, ascent=ascent, **given)
 
 
 def _subsample(samples: Samples, limit: int, seed: int) -> tuple[np.ndarray, ...]:

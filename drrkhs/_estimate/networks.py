@@ -91,9 +91,7 @@ def trained(
     needed = max(LEAST_EVIDENCE * float(lesson.held_noise), LEAST_GAIN * task.dispersion)
 
     def after(progress: Progress, steps: int) -> tuple[Progress, float]:
-        progress = eagerly(
-            advance, progress, lesson, np.array(steps, np.int32), batch=batch, work=2**30
-        )
+        progress = eagerly(advance, progress, lesson, np.array(steps, np.int32), batch=batch)
         return progress, float(progress.risks[int(alone)])
 
     progress, of_pilot = after(eagerly(Progress.start, ensemble), 0)

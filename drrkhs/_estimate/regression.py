@@ -64,7 +64,7 @@ def predictions(
     regression = regress(replace(seen, x=x[: len(seen)]), (y - center) / unit, encoding, options)
     model = regression.model
     if isinstance(model, Ensemble):
-        values = on_rows(Ensemble.score, model, x, width=len(model.pilot.centers)).astype(float)
+        values = on_rows(Ensemble.score, model, x).astype(float)
     else:
         values = evaluate(model, x, Model.score).astype(float)
     # Left out, an outlying row is predicted wildly, and it is also the one with a large ratio.
@@ -133,12 +133,12 @@ def _deep(
 
     mixture = (unit * np.asarray(ensemble.alone) + [level, 0, 0]).astype(seen.x.dtype)
     ensemble = replace(ensemble, together=mixture, alone=mixture)
-    left_out = on_rows(Ensemble.unseen, ensemble, seen.x, task.folds, width=MOST_CENTERS)
+    left_out = on_rows(Ensemble.unseen, ensemble, seen.x, task.folds)
     own = evaluate(pilot.model, seen.x[fitted], Model.score)
     left_out[fitted] += mixture[2] * (pilot.left_out - own)
 
     def unseen(x: np.ndarray) -> np.ndarray:
-        by_member = on_rows(Ensemble.unseen, ensemble, x, task.folds, width=MOST_CENTERS)
+        by_member = on_rows(Ensemble.unseen, ensemble, x, task.folds)
         change = pilot.unseen(x) - evaluate(pilot.model, x, Model.score)
         return by_member + mixture[2] * change * task.in_pilot
 

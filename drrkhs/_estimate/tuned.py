@@ -40,6 +40,7 @@ from drrkhs.rules._rules import Selection
 
 FOLDS = 5
 COSTLY_FOLDS = 3  # for a table with a vector, where five would take as long as the fit
+MOST_UNSHARED = 0.45  # of the rows, that a head start may lack; or it would miss interactions
 OVERLAP_ROWS = 20_000
 ROWS_PER_CENTER = 100  # with so many in each sample, a fit cannot tell its own rows from new ones
 
@@ -165,9 +166,7 @@ class Tuned:
         is_bridged = isinstance(self.model, Bridged)
         x = samples.x
         if folds is not None:
-            return on_rows(_unseen, (self.model, options.loss.link), x, folds, width=2**10).astype(
-                float
-            )
+            return on_rows(_unseen, (self.model, options.loss.link), x, folds).astype(float)
         if not is_bridged and min(problem.risk.sizes.tolist()) >= ROWS_PER_CENTER * len(
             problem.centers
         ):
@@ -310,17 +309,17 @@ def by_folds(
 ) -> np.ndarray:
     """`values(an estimate on without(is_held), is_held)` for each fold, in the order of the rows.
 
-    Each half of the folds shares the first steps of learning, which are made on the other half.
+    Two folds share the first steps of learning, which are made on the rows of neither.
     """
-    is_early = np.isin(folds, np.array_split(np.unique(folds), 2)[0])
 
     @cache
-    def head_start(half: bool) -> HeadStart | None:
-        is_held = is_early == half
-        return head_start_on(without(is_held), options) if np.ptp(folds[is_held]) else None
+    def head_start(pair: int) -> HeadStart | None:
+        is_held = folds // 2 == pair
+        is_shared = np.ptp(folds[is_held]) and np.mean(is_held) <= MOST_UNSHARED
+        return head_start_on(without(is_held), options) if is_shared else None
 
     def of_fold(is_held: np.ndarray) -> np.ndarray:
-        own = replace(options, head_start=partial(head_start, is_early[is_held][0]))
+        own = replace(options, head_start=partial(head_start, folds[is_held][0] // 2))
         samples = without(is_held)
         return values(Tuned.of(samples, options if samples.is_signed else own), is_held)
 

@@ -28,7 +28,6 @@ from drrkhs._core import (
     solve,
     tabulated,
     tabulated_fit,
-    training_of,
     with_problem,
 )
 from drrkhs._data import Data, Samples
@@ -193,8 +192,7 @@ def _tried(samples: Samples, options: Options, report: Report) -> tuple[Trial, E
 
 
 def _needs_more(fit: Fit, centers: int) -> bool:
-    work = len(training_of(fit).problem.x) * centers
-    dimension = eagerly(effective_dimension, tabulated_fit(fit), work=work)
+    dimension = eagerly(effective_dimension, tabulated_fit(fit))
     return CENTERS_PER_DIMENSION * float(dimension) > centers
 
 
@@ -263,12 +261,11 @@ def fit_and_choose(
     problem: Problem, lams: np.ndarray | None, rule: Rule | Function, left_out: np.ndarray
 ) -> tuple[Path, Selection]:
     """Without the rows of that mask. An estimate and its refits share this one program."""
-    work = len(problem.x) * len(problem.centers)
     grid = None if lams is None else lams.astype(problem.x.dtype)
     # A user's rule may evaluate the fits anywhere.
     seen = tabulated(problem) if type(rule).__module__ == Rule.__module__ else problem
     with one_blas_thread() if len(problem.centers) <= SERIAL_CENTERS else ExitStack():
-        path, selection = eagerly(_fit_and_choose, seen, grid, rule, left_out, work=work)
+        path, selection = eagerly(_fit_and_choose, seen, grid, rule, left_out)
     fit = replace(selection.fit, model=on_points_of(problem, selection.model))
     return replace(path, _models=on_points_of(problem, path._models)), replace(selection, fit=fit)
 

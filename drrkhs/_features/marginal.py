@@ -188,7 +188,7 @@ def _describe(values: Array, weights: PerRow, levels: np.ndarray) -> tuple[Array
     xp = namespace(values, weights)
     order = xp.argsort(values)
     values = values[order]
-    weights = weights[order]
+    weights = xp.asarray(weights)[order]
     first, (below, _), (mass, ties) = tied_masses(values, xp.stack([weights, weights > 0]))
 
     # A frequent value counts as one ramp's worth of rows, which leaves the knots to the others.

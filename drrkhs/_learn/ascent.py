@@ -18,6 +18,7 @@ from drrkhs.solvers._objective import Risk
 
 Theta = Float[Array, " effects"]
 DECAYS = 0.7, 0.9  # of Adam's two moments
+REVIEW = 3  # in one of so many steps no feature is too faint, so that any can come back
 LONGEST_MOVE = 2.0  # of a score in one step, since an undamped Newton step can overshoot
 
 
@@ -31,7 +32,10 @@ class Family(Module):
     def linearized(
         self, theta: Theta, centers: Array, information: Scalar
     ) -> tuple[Gram, Callable[[Gram], Theta]]:
-        """The same, and the map from a gradient in it to the gradient in θ."""
+        """The same, and the map from a gradient in it to the gradient in θ.
+
+        It may leave out what rows with this much `information` could not notice.
+        """
         gram, pull_back = jax.vjp(lambda theta: self.gram(theta, centers), theta)
         return gram, lambda gradient: pull_back(gradient)[0]
 
@@ -104,8 +108,8 @@ class Ascent(Module):
         def step(index: Array, state: tuple) -> tuple:
             (theta, scores, _, _, likelihood), moments, best = state
             centers = self.draw(likelihood, scores, jax.random.fold_in(key, index), attention)
-            information = likelihood.information
-            gram, pull_back = family.linearized(theta, centers, information)
+            scrutiny = xp.where(index % REVIEW == 0, 1e9, 1).astype(theta.dtype)
+            gram, pull_back = family.linearized(theta, centers, scrutiny * likelihood.information)
             likelihood = likelihood.under(xp.mean(gram[centers, np.arange(self.centers)]))
             posterior = laplace(gram, centers, likelihood, scores)
             log_prior, prior_slope = family.log_prior(theta, likelihood.information)

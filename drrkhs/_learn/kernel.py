@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -26,14 +27,12 @@ from drrkhs._util import (
     matmul,
     namespace,
     replace,
-    side_by_side,
 )
 
 SHOWN_SHARE = 0.02  # of the variance, for a term to be printed
 SHOWN_TERMS = 8
 SHOWN_FIELDS = 4
 FLAT_VARIANCE = 1e-3
-THREADED_WORK = 2**28  # products in a Gram matrix; for fewer, threads cost more than they save
 VECTOR_TERMS = "linear", "quadratic", "radial"
 
 
@@ -95,26 +94,21 @@ class Scales(Module):
     ) -> tuple[Gram, Callable[[Gram], "Scales"]]:
         """The same, and the map from a gradient in it to the gradient in these scales.
 
-        `signals` holds each feature's variance times the rows' information.
+        NumPy leaves out the features that are too faint to matter, by their `signals`.
         """
         xp = namespace(self.additive, left)
         terms = self._terms(left, right)
-        if xp is np:
-            smooth, rough = (
-                [signals.smooth] * (1 + len(self.smooth)),
-                [signals.rough] * len(self.rough),
-            )
-            for place, own in enumerate([signals.whole, *smooth, *rough]):
-                terms[place] = terms[place].thinned(own)
-        threads = xp is np and left.whole.size * right.whole.shape[1] > THREADED_WORK
-        values, factors = zip(*side_by_side(Term.at_rows, terms, threads=threads), strict=True)
         oblique = len(self.amplitudes)
+        first_rough = oblique - len(self.rough)
+        if xp is np:  # the other terms have few features
+            terms[0] = terms[0].thinned(signals.whole)
+            for place in range(first_rough, oblique):
+                terms[place] = terms[place].thinned(signals.rough)
+        values, factors = zip(*map(Term.at_rows, terms), strict=True)
 
         def pull_back(gradient: Gram) -> Scales:
-            def of_term(term: Term, factor: Gram) -> tuple[Array, Array]:
-                return term.gradient(gradient.T * factor)
-
-            of_terms = side_by_side(of_term, terms, factors, threads=threads)
+            pairs = zip(terms, factors, strict=True)
+            of_terms = (term.gradient(gradient.T * factor) for term, factor in pairs)
             amplitudes, metrics = zip(*of_terms, strict=True)
             of_constant = margins(gradient.T)[1].sum()
             amplitudes = xp.stack(amplitudes) + of_constant
@@ -124,8 +118,8 @@ class Scales(Module):
             return Scales(
                 additive=metrics[0] + of_constant * is_largest / is_largest.sum(),
                 products=metrics[1],
-                smooth=xp.stack(metrics[2 : 2 + len(self.smooth)]),
-                rough=xp.stack(metrics[2 + len(self.smooth) : oblique]),
+                smooth=xp.stack(metrics[2:first_rough]),
+                rough=xp.stack(metrics[first_rough:oblique]),
                 rotation=matmul(left.plain, first.T) + matmul(right.plain, second.T),
                 amplitudes=amplitudes[1 : oblique + 1],
                 spectra=tuple(
@@ -140,7 +134,7 @@ class Scales(Module):
         first, second = (matmul(self.rotation.T, side.plain) for side in (left, right))
         smooth = left.smooth, right.smooth, left.smooth_squares
         rough = left.rough, right.rough, left.rough_squares
-        radial = [
+        radial: list[tuple[Any, ...]] = [
             *((metric, *smooth) for metric in self.smooth),
             *((metric, *rough) for metric in self.rough),
             (np.ones(len(first), first.dtype), first, second, first**2),
@@ -197,7 +191,7 @@ class TableKernel(HostKernel):
         )
 
     def against(self, centers: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        kernel = cast(self, centers.dtype, np)
+        kernel: Any = cast(self, centers.dtype, np)
         right = kernel.features(centers)
 
         def table(x: np.ndarray) -> np.ndarray:

@@ -148,7 +148,7 @@ def _narrow_windows(numbers: Array, signs: Signs) -> Float[Array, "columns windo
     start = np.concatenate(starts)
     # There are more narrow windows, so each needs more (Dümbgen and Spokoiny, 2001).
     least = xp.log(count * len(numbers) / width.astype(numbers.dtype)) + DOUBT["window"]
-    moments = signs.moments
+    moments = xp.asarray(signs.moments)
 
     def of_column(column: Array) -> Array:
         order = xp.argsort(xp.where(signs.is_real > 0, column, np.inf))

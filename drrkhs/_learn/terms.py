@@ -7,7 +7,7 @@ import numpy as np
 from drrkhs._util import Numbers, matmul, namespace
 
 LINEAR, QUADRATIC, RADIAL = 1, 2, -2
-FAINT = 0.3  # a prior variance, over the noise's
+FAINT = 0.3  # of the noise's variance: the most that a term's dropped features have in all
 
 
 class Term(NamedTuple):
@@ -27,15 +27,18 @@ class Term(NamedTuple):
     rest: Any = None
     is_kept: Any = None
 
-    def thinned(self, signals: np.ndarray) -> Self:
-        """Without its faintest features, which the prior has switched off. For NumPy alone."""
+    def thinned(self, signals: Numbers) -> Self:
+        """Without its faintest features, which the prior has switched off. For NumPy alone.
+
+        `signals` holds each feature's variance times the rows' information.
+        """
         sizes = self.amplitude * self.metric * signals
         order = np.argsort(sizes)
         is_kept = np.ones(len(order), bool)
         is_kept[order[np.cumsum(sizes[order]) < FAINT]] = False
-        parts = (getattr(self, name) for name in ("metric", "left", "right", "left_squares"))
-        kept = [None if each is None else each[is_kept] for each in parts]
-        return type(self)(self.power, self.amplitude, *kept, None, is_kept)
+        metric, left, right = (each[is_kept] for each in (self.metric, self.left, self.right))
+        squares = self.left_squares[is_kept] if self.power == RADIAL else None
+        return type(self)(self.power, self.amplitude, metric, left, right, squares, None, is_kept)
 
     def at_rows(self) -> tuple[Any, Any]:
         """Its values; and base^(power − 1), from which its gradient follows."""

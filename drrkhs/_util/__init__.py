@@ -48,7 +48,6 @@ from drrkhs._util.either import (
     quantile_among,
     repeated,
     running_max,
-    side_by_side,
     special_for,
 )
 from drrkhs._util.module import Function, Module, cast, replace, same_structure

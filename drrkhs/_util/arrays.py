@@ -77,7 +77,7 @@ def _traced_eigh(matrix: Array) -> tuple[Array, ...]:
 
 def eigh(matrix: Any) -> tuple[Any, Any]:
     """The spectrum and the axes of a positive semi-definite matrix, whatever its rounding."""
-    spectrum, axes = (np.linalg.eigh if namespace(matrix) is np else _traced_eigh)(matrix)
+    spectrum, axes = np.linalg.eigh(matrix) if namespace(matrix) is np else _traced_eigh(matrix)
     return abs(spectrum), axes
 
 

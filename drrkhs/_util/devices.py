@@ -17,7 +17,7 @@ from drrkhs._util import checks
 
 T = TypeVar("T")
 HOST_BUDGET = 2**30
-CACHED_BLOCK = 2**23
+CACHED_BLOCK = 2**22
 LEAST_ROW_BYTES = 2048  # even on few centres, a row has a kernel's features and a score for each λ
 BUDGET_STEPS = 32
 BLOCKS_PER_BUDGET = 32  # a kernel makes about ten arrays of a block's size on its way
@@ -154,7 +154,8 @@ def map_rows(function: Callable[[Array], Array], x: Array, width: int) -> Array:
 
     Its blocks are small on every device, so a prediction needs no budget and exports anywhere.
     """
-    blocks = Blocks.of(x.shape[0], width, x.dtype, device_count(x), Budget())
+    budget = Budget(block=2 * CACHED_BLOCK)  # so that a fit's block is seldom divided again
+    blocks = Blocks.of(x.shape[0], width, x.dtype, device_count(x), budget)
     if blocks.count == 1:
         return function(x)
     # Each device pads its own rows, if they are divided evenly.

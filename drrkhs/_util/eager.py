@@ -21,41 +21,22 @@ from drrkhs._util.module import Function
 from drrkhs._util.rows import Weighted
 from drrkhs._util.transforms import jit
 
-SMALL_WORK = 2**21
-# Of each function. Linux allows a process 65,530 memory maps, and one table's programs take up to
-# 2000 of them, or 5000 with the newer compiler.
+# Of each function. Linux allows a process 65,530 memory maps, and a long table's programs take
+# thousands of them, the more with the newer compiler.
 KEPT_PROGRAMS = 24 if jax.__version_info__ < (0, 11) else 10
-QUICK_BUILD = {
-    "xla_backend_optimization_level": 0,
-    "xla_llvm_disable_expensive_passes": True,
-    "xla_cpu_parallel_codegen_split_count": 2,
-    **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}),
-}
-LARGE_BUILD = QUICK_BUILD | {"xla_backend_optimization_level": 1}  # more only takes longer to build
-# A GPU would add scattered values in any order, which changes a learnt kernel in its third digit.
-BUILDS = {
-    "quick": QUICK_BUILD,
-    "cpu": LARGE_BUILD,
-    "gpu": {"xla_gpu_exclude_nondeterministic_ops": True},
-}
+# A GPU would add scattered values in any order, and so learn a slightly different kernel each time.
+OPTIONS = {"gpu": {"xla_gpu_exclude_nondeterministic_ops": True}}
 _POOLS = ThreadpoolController()
 _CHANGE = threading.Condition()
 _callers: list[int] = []  # the threads inside `one_blas_thread`, once for each nested call
 _owners: set[int] = set()  # the one that set the limit, if any
 
 
-def eagerly(function: Callable[..., Any], *args: Any, work: int = 0, **options: Any) -> Any:
-    """`function(*args, **options)` as one program, in which arrays and floats are traced.
-
-    `work` is the size of the largest array on the way, by default that of the arguments. If it is
-    small, a CPU gets a program that is quick to build. So the same call always gives the same bits.
-    """
+def eagerly(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """`function(*args, **options)` as one program, in which arrays and floats are traced."""
     call = Function.wrap(jax.tree_util.Partial(function, *args, **options))
     leaves, structure = jax.tree.flatten(call)
-    build = device_of(leaves).platform
-    if build == "cpu" and (work or sum(map(np.size, leaves))) <= SMALL_WORK:
-        build = "quick"
-    program = _programs_of(function)(build, structure, *map(np.shape, leaves))
+    program = _programs_of(function)(device_of(leaves).platform, structure, *map(np.shape, leaves))
     return jax.block_until_ready(program(call))
 
 
@@ -63,7 +44,7 @@ def eagerly(function: Callable[..., Any], *args: Any, work: int = 0, **options: 
 def _programs_of(function: Callable[..., Any]) -> Callable[..., Any]:
     """JAX keeps a program as long as its function lives, so each gets a function of its own."""
     return lru_cache(KEPT_PROGRAMS)(
-        lambda build, *_: jit(lambda call: call(), compiler_options=BUILDS.get(build))
+        lambda platform, *_: jit(lambda call: call(), compiler_options=OPTIONS.get(platform))
     )
 
 
@@ -79,17 +60,13 @@ def in_numpy() -> Iterator[None]:
         yield
 
 
-def on_rows(
-    method: Callable[..., Any], owner: object, *rows: Any, width: int = 0, shared: tuple = ()
-) -> Any:
+def on_rows(method: Callable[..., Any], owner: object, *rows: Any, shared: tuple = ()) -> Any:
     """`method(owner, *rows, *shared)` in NumPy, for one that treats each row separately.
 
-    The rows are padded, so that similar counts share a program. Each makes `width` numbers.
+    The rows are padded, so that similar counts share a program.
     """
     count = len(jax.tree.leaves(rows)[0])
-    values = eagerly(
-        method, owner, *jax.tree.map(padded, rows), *shared, work=bucket(count) * width
-    )
+    values = eagerly(method, owner, *jax.tree.map(padded, rows), *shared)
     return jax.tree.map(lambda each: np.array(each)[:count], values)
 
 

@@ -1,9 +1,6 @@
 """What NumPy and JAX spell differently, for code that is written once and runs in either."""
 
-import contextvars
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -14,6 +11,7 @@ import scipy.special
 from jax import lax
 
 from drrkhs._util.arrays import RandomKey, namespace
+from drrkhs._util.checks import is_traced
 from drrkhs._util.devices import varying
 
 T = TypeVar("T")
@@ -41,19 +39,6 @@ def repeated(step: Callable[[Any, T], T], state: T, first: Any, stop: int) -> T:
     for index in range(first, stop):
         state = step(index, state)
     return state
-
-
-def side_by_side(function: Callable[..., T], *items: Sequence[Any], threads: bool) -> list[T]:
-    """`map`, for work in NumPy alone if on `threads`, since JAX's settings do not follow it there.
-
-    Unlike those of BLAS, these threads never spin, and their number changes no result.
-    """
-    if not threads or len(items[0]) == 1:
-        return list(map(function, *items))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        calls = zip(*items, strict=True)
-        tasks = [pool.submit(contextvars.copy_context().run, function, *each) for each in calls]
-        return [task.result() for task in tasks]
 
 
 def largest(values: Any, count: int) -> tuple[Any, Any]:
@@ -87,7 +72,7 @@ def add_to_columns(matrix: Any, columns: Any, values: Any) -> Any:
 
 def noise_like(like: Any, law: Callable[..., Any], key: RandomKey, count: int) -> Any:
     """`count` draws from a law of `jax.random`, which are the same numbers in both."""
-    if namespace(like) is jnp:
+    if namespace(like) is jnp or is_traced(key):
         return law(key, (count,), like.dtype)
     drawn = max(1 << count.bit_length(), FEWEST_DRAWS)
     return np.asarray(law(key, (drawn,), like.dtype))[:count]

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
+from drrkhs._core import evaluate, unclipped_log_ratio
 from drrkhs._data import Data, Encoding
 from drrkhs._estimate import Given, Standardizer
 from drrkhs._stats import Measurement, above_bound, cross_fit, shuffled_ranks, sum_of_means
@@ -99,7 +100,9 @@ def _bound(ratio: PairRatio, rows: Paired, seed: int) -> np.ndarray:
     """
     count = min(max(MISMATCHES, 2 * len(rows)), len(rows) ** 2)
     matched, boosts, mismatched, drawn = describe(ratio.description, rows, count, seed)
-    scores = on_rows(PairRatio.correction, ratio, np.r_[matched, mismatched]).astype(float)
+    scores = np.zeros(len(matched) + len(mismatched))
+    if ratio.model is not None:
+        scores += evaluate(ratio.model, np.r_[matched, mismatched], unclipped_log_ratio)
     ratios = np.exp(np.minimum(scores[len(rows) :], np.log(count)))
     terms = scores[: len(rows)] + boosts - np.log(drawn.mass * ratios.mean())
     shared = ratio.description.canonical.bent, np.var(ratios / ratios.mean()) / count

@@ -118,12 +118,8 @@ class PairRatio(Module):
 
     def __call__(self, x: Points, y: Points) -> PerRow:
         columns, boosts = self.description.columns(*self.description.parts(x, y))
-        return self.correction(columns) + boosts - self.log_mass
-
-    def correction(self, columns: Points) -> PerRow:
-        if self.model is None:
-            return 0 * columns[:, 0]
-        return unclipped_log_ratio(self.model, columns)
+        correction = 0 if self.model is None else unclipped_log_ratio(self.model, columns)
+        return correction + boosts - self.log_mass
 
 
 def fit_ratio(rows: Paired, options: Options, *, with_residuals: bool = False) -> PairRatio:

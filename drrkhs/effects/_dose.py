@@ -253,7 +253,7 @@ def _representer(cohort: Cohort, usual: Usual, change: Change, options: Options)
     def fitted(is_held: np.ndarray) -> np.ndarray:
         by_row = here, before, after, change.factors / size, rows.weights * ~is_held
         arrays = (each.astype(rows.x.dtype) for each in (*map(padded, by_row), centers))
-        alphas = eagerly(_alphas, *arrays, float(effect), work=len(here) * CENTERS)
+        alphas = eagerly(_alphas, *arrays, float(effect))
         return size * np.asarray(alphas, float)[: len(here)][is_held]
 
     return cross_fit(shuffled_ranks(np.asarray(rows.groups), options.seed) % FOLDS, fitted)

@@ -5,7 +5,7 @@ That averages the evidence of all `_blocks`, and ranks it among the labellings'.
 
 import warnings
 from dataclasses import dataclass
-from typing import Literal, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 import numpy.typing as npt
@@ -16,7 +16,7 @@ from drrkhs._estimate import Given, Options, Tuned, hold_out
 from drrkhs._features import Columns
 from drrkhs._learn import LONG
 from drrkhs._stats import Contrast, Resamples
-from drrkhs._util import checks, eagerly, on_samples, padded
+from drrkhs._util import checks, eagerly, float_dtype, in_numpy, on_samples
 from drrkhs.hypothesis._blocks import IN_ALL_COLUMNS, Pool
 from drrkhs.hypothesis._evidence import average, mixture
 from drrkhs.hypothesis._pvalues import bootstrap_pvalue, permutation_pvalue, unrounded
@@ -207,13 +207,13 @@ def summary_pvalue(samples: Samples) -> float:
     return PooledTest.of(samples, SUMMARY_RESAMPLES, 0).pvalue
 
 
-def _views(x: np.ndarray) -> Float[np.ndarray, "2 rows columns"]:
-    columns = eagerly(Columns.of, padded(x, "edge"), padded(np.full(len(x), 1 / len(x))), RAMPS)
-    parts = np.array_split(x, 1 + x.size // VIEW_CELLS)
-    views = [
-        np.array(eagerly(Columns.views, columns, padded(a)), float)[..., : len(a)] for a in parts
-    ]
-    return np.hstack([view.swapaxes(1, 2) for view in views])
+def _views(x: Any) -> Float[np.ndarray, "2 rows columns"]:
+    x = x.astype(float_dtype(x))
+    with in_numpy():
+        weights: Any = np.full(len(x), 1 / len(x), x.dtype)
+        columns: Any = Columns.of(x, weights, RAMPS)
+        views = map(columns.views, np.array_split(x, 1 + x.size // VIEW_CELLS))
+        return np.hstack([view.swapaxes(1, 2) for view in views], dtype=float)
 
 
 def _labellings(

@@ -1,16 +1,15 @@
 """Where the pooled test looks for a shift in a long vector, on the learnt kernel's own features."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jax import Array
 
 from drrkhs._data import Encoding
 from drrkhs._features import COLUMN_ORDERS, RadialFeatures, Vector, rough_ranks, spread_out
 from drrkhs._learn import LONG
 from drrkhs._stats import Resamples
-from drrkhs._util import eagerly, padded
+from drrkhs._util import in_numpy
 from drrkhs.hypothesis import _blocks
 from drrkhs.hypothesis._evidence import Term, average, each_alone, mixture, when_raised
 
@@ -43,16 +42,13 @@ class Parts(NamedTuple):
     summaries: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray, units: np.ndarray) -> Self:
-        weights = padded(np.full(len(x), 1 / len(x), x.dtype))
-        parts = eagerly(_parts, padded(x, "edge"), weights, units.astype(x.dtype))
-        return cls(*(np.asarray(part).T[: len(x)] for part in parts))
-
-
-def _parts(x: Array, weights: Array, units: Array) -> tuple[Array, ...]:
-    vector = Vector.of(x, weights, units, most_bias=np.inf)
-    coordinates = vector.coordinates(x)
-    return coordinates, *vector.rotated(coordinates)[:2], vector.summaries(coordinates)
+    def of(cls, x: Any, units: Any) -> Self:
+        weights: Any = np.full(len(x), 1 / len(x), x.dtype)
+        with in_numpy():
+            vector = Vector.of(x, weights, units.astype(x.dtype), most_bias=np.inf)
+            coordinates = vector.coordinates(x)
+            parts = coordinates, *vector.rotated(coordinates)[:2], vector.summaries(coordinates)
+        return cls(*(np.asarray(part).T for part in parts))
 
 
 def in_vector(parts: Parts, labellings: Resamples, rarest: float) -> tuple[np.ndarray, np.ndarray]:

@@ -164,10 +164,7 @@ def _of_path(holder: Path | HasPath) -> Aggregate:
     """
     path = holder if isinstance(holder, Path) else holder.path
     problem = training_of(path).problem
-    work = len(problem.x) * len(problem.centers)
-    moves, risks, curvatures, slopes = (
-        np.array(a, float) for a in eagerly(_unseen, path, work=work)
-    )
+    moves, risks, curvatures, slopes = (np.array(a, float) for a in eagerly(_unseen, path))
     is_valid = np.asarray(path.valid) & np.isfinite(risks)
     if not is_valid.any():
         raise ValueError("candidates holds only failed fits. Fit the path again with larger lams.")

@@ -12,7 +12,8 @@ import pytest
 
 import drrkhs as dr
 from drrkhs._core import training_of
-from drrkhs._util import Budget
+from drrkhs._learn.terms import Term
+from drrkhs._util import Budget, eager, transforms
 from tests.reference import name, samples
 
 SOLVERS = [dr.solvers.ConjugateGradient(), dr.solvers.Newton(), dr.solvers.LBFGS()]
@@ -76,6 +77,49 @@ def test_on_a_card_a_block_is_a_small_part_of_the_memory_allowed(card):
 def test_rows_on_a_cpu_get_its_budget_beside_a_card(card):
     on_cpu = jax.device_put(np.zeros(3), jax.devices("cpu")[0])
     assert Budget.of(on_cpu) == Budget() != Budget.of(np.zeros(3))
+
+
+def test_no_loop_of_a_permutation_test_has_a_traced_bound():
+    """A GPU would ask the host after each round whether to go on."""
+    for test in dr.hypothesis.permutation_pvalue, dr.hypothesis.bootstrap_pvalue:
+        program = str(jax.make_jaxpr(test)(np.arange(50.0), np.arange(60.0)))
+        assert "scan[" in program
+        assert "while[" not in program
+
+
+def test_the_learner_lowers_for_cuda_without_the_host():
+    program = lowered(dr.learn_kernel, "cuda", *samples())
+    products = re.findall(r"stablehlo.dot_general .*", program)
+    assert len(products) > 30
+    assert [line for line in products if "[HIGHEST, HIGHEST]" not in line] == []
+    assert "callback" not in program
+    assert "lapack" not in program
+
+
+@pytest.mark.slow
+def test_on_a_card_the_eager_calls_compile_their_learner_with_deterministic_sums(monkeypatch):
+    pair = dr.datasets.gaussians(np.r_[0.8, 0.0])
+    x_p, x_q = pair.sample(250)
+
+    def results():
+        weights = np.exp(dr.estimate(x_p, x_q).log_ratio(x_q))
+        return weights, dr.divergences.estimate(x_p, x_q, folds=4).value
+
+    on_host = results()
+    asked = []
+
+    def jit(function, compiler_options):
+        asked.append(compiler_options)
+        return transforms.jit(function, compiler_options=compiler_options)
+
+    monkeypatch.setattr(eager, "device_of", lambda _: SimpleNamespace(platform="gpu"))
+    monkeypatch.setattr(eager, "jit", jit)
+    monkeypatch.setattr(Term, "thinned", None)  # which only NumPy reaches
+    on_card = results()
+    assert len(asked) > 5
+    assert all(options["xla_gpu_exclude_nondeterministic_ops"] for options in asked)
+    assert np.std(np.log(on_card[0] / on_host[0])) < 0.03
+    assert on_card[1] == pytest.approx(on_host[1], rel=0.05)
 
 
 def lowered(function, platform, *arrays):
