@@ -1,10 +1,14 @@
-"""A sweep, `estimate` and a gradient, beside the device's matrix rate and plain PyTorch.
+"""A sweep, three kinds of `estimate` and a gradient, beside the device's matrix rate and PyTorch.
 
-On a CPU the sizes are small, and only show that the script works.
+Each job is a generator, which yields drrkhs's figures and then, if it has a peer, PyTorch's. All of
+the former come first, and a job that fails costs only its own row. On a CPU the sizes are small,
+and only show that the script works.
 """
 
 import importlib.util
-from functools import partial
+import sys
+import traceback
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -13,14 +17,12 @@ import drrkhs as dr
 from benchmarks import cost
 from benchmarks.cost import PAIR
 from benchmarks.report import table, timed
+from drrkhs._learn import DeepKernel
 
 IS_SMALL = jax.default_backend() == "cpu"
 ROWS, CENTERS = (10_000, 128) if IS_SMALL else (1_000_000, 2048)
+LONG_ROWS, EMBEDDED_ROWS, WIDTH = (30_000, 1000, 96) if IS_SMALL else (400_000, 20_000, 768)
 LAMS, LAM, SCALE, SHOWN = np.geomspace(1e-6, 1e-1, 64), 1e-4, 3.0, 1000
-
-peer = None
-if importlib.util.find_spec("torch"):
-    from benchmarks import torch_nystroem as peer
 
 
 def twice(work):
@@ -29,15 +31,26 @@ def twice(work):
 
 
 def inputs(rows, centers):
-    """Both samples and the centres on the device; and the same as PyTorch takes them."""
+    """Both samples and the centres."""
     x = np.concatenate(PAIR.sample(rows // 2)).astype(np.float32)
-    points = x[:: rows // centers][:centers]
-    ours = jax.device_put((*np.split(x, 2), points))
-    return ours, peer and (*peer.on_device(x, np.arange(rows) < rows // 2, points), SCALE)
+    return *np.split(x, 2), x[:: rows // centers][:centers]
+
+
+def in_torch(function, rows, centers, *arguments):
+    """The seconds that this function of `torch_nystroem` takes on `inputs`, and its result."""
+    peer = importlib.import_module("benchmarks.torch_nystroem")
+    x_p, x_q, points = inputs(rows, centers)
+    arrays = peer.on_device(np.r_[x_p, x_q], np.arange(rows) < len(x_p), points)
+    return twice(partial(getattr(peer, function), *arrays, SCALE, *arguments))[1:]
+
+
+@cache
+def torch_sweep():
+    return in_torch("sweep", ROWS, CENTERS, LAMS, SHOWN)
 
 
 def sweep(precision="highest"):
-    (x_p, x_q, centers), theirs = inputs(ROWS, CENTERS)
+    x_p, x_q, centers = jax.device_put(inputs(ROWS, CENTERS))
 
     @jax.default_matmul_precision(precision)
     def run():
@@ -46,24 +59,24 @@ def sweep(precision="highest"):
 
     first, seconds, (path, _) = twice(run)
     assert path.valid.all()
+    ours = np.array([fit.model.score(x_p[:SHOWN]) for fit in path])
     work = cost.path_operations(path, ROWS, x_p.shape[1]) + cost.choice_operations(path)
-    name = f"{len(LAMS)} λ, {ROWS:,} rows, {CENTERS} centres"
-    yield name if precision == "highest" else f"the same with `{precision}`", first, seconds, work
-    _, seconds, scores = twice(partial(peer.sweep, *theirs, LAMS, SHOWN))
-    gap = np.abs(scores - np.array([fit.model.score(x_p[:SHOWN]) for fit in path])).max()
-    yield seconds, f"log-ratios differ by at most {gap:.2g}"
+    yield first, seconds, work
+    seconds, theirs = torch_sweep()
+    yield seconds, f"log-ratios differ by at most {np.abs(theirs - ours).max():.2g}"
 
 
 def estimate():
     first, seconds, ours = twice(partial(dr.estimate, *PAIR.sample(ROWS // 2), progress=False))
-    yield f"`estimate`, {ROWS:,} rows", first, seconds, cost.estimate_operations(ours, ROWS)
-    _, seconds, theirs = twice(partial(peer.tuned, *inputs(ROWS, CENTERS // 2)[1], LAMS[::6]))
-    yield seconds, f"errors {PAIR.error(ours.log_ratio):.2g} and {PAIR.error(theirs):.2g}"
+    error = PAIR.error(ours.log_ratio)
+    yield first, seconds, cost.estimate_operations(ours, ROWS)
+    seconds, theirs = in_torch("tuned", ROWS, CENTERS // 2, LAMS[::6])
+    yield seconds, f"errors {error:.2g} and {PAIR.error(theirs):.2g}"
 
 
 def gradient():
     rows, count = ROWS // 4, CENTERS // 2
-    arrays, theirs = inputs(rows, count)
+    arrays = jax.device_put(inputs(rows, count))
 
     @partial(jax.grad, has_aux=True)
     def slope(scale, x_p, x_q, centers):
@@ -71,10 +84,69 @@ def gradient():
         return path[0].model.score(x_p[:SHOWN]).mean(), path
 
     first, seconds, (ours, path) = twice(partial(jax.jit(slope), SCALE, *arrays))
-    work = cost.path_operations(path, rows, arrays[0].shape[1])  # the fit's alone
-    yield f"a gradient, {rows:,} rows, {count} centres", first, seconds, work
-    _, seconds, found = twice(partial(peer.slope_in_scale, *theirs, LAM, SHOWN))
-    yield seconds, f"slopes {ours:.4g} and {found:.4g}"
+    yield first, seconds, cost.path_operations(path, rows, arrays[0].shape[1])  # the fit's alone
+    seconds, theirs = in_torch("slope_in_scale", rows, count, LAM, SHOWN)
+    yield seconds, f"slopes {ours:.4g} and {theirs:.4g}"
+
+
+def embedding():
+    """Correlated columns with a decaying spectrum, and a shift along one direction."""
+    rng = np.random.default_rng(0)
+    latent = rng.normal(size=(2, EMBEDDED_ROWS // 2, WIDTH))
+    latent[0, :, 3] += 0.7
+    mixing = rng.normal(size=(WIDTH, WIDTH)) / np.arange(1, WIDTH + 1)[:, None] ** 0.5
+    x_p, x_q = (latent @ mixing).astype(np.float32)
+    first, seconds, ours = twice(partial(dr.estimate, x_p, x_q, progress=False))
+    assert np.corrcoef(ours.log_ratio(x_q), latent[1, :, 3])[0, 1] > 0.7
+    yield first, seconds, None
+
+
+def deep():
+    """Many three-way interactions, so that the networks are kept."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(LONG_ROWS, 10))
+    a, b, c = np.tanh(2 * rng.normal(size=(3, 8, 10)) @ x.T / 10**0.5)
+    is_p = 2 * np.sum(a * b * c, axis=0) > rng.logistic(size=len(x))
+    first, seconds, ours = twice(partial(dr.estimate, x[is_p], x[~is_p], progress=False))
+    assert isinstance(ours.model.kernel, DeepKernel)
+    yield first, seconds, None
+
+
+JOBS = {
+    f"{len(LAMS)} λ, {ROWS:,} rows, {CENTERS} centres": sweep,
+    "the same with `BF16_BF16_F32_X6`": partial(sweep, "BF16_BF16_F32_X6"),
+    f"a gradient, {ROWS // 4:,} rows, {CENTERS // 2} centres": gradient,
+    f"`estimate`, {ROWS:,} rows": estimate,
+    f"`estimate`, {EMBEDDED_ROWS:,} embeddings of {WIDTH}": embedding,
+    f"`estimate`, deep kernel, {LONG_ROWS:,} rows": deep,
+}
+
+
+def advanced(jobs, failed):
+    """Each job's name with its next figures. One that raises is added to `failed`."""
+    for name, job in jobs.items():
+        try:
+            figures = next(job, None)
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+            continue
+        if figures:
+            yield name, figures
+
+
+def compare(jobs, rate, with_peer):
+    """Print the tables, and return the names of the jobs in which drrkhs failed."""
+    jobs = {name: job() for name, job in jobs.items()}
+    failed, later = [], {}
+    row = table("work", "first call, s", "later, s", "share of that rate")
+    for name, (first, later[name], work) in advanced(jobs, failed):
+        row(name, first, later[name], f"{work / later[name] / rate:.0%}" if work else "")
+    if with_peer:
+        row = table("work", "PyTorch, s", "drrkhs is faster by", "drrkhs and PyTorch")
+        for name, (seconds, agreement) in advanced(jobs, []):
+            row(name, seconds, seconds / later[name], agreement)
+    return failed
 
 
 def main():
@@ -82,25 +154,8 @@ def main():
     devices = jax.local_devices()
     print(f"{len(devices)} × {devices[0].device_kind}, jax {jax.__version__}")
     print(f"One device multiplies float32 matrices at {rate / 1e9:,.0f} GFLOP/s.")
-    row = table(
-        "work", "first call, s", "later, s", "share of that rate", "PyTorch, s",
-        "drrkhs is faster by", "drrkhs and PyTorch",
-    )  # fmt: skip
-    for job in sweep(), sweep("BF16_BF16_F32_X6"), estimate(), gradient():
-        name, first, seconds, work = next(job)
-        try:
-            theirs, agreement = next(job) if peer else (np.nan, "PyTorch is absent")
-        except RuntimeError as error:  # such as a failed factorisation, or a lack of memory
-            theirs, agreement = np.nan, f"PyTorch failed with {type(error).__name__}"
-        row(
-            name,
-            first,
-            seconds,
-            f"{work / seconds / rate:.0%}",
-            theirs,
-            theirs / seconds,
-            agreement,
-        )
+    if failed := compare(JOBS, rate, bool(importlib.util.find_spec("torch"))):
+        sys.exit(f"drrkhs failed in: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -3,13 +3,13 @@
 import jax
 import matplotlib.pyplot as plt
 
-from benchmarks import first_call, path, scale
+from benchmarks import calls, path, scale
 from benchmarks.report import COLORS, publish
 
 
 def main():
     scale.at_scale()  # first, while this process holds no device memory
-    first_call.main()
+    calls.main()
     scale.beside_peers()
     plot(path.main())
 

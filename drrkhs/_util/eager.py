@@ -1,7 +1,4 @@
-"""How the eager calls run pure functions. No pure function calls anything here.
-
-`benchmarks.eager` measures each of these devices against its absence.
-"""
+"""How the eager calls run pure functions. No pure function calls anything here."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -22,8 +19,8 @@ from drrkhs._util.rows import Weighted
 from drrkhs._util.transforms import jit
 
 # Of each function. Linux allows a process 65,530 memory maps, and a long table's programs take
-# thousands of them, the more with the newer compiler.
-KEPT_PROGRAMS = 24 if jax.__version_info__ < (0, 11) else 10
+# thousands of them.
+KEPT_PROGRAMS = 10
 # A GPU would add scattered values in any order, and so learn a slightly different kernel each time.
 OPTIONS = {"gpu": {"xla_gpu_exclude_nondeterministic_ops": True}}
 _POOLS = ThreadpoolController()

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import partial
 from itertools import product
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import drrkhs as dr
+from benchmarks import accelerator
 from drrkhs._core import training_of
 from drrkhs._learn.terms import Term
 from drrkhs._util import Budget, eager, transforms
@@ -191,3 +193,17 @@ def test_products_in_pieces_keep_a_path_and_plain_tf32_spoils_it(monkeypatch):
     assert 0 < errors["BF16_X6"] < 3
     assert 0 < errors["TF32_X3"] < 3
     assert not errors["TF32"] < 100
+
+
+def test_a_failure_in_the_benchmark_costs_no_other_row(capsys):
+    def job(fails_at=None):
+        for stage, figures in enumerate([(3.0, 2.0, 1e9), (8.0, "they agree")]):
+            if stage == fails_at:
+                raise MemoryError
+            yield figures
+
+    jobs = {"ours": partial(job, 0), "theirs": partial(job, 1), "neither": job}
+    assert accelerator.compare(jobs, 1e9, with_peer=True) == ["ours"]
+    rows = capsys.readouterr().out.splitlines()
+    assert "| theirs | 3 | 2 | 50% |" in rows
+    assert rows[-1] == "| neither | 8 | 4 | they agree |"

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import drrkhs as dr
+from benchmarks import family as known
 from drrkhs._core import training_of
 from drrkhs._learn import Ascent, Layout, Prior, learn, terms
 from drrkhs._learn.prior import TableFamily
@@ -74,6 +75,14 @@ def test_thinning_drops_most_of_a_switched_off_term_and_little_of_its_variance(f
     assert len(thin.left) < len(term.left) / 4
     lost = 50 * np.mean(np.diag(term.at_rows()[0] - thin.at_rows()[0]))
     assert terms.FAINT / 2 < lost <= terms.FAINT
+
+
+def test_a_term_that_is_faint_at_first_can_come_back(monkeypatch):
+    pair = known.covariances(np.random.default_rng([5, 3]))
+    samples = pair.sample(1000, seed=11)
+    thinned = pair.error(dr.estimate(*samples).log_ratio)
+    monkeypatch.setattr(terms, "FAINT", 0)
+    assert thinned < 1.3 * pair.error(dr.estimate(*samples).log_ratio)
 
 
 @pytest.mark.slow
