@@ -11,9 +11,9 @@ from drrkhs._core.results import Fit, Model, training_of
 from drrkhs._features import COARSE_JITTER, inverse_factor, nystroem_whitening, rounding_jitter
 from drrkhs._util import (
     Gram,
-    Module,
     Numbers,
     PerRow,
+    PlainModule,
     Points,
     Scalar,
     ScalarLike,
@@ -26,7 +26,7 @@ from drrkhs._util import (
 from drrkhs.solvers._objective import Risk
 
 
-class Likelihood(Module):
+class Likelihood(PlainModule):
     """Minus the log-likelihood of scores f is `risk(offset + f)`."""
 
     risk: Risk

@@ -12,17 +12,17 @@ from jaxtyping import Float, Int
 
 from drrkhs._core import Likelihood, laplace
 from drrkhs._features import draw_by_odds
-from drrkhs._util import Gram, Module, PerRow, RandomKey, Scalar, namespace, repeated
+from drrkhs._util import Gram, PerRow, PlainModule, RandomKey, Scalar, namespace, repeated
 from drrkhs.kernels import Kernel
 from drrkhs.solvers._objective import Risk
 
 Theta = Float[Array, " effects"]
 DECAYS = 0.7, 0.9  # of Adam's two moments
-REVIEW = 3  # in one of so many steps no feature is too faint, so that any can come back
 LONGEST_MOVE = 2.0  # of a score in one step, since an undamped Newton step can overshoot
+_fold_in = jax.jit(jax.random.fold_in)  # or it takes a twentieth of a step in NumPy
 
 
-class Family(Module):
+class Family(PlainModule):
     """Kernels on some rows, indexed by a flat vector θ, and a prior over θ."""
 
     def gram(self, theta: Theta, centers: Int[Array, " centers"]) -> Gram:
@@ -61,7 +61,7 @@ class Optimum(NamedTuple):
     likelihood: Likelihood
 
 
-class Ascent(Module):
+class Ascent(PlainModule):
     """Adam on θ. Each step draws new centres, and makes one Newton step on the scores.
 
     The defaults are set with benchmarks/learner.py.
@@ -107,9 +107,8 @@ class Ascent(Module):
 
         def step(index: Array, state: tuple) -> tuple:
             (theta, scores, _, _, likelihood), moments, best = state
-            centers = self.draw(likelihood, scores, jax.random.fold_in(key, index), attention)
-            scrutiny = xp.where(index % REVIEW == 0, 1e9, 1).astype(theta.dtype)
-            gram, pull_back = family.linearized(theta, centers, scrutiny * likelihood.information)
+            centers = self.draw(likelihood, scores, _fold_in(key, index), attention)
+            gram, pull_back = family.linearized(theta, centers, likelihood.information)
             likelihood = likelihood.under(xp.mean(gram[centers, np.arange(self.centers)]))
             posterior = laplace(gram, centers, likelihood, scores)
             log_prior, prior_slope = family.log_prior(theta, likelihood.information)

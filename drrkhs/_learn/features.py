@@ -11,7 +11,7 @@ from jaxtyping import Float
 from drrkhs._features import Columns, Rotated, Vector, bumps, contrast_axes, ramps
 from drrkhs._learn.layout import BUMPS, LONG, RAMPS, Layout
 from drrkhs._learn.scans import Scanned, Signs, picked_columns
-from drrkhs._util import Module, Points, matmul, namespace, replace, segment_sum
+from drrkhs._util import PlainModule, Points, matmul, namespace, replace, segment_sum
 from drrkhs.solvers._objective import Risk
 
 COLLINEAR = 3e-5  # a direction with less variance than this is rounding, and is not whitened
@@ -42,7 +42,7 @@ class Values(NamedTuple):
         return self.of(self.whole[:, rows], vectors, layout)
 
 
-class RowFeatures(Module):
+class RowFeatures(PlainModule):
     """Centred features, scaled so that each kind has a variance of about 1 in each field.
 
     Only `picks` and `scanned` depend on the labels.

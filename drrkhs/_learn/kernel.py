@@ -17,8 +17,8 @@ from drrkhs._learn.layout import LONG
 from drrkhs._learn.terms import LINEAR, QUADRATIC, RADIAL, Term, margins
 from drrkhs._util import (
     Gram,
-    Module,
     PerRow,
+    PlainModule,
     Points,
     Scalar,
     cast,
@@ -36,7 +36,7 @@ FLAT_VARIANCE = 1e-3
 VECTOR_TERMS = "linear", "quadratic", "radial"
 
 
-class Spectra(Module):
+class Spectra(PlainModule):
     """The terms of one vector, none of which depends on how it is rotated.
 
     Each has a metric M, with a scale for each principal axis and one for the rest. They are zᵀMz′,
@@ -64,7 +64,7 @@ class Spectra(Module):
         return polynomials + self.amplitudes[2:].sum()
 
 
-class Scales(Module):
+class Scales(PlainModule):
     """What is learnt. With the features z, the kernel is the sum of these terms and a constant.
 
     Attributes:
@@ -100,7 +100,7 @@ class Scales(Module):
         terms = self._terms(left, right)
         oblique = len(self.amplitudes)
         first_rough = oblique - len(self.rough)
-        if xp is np:  # the other terms have few features
+        if xp is np:  # the other terms have few features, and faint products could not come back
             terms[0] = terms[0].thinned(signals.whole)
             for place in range(first_rough, oblique):
                 terms[place] = terms[place].thinned(signals.rough)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from drrkhs._core import Likelihood
-from drrkhs._util import PerRow, Scalar, namespace, on_rows, replace, special_for
+from drrkhs._util import PerRow, PlainModule, Scalar, namespace, on_rows, replace, special_for
 from drrkhs.losses import Logistic, Loss
 from drrkhs.solvers._objective import Risk, noise_level
 
@@ -20,7 +20,7 @@ PRIOR_SQUARES = 0.01  # so that a few outcomes are not taken to be free of noise
 MOST_SIGNAL = 3e4  # the prior's variance over the noise's, summed over the rows
 
 
-class LogLoss(Loss):
+class LogLoss(Loss, PlainModule):
     def __call__(self, label: Array, score: Array) -> Array:
         return namespace(score).logaddexp(0, -label * score)
 
@@ -32,7 +32,7 @@ class LogLoss(Loss):
         return expit(score) * expit(-score)
 
 
-class SquaredError(Loss):
+class SquaredError(Loss, PlainModule):
     def __call__(self, label: Array, score: Array) -> Array:
         return (score - label) ** 2 / 2
 

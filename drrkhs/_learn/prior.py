@@ -18,8 +18,8 @@ from drrkhs._learn.scans import Signs, patterned_pair
 from drrkhs._learn.vector_prior import EFFECTS, VectorPrior
 from drrkhs._util import (
     Gram,
-    Module,
     PerRow,
+    PlainModule,
     Points,
     RandomKey,
     Scalar,
@@ -39,7 +39,7 @@ WINDOW_CENTERS = 0.1  # the share of the ascent's centres that lie in each windo
 POLYNOMIAL = "slope", "rank slope", "flag", "square", "rank square"
 
 
-class Prior(Module):
+class Prior(PlainModule):
     """Means and standard deviations of log-scales. They are set with benchmarks/learner.py.
 
     A variance starts from `variance` and a metric's scale from `metric`; both are then divided

@@ -4,7 +4,7 @@ import numpy as np
 from jax import Array
 
 from drrkhs._learn.kernel import Spectra
-from drrkhs._util import Module, Scalar, matmul, namespace
+from drrkhs._util import PlainModule, Scalar, matmul, namespace
 
 BANDS = 4, 8, 16, 32, 64  # the principal axes up to each share a scale, as does the rest after them
 # For the linear, the quadratic and each radial term: how many bands its metric starts on.
@@ -13,7 +13,7 @@ IS_RADIAL = np.arange(len(REACHES)) >= 2
 EFFECTS = 1 + len(REACHES) * (3 + len(BANDS))
 
 
-class VectorPrior(Module):
+class VectorPrior(PlainModule):
     """Means and spreads of log-scales, set on the calibration tasks of benchmarks/wide_data.py."""
 
     variance: float = -8.0  # so low that the terms are off until the evidence lifts them

@@ -50,7 +50,7 @@ from drrkhs._util.either import (
     running_max,
     special_for,
 )
-from drrkhs._util.module import Function, Module, cast, replace, same_structure
+from drrkhs._util.module import Function, Module, PlainModule, cast, replace, same_structure
 from drrkhs._util.products import by_products, lower_square, lower_times, squared_distances
 from drrkhs._util.rows import (
     Rows,

@@ -43,6 +43,12 @@ def _restored(node: Any, state: dict[str, Any]) -> Any:
     return structure.unflatten(serialization.from_state_dict(children, state).values())
 
 
+class PlainModule(Module):
+    """Its bound methods are not pytrees. Making them so would slow a loop in NumPy by a tenth."""
+
+    __getattribute__ = object.__getattribute__
+
+
 def replace(node: T, **changes: Any) -> T:
     """A copy of a pytree with some attributes changed."""
     copy = object.__new__(type(node))

@@ -17,6 +17,7 @@ from drrkhs._util import (
     Module,
     PerCenter,
     PerRow,
+    PlainModule,
     Scalar,
     ScalarLike,
     eigh,
@@ -34,7 +35,7 @@ def noise_level(m: ScalarLike, n: ScalarLike) -> Any:
     return (1 / m + 1 / n) / 4
 
 
-class Risk(Module):
+class Risk(PlainModule):
     """R̂ as a function of the rows' scores. The weights of each sample sum to ½."""
 
     loss: Loss
