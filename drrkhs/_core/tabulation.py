@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import DTypeLike
 
 from drrkhs import links
 from drrkhs._core.problem import Problem
@@ -42,17 +43,17 @@ def is_tabulable(kernel: Kernel | None, arrays: object, cells: int) -> bool:
     return isinstance(kernel, HostKernel) and on_host(arrays) and cells <= MOST_CELLS
 
 
-def _tabulator(holder: Any) -> Callable[[Any], np.ndarray]:
-    """For a model or a problem."""
+def _tabulator(holder: Any, precision: DTypeLike) -> Callable[[Any], np.ndarray]:
+    """For a model or a problem. The values are worked out in `precision`, and then rounded."""
     centers = np.asarray(holder.centers)
     with in_numpy():
-        of_block = holder.kernel.against(centers)
+        of_block = holder.kernel.against(centers.astype(precision))
 
     def table(points: Any) -> np.ndarray:
         x = np.asarray(points, centers.dtype)
-        blocks = np.array_split(x, -(-len(x) // BLOCK_ROWS) or 1)
+        blocks = np.array_split(x.astype(precision), -(-len(x) // BLOCK_ROWS) or 1)
         with in_numpy():
-            values = np.vstack(list(map(of_block, blocks)))
+            values = np.vstack(list(map(of_block, blocks)), dtype=x.dtype)
             return nan_unless(np.isfinite(x).all(axis=1, keepdims=True), values)
 
     return table
@@ -64,7 +65,7 @@ def tabulated(problem: Problem) -> Problem:
     is_stored = problem.stored_blocks == problem.blocks.count
     if not (is_stored and is_tabulable(problem.kernel, problem.x, cells)):
         return problem
-    x, centers = map(_tabulator(problem), (problem.x, problem.centers))
+    x, centers = map(_tabulator(problem, problem.x.dtype), (problem.x, problem.centers))
     return replace(
         problem, kernel=Tabulated(), x=jax.device_put(x), centers=jax.device_put(centers)
     )
@@ -87,7 +88,7 @@ def evaluate(
     cells = len(x) * len(model.centers)
     if type(model) is not Model or not is_tabulable(model.kernel, model, cells):
         return on_rows(method, model, x, shared=shared)
-    table = _tabulator(model)
+    table = _tabulator(model, float)  # in float32, BLAS would round a row by its place
     model = replace(model, kernel=Tabulated(), centers=table(model.centers))
     return on_rows(method, model, table(x), shared=shared)
 
