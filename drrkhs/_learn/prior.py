@@ -32,6 +32,8 @@ from drrkhs._util import (
 from drrkhs.solvers._objective import Risk, noise_level
 
 DIRECTIONS = 2  # of the oblique part
+RADIAL_PARTS = "smooth", "rough"
+SHARPEST = 1e4  # of their metrics: beyond it, the r² between two copies would be float32's rounding
 RESOLVED_PAIRS = 400  # of columns: about as many products as the ascent's centres can tell apart
 TYPICAL_ROWS = 500
 SLOW_ORDER = 2.5  # of the waves that suit a length scale of one standard deviation
@@ -202,11 +204,11 @@ class TableFamily(Family):
         ends = len(theta) - numbers * DIRECTIONS - EFFECTS * np.arange(len(vectors), -1, -1)
         _, *of_vectors, directions = xp.split(theta, ends)
         rotation = directions.reshape(numbers, DIRECTIONS)
+        named = {
+            name: each.reshape(shapes[name]) for name, each in zip(shapes, pieces, strict=True)
+        }
         return Scales(
-            **{
-                name: piece.reshape(shapes[name])
-                for name, piece in zip(shapes, pieces, strict=True)
-            },
+            **named | {name: named[name].clip(max=SHARPEST) for name in RADIAL_PARTS},
             rotation=rotation * (numbers > 1) / max(numbers, 1) ** 0.5,
             spectra=tuple(
                 self.prior.vectors.spectra(effects, vector.variances, self.by_size)
@@ -230,8 +232,9 @@ class TableFamily(Family):
         """The chain rule through `scales`."""
         xp = namespace(theta, gradient.additive)
         in_logs = jax.tree.map(xp.multiply, scales, gradient)
-        names = _shapes(self.features.layout, self.prior)
-        terms = self.spreads * xp.concat([getattr(in_logs, name).ravel() for name in names])
+        named = {name: getattr(in_logs, name) for name in _shapes(self.features.layout, self.prior)}
+        named |= {name: named[name] * (getattr(scales, name) < SHARPEST) for name in RADIAL_PARTS}
+        terms = self.spreads * xp.concat([each.ravel() for each in named.values()])
         numbers = len(scales.rotation)
         directions = gradient.rotation.ravel() * (numbers > 1) / max(numbers, 1) ** 0.5
         others = xp.concat([*map(self.prior.vectors.gradient, in_logs.spectra), directions])

@@ -130,8 +130,9 @@ def test_the_test_holds_its_level():
 @pytest.mark.parametrize("name", ["text", "all numbers"])
 def test_a_change_in_long_vectors_is_placed(name):
     x = np.r_[Q, embedded(250, 2.5, 9)]
+    frame = table(x, 0).iloc[np.r_[1:100, 0, 100:500]]  # a blank in the very first row is a sign
     with warnings.catch_warnings(action="error"):
-        changes = dr.drift.change_points(table(x, 0) if name == "text" else np.tile(x, 26))
+        changes = dr.drift.change_points(frame if name == "text" else np.tile(x, 26))
     assert changes.columns == [name]
     assert abs(changes.locations[0] - 250) < 6
     assert dr.plot.change_points(changes).get_yticklabels()[0].get_text().startswith(name)

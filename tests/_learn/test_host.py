@@ -149,3 +149,11 @@ def test_a_rule_of_ones_own_may_evaluate_the_fits_anywhere():
 
     estimate = dr.estimate(x_p, x_q, rule=flattest)
     assert estimate.lam == estimate.path.lams[-1]
+
+
+def test_a_row_has_the_same_ratio_in_any_company():
+    x_p, x_q = dr.datasets.gaussians(np.full(4, 0.5)).sample(200)
+    estimate = dr.estimate(x_p, x_q)
+    together = estimate.log_ratio(x_q)
+    np.testing.assert_array_equal(estimate.log_ratio(x_q[::-1])[::-1], together)
+    np.testing.assert_array_equal(estimate.log_ratio(x_q[7:10]), together[7:10])

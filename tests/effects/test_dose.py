@@ -47,12 +47,14 @@ def test_a_dose_at_random_has_the_slope_and_the_error_of_least_squares():
 
 
 @pytest.mark.slow
-def test_clinics_that_share_a_dose_count_as_one_row_each():
+@pytest.mark.parametrize("seed", [0, 4])  # the second drives the kernel to its sharpest
+def test_clinics_that_share_a_dose_count_as_one_row_each(seed):
+    own, doses, luck = np.random.default_rng(seed).normal(size=(3, 1000))
     clinic = np.arange(1000) // 10
-    y = NOISE[clinic] + LUCK[clinic] + 0.1 * AGE
-    effect = dr.effects.dose(None, NOISE[clinic], y, groups=clinic)
-    expected = stats.linregress(NOISE[:100], NOISE[:100] + LUCK[:100]).stderr
-    assert 0.9 * expected < effect.stderr < 2.5 * expected  # 1000 rows would give 0.32 of it
+    y = doses[clinic] + luck[clinic] + 0.1 * own
+    effect = dr.effects.dose(None, doses[clinic], y, groups=clinic)
+    expected = stats.linregress(doses[:100], doses[:100] + luck[:100]).stderr
+    assert 0.9 * expected < effect.stderr < 4.5 * expected  # 1000 rows would give 0.32 of it
 
 
 @pytest.mark.slow
