@@ -82,13 +82,17 @@ def tabulated_fit(fit: Fit) -> Fit:
 
 
 def evaluate(
-    model: Model, x: np.ndarray, method: Callable[..., Any] = Model.log_ratio, *shared: Any
-) -> np.ndarray:
-    """`method(model, x, *shared)`, for rows on the host."""
+    model: Model, x: np.ndarray, method: Callable[..., Any] = Model.log_ratio, *shared: Any,
+    precision: DTypeLike = float,
+) -> np.ndarray:  # fmt: skip
+    """`method(model, x, *shared)`, for rows on the host.
+
+    In float32 it takes half as long, but BLAS then rounds a row by its place among the others.
+    """
     cells = len(x) * len(model.centers)
     if type(model) is not Model or not is_tabulable(model.kernel, model, cells):
         return on_rows(method, model, x, shared=shared)
-    table = _tabulator(model, float)  # in float32, BLAS would round a row by its place
+    table = _tabulator(model, precision)
     model = replace(model, kernel=Tabulated(), centers=table(model.centers))
     return on_rows(method, model, table(x), shared=shared)
 

@@ -118,7 +118,8 @@ def _lesson(
 ) -> tuple[Lesson, Ensemble]:
     is_held = task.folds < 0
     scores = np.zeros(len(task.x), task.x.dtype)
-    scores[is_held | task.in_pilot] = evaluate(pilot, task.x[is_held | task.in_pilot], Model.score)
+    is_scored = is_held | task.in_pilot
+    scores[is_scored] = evaluate(pilot, task.x[is_scored], Model.score, precision=scores.dtype)
     features = pilot.kernel.features  # type: ignore[attr-defined]
     lookups = _lookups(task, scores, features.layout.numbers, encoding)
     inputs, is_ramp = Inputs.of(features, lookups)

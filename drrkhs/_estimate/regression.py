@@ -66,7 +66,7 @@ def predictions(
     if isinstance(model, Ensemble):
         values = on_rows(Ensemble.score, model, x).astype(float)
     else:
-        values = evaluate(model, x, Model.score).astype(float)
+        values = evaluate(model, x, Model.score, precision=x.dtype).astype(float)
     # Left out, an outlying row is predicted wildly, and it is also the one with a large ratio.
     reach = FARTHEST_MOVE * np.std(y) / unit
     values[regression.fitted] += (regression.left_out - values[regression.fitted]).clip(
@@ -170,7 +170,7 @@ def _ridge(
     centers = choose_centers(kernel, x, weights / float(noise), most)
     basis = _model(kernel, centers, np.zeros(len(centers)), 0.0)
     whitening = nystroem_whitening(evaluate(basis, centers, _gram)).astype(float)
-    design = evaluate(basis, x, _gram) @ whitening
+    design = evaluate(basis, x, _gram, precision=x.dtype) @ whitening
 
     folds = shuffled_ranks(_clusters(seen), options.seed) % FOLDS
 
