@@ -189,10 +189,12 @@ def learn(
     optimum = ascent(family, likelihood, begin, keys[1], judge, first)
     theta = optimum.theta
     precisions = likelihood.risk.signed_curvatures(likelihood.offset + optimum.scores)
-    expansion, dispersion = of_loss(risk, optimum.scores)
     # Another score may need other terms. A steep one is too uneven for a Gaussian likelihood, and
     # keeps the log-ratio's kernel.
     is_relearnt = not (isinstance(loss.link, Exp) or is_steep(loss.link))
+    dispersion: Array | float = 1.0
+    if is_relearnt or not isinstance(loss, Logistic):  # which is the likelihood itself
+        expansion, dispersion = of_loss(risk, optimum.scores)
     if is_relearnt and judge is None:
         theta = ascent(family, expansion, start, keys[1]).theta
     if kernel is not None:
